@@ -1,0 +1,46 @@
+"""A checked declaration: what the frontend makes, and all that the later stages read."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from morgen.graph.algebra import symbol
+from morgen.graph.nodes import Index, Node
+
+
+class Feature(NamedTuple):
+    indices: tuple[Index, ...]  # as declared; the value may be constant along some
+    value: Node
+
+
+@dataclass(frozen=True)
+class Declaration:
+    # Symbols by name, in declared order. An input has the role "input" or "labels".
+    parameters: dict[str, Node]
+    constants: dict[str, Node]
+    inputs: dict[str, Node]
+    outputs: dict[str, Node]
+
+    features: dict[str, Feature]  # each after those that it uses
+    predictions: dict[str, Node]  # by output, in that output's letters
+    cost: Node  # of one point, in the symbols of `hat`
+    cost_name: str | None  # if from the catalogue
+    penalty: Node
+
+    label_axes: dict[str, str]  # the axis along which each column of labels selects
+    sizes: dict[str, int]  # default length, by axis
+    exact_sizes: dict[str, int]  # set by lists
+    least_sizes: dict[str, int]  # set by numeric subscripts
+
+    # Defaults, as plain Python numbers and lists.
+    constant_values: dict[str, Any]
+    constant_ranges: dict[str, tuple[float, float]]
+    start: dict[str, Any]
+    bounds: dict[str, Any]
+    fixed: dict[str, Any]
+
+    lines: tuple[str, ...]  # the formulas in the text spelling
+
+
+def hat(output: Node) -> Node:
+    """The symbol that stands for the prediction of `output` in a cost."""
+    return symbol(output.name, "prediction", output.indices)

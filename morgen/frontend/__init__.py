@@ -1,0 +1,1 @@
+"""From SymPy or text to a checked `Declaration`."""

@@ -1,0 +1,113 @@
+"""Read and check the arguments of `Problem` that are not formulas."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from morgen.errors import MAX_ELEMENTS, DeclarationError, suggestion
+from morgen.frontend.names import Names
+from morgen.graph.nodes import Node
+
+
+def read_inputs(inputs: Any) -> list[str]:
+    if inputs is None:
+        raise DeclarationError(
+            "Say which names are data, as in inputs='x'. Every other name is a parameter."
+        )
+    if isinstance(inputs, str):
+        inputs = inputs.replace(",", " ").split()
+    names = [_name_of(item) for item in (inputs if isinstance(inputs, list | tuple) else [inputs])]
+    for name in names:
+        if names.count(name) > 1:
+            raise DeclarationError(f"`inputs` lists {name!r} twice.")
+    return names
+
+
+def _name_of(key: Any) -> str:
+    return str(getattr(key, "base", key))
+
+
+def by_name(given: Any, argument: str) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise DeclarationError(
+            f"`{argument}` must be a dict by name, not a {type(given).__name__}."
+        )
+    return {str(key): value for key, value in given.items()}
+
+
+def plain_numbers(value: Any, label: str) -> Any:
+    """A number or nested lists of numbers, fit to be written into a module."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "iufbO":
+            return array.astype(float).tolist()
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise DeclarationError(f"{label} must be a number or an array of numbers, not {value!r:.60}.")
+
+
+def read_values(given: Any, argument: str) -> dict[str, Any]:
+    values = {
+        name: plain_numbers(value, f"{argument}[{name!r}]")
+        for name, value in by_name(given, argument).items()
+    }
+    for name, value in values.items():
+        if not np.isfinite(value).all():
+            raise DeclarationError(f"{argument}[{name!r}] must be finite.")
+    return values
+
+
+def read_bounds(given: Any) -> dict[str, Any]:
+    bounds = {}
+    for name, pair in by_name(given, "bounds").items():
+        if not isinstance(pair, list | tuple) or len(pair) != 2:
+            raise DeclarationError(f"bounds[{name!r}] must be a pair (lower, upper).")
+        bounds[name] = tuple(
+            default if side is None else plain_numbers(side, f"bounds[{name!r}]")
+            for side, default in zip(pair, (-math.inf, math.inf), strict=True)
+        )
+    return bounds
+
+
+def read_sizes(given: Any, names: Names) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for letter, size in by_name(given, "sizes").items():
+        if letter not in names.letters:
+            raise DeclarationError(
+                f"`sizes` names {letter!r}, which is not an index of the model."
+                f"{suggestion(letter, names.letters)}"
+            )
+        if not isinstance(size, numbers.Integral) or isinstance(size, bool) or int(size) < 1:
+            raise DeclarationError(f"sizes[{letter!r}] must be a whole number from 1: {size!r:.60}")
+        if sizes.setdefault(names.axis(letter), int(size)) != size:
+            raise DeclarationError(
+                f"`sizes` gives {letter!r} and {names.axis(letter)!r} different lengths, "
+                "but they run along the same axis."
+            )
+    return sizes
+
+
+def check_sizes(
+    sizes: dict[str, int], exact: dict[str, int], least: dict[str, int], nodes: list[Node]
+) -> None:
+    for axis, size in (exact | sizes).items():
+        if size != exact.get(axis, size):
+            raise DeclarationError(
+                f"{axis!r} has size {size}, but a list of {exact[axis]} along it."
+            )
+        if size < least.get(axis, 0):
+            raise DeclarationError(
+                f"{axis!r} has size {size}, but the model uses its element {least[axis] - 1}."
+            )
+    known = least | exact | sizes
+    for node in nodes:
+        if math.prod(known.get(index.axis, 1) for index in node.axes) > MAX_ELEMENTS:
+            along = ", ".join(index.axis for index in node.axes if index.axis in known)
+            raise DeclarationError(
+                f"The sizes of {along} ask for an array of more than {MAX_ELEMENTS:,} elements."
+            )

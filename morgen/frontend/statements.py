@@ -1,0 +1,115 @@
+"""Read the formula arguments of `Problem`, in either spelling, into syntax trees."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from morgen.costs import CATALOGUE
+from morgen.errors import DeclarationError, suggestion
+from morgen.frontend.from_sympy import read_sympy
+from morgen.frontend.syntax import Equation, Expr, call, spell
+from morgen.frontend.text import parse_equations, parse_expression
+
+
+@dataclass(frozen=True)
+class Statements:
+    equations: list[Equation]
+    cost: Expr
+    cost_name: str | None
+    penalty: Expr | None
+
+    def expressions(self) -> Iterator[Expr]:
+        for equation in self.equations:
+            yield from (equation.target, equation.body)
+        yield self.cost
+        if self.penalty:
+            yield self.penalty
+
+    def lines(self) -> Iterator[str]:
+        yield from map(str, self.equations)
+        yield f"cost: {self.cost_name or spell(self.cost)}"
+        if self.penalty:
+            yield f"penalty: {spell(self.penalty)}"
+
+
+def read_statements(
+    model: Any, features: Any = None, cost: Any = "least_squares", penalty: Any = None
+) -> Statements:
+    defined = _equations(features, "features")
+    for equation in defined:
+        if equation.is_output:
+            raise equation.target.error("`features` defines with '='; outputs belong in `model`.")
+    equations = _merge_elements(defined + _equations(model, "model"))
+    outputs = [equation.target for equation in equations if equation.is_output]
+    if not outputs:
+        raise DeclarationError("The model has no output. Declare one with '~', as in 'y ~ a*x'.")
+    name = cost if isinstance(cost, str) and cost in CATALOGUE else None
+    written = _catalogue_cost(name, outputs) if name else _expression(cost)
+    if written.kind == "name":
+        raise DeclarationError(
+            f"Unknown cost {written.name!r}.{suggestion(written.name, CATALOGUE)} "
+            f"Give one of {', '.join(CATALOGUE)}, or an expression in hat({spell(outputs[0])})."
+        )
+    return Statements(equations, written, name, None if penalty is None else _expression(penalty))
+
+
+def _expression(value: Any) -> Expr:
+    if isinstance(value, list | tuple):
+        return Expr("list", tuple(map(_expression, value)))
+    return parse_expression(value) if isinstance(value, str) else read_sympy(value)
+
+
+def _equations(given: Any, argument: str) -> list[Equation]:
+    if given is None:
+        return []
+    if isinstance(given, str):
+        return parse_equations(given)
+    if isinstance(given, list | tuple) and all(isinstance(line, str) for line in given):
+        return parse_equations("\n".join(given))
+    if not isinstance(given, Mapping):
+        raise DeclarationError(
+            f"`{argument}` must be text, or a dict from names to expressions, "
+            f"but it is a {type(given).__name__}."
+        )
+    equations = []
+    for key, body in given.items():
+        target = _expression(key)
+        if target.kind != "name":
+            raise target.error(f"A key of `{argument}` must be a name, not {spell(target)}.")
+        equations.append(Equation(target, _expression(body), argument == "model"))
+    return equations
+
+
+def _merge_elements(equations: list[Equation]) -> list[Equation]:
+    """Read `y[0] ~ a` and `y[1] ~ b` as `y[i] ~ [a, b]`."""
+    groups: dict[tuple[str, bool] | int, list[Equation]] = {}
+    for at, equation in enumerate(equations):
+        target = equation.target
+        numbered = len(target.args) == 1 and target.args[0].kind == "number"
+        groups.setdefault((target.name, equation.is_output) if numbered else at, []).append(
+            equation
+        )
+    return [group[0] if isinstance(key, int) else _as_list(group) for key, group in groups.items()]
+
+
+def _as_list(elements: list[Equation]) -> Equation:
+    elements = sorted(elements, key=lambda equation: equation.target.args[0].value)
+    target = elements[0].target
+    if [equation.target.args[0].value for equation in elements] != list(range(len(elements))):
+        raise target.error(f"Give each element of {target.name!r} once, counting from 0.")
+    return Equation(
+        replace(target, args=(Expr("name", name=f"{target.name}_index"),)),
+        Expr("list", tuple(equation.body for equation in elements), place=target.place),
+        elements[0].is_output,
+    )
+
+
+def _catalogue_cost(name: str, outputs: list[Expr]) -> Expr:
+    template = parse_expression(CATALOGUE[name].term)
+    terms = []
+    for output in outputs:
+        predicted = call("hat", output)
+        residual = Expr("add", (predicted, Expr("negate", (output,))))
+        term = template.substitute({"h": predicted, "y": output, "r": residual})
+        terms.append(call("sum", term, *output.args) if output.args else term)
+    return Expr("add", tuple(terms))

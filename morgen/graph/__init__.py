@@ -1,0 +1,1 @@
+"""Immutable expression nodes over named axes."""

@@ -1,0 +1,87 @@
+"""What a SymPy declaration needs beyond SymPy: axes, and functions that are never rewritten."""
+
+from typing import Any
+
+import sympy as sp
+
+
+def axes(names: str) -> Any:
+    """Indices of symbolic length, as in `n, b, c = axes("n b c")`. One name gives one index."""
+    indices = tuple(
+        sp.Idx(name, sp.Symbol(name.upper(), integer=True, positive=True))
+        for name in names.replace(",", " ").split()
+    )
+    return indices[0] if len(indices) == 1 else indices
+
+
+class _Whole(sp.Function):  # type: ignore[misc]
+    """A real function that stays as written, and takes its numeric value from `expanded`."""
+
+    is_real = True
+
+    def expanded(self) -> Any:
+        return self
+
+    def _eval_evalf(self, precision: int) -> Any:
+        expanded = self.expanded()
+        return None if expanded is self else expanded._eval_evalf(precision)
+
+
+class hat(_Whole):
+    """The prediction of an output, for use in a cost."""
+
+    nargs = 1
+
+
+class where(_Whole):
+    """`where(condition, a, b)`: a branch that, unlike `Piecewise`, stays inside its sum."""
+
+    nargs = 3
+
+    @classmethod
+    def eval(cls, condition: Any, if_true: Any, if_false: Any) -> Any:
+        return {sp.true: if_true, sp.false: if_false}.get(condition)
+
+    def _eval_derivative(self, variable: Any) -> Any:
+        condition, *branches = self.args
+        return where(condition, *(branch.diff(variable) for branch in branches))
+
+
+class sigmoid(_Whole):
+    """1 / (1 + exp(-u))"""
+
+    nargs = 1
+
+    def expanded(self) -> Any:
+        return 1 / (1 + sp.exp(-self.args[0]))
+
+    def fdiff(self, argindex: int = 1) -> Any:
+        return self * sigmoid(-self.args[0])
+
+
+class softplus(_Whole):
+    """log(1 + exp(u))"""
+
+    nargs = 1
+
+    def expanded(self) -> Any:
+        return sp.log(1 + sp.exp(self.args[0]))
+
+    def fdiff(self, argindex: int = 1) -> Any:
+        return sigmoid(self.args[0])
+
+
+class relu(_Whole):
+    """max(u, 0)"""
+
+    nargs = 1
+
+    def expanded(self) -> Any:
+        return sp.Max(self.args[0], 0)
+
+    def fdiff(self, argindex: int = 1) -> Any:
+        return sp.Heaviside(self.args[0])
+
+
+class logsumexp(_Whole):
+    """`logsumexp(u, index)`: log(sum(exp(u), index))"""
