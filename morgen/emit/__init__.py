@@ -1,0 +1,1 @@
+"""From kernels to a module: assemble, write and load it."""

@@ -1,0 +1,61 @@
+"""Import generated source, so that the module, its functions and its fits can be pickled."""
+
+import copyreg
+import functools
+import hashlib
+import linecache
+import sys
+import threading
+import types
+from typing import Any
+
+_loading = threading.Lock()
+
+
+class Module(types.ModuleType):
+    """A generated module. It travels between processes as its source."""
+
+    __source__: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_source, (self.__source__,)
+
+
+class _Function(functools.partial[Any]):
+    """Pickle finds a plain function by importing its module, which another process cannot do."""
+
+    __name__: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (sys.modules[self.func.__module__], self.__name__)
+
+    def __repr__(self) -> str:
+        return repr(self.func)
+
+
+def load_source(source: str) -> Module:
+    name = f"morgen_model_{hashlib.sha256(source.encode()).hexdigest()[:20]}"
+    with _loading:
+        module = sys.modules.get(name)
+        if not isinstance(module, Module):
+            module = sys.modules[name] = _executed(name, source)
+    return module
+
+
+def _executed(name: str, source: str) -> Module:
+    module = Module(name)
+    module.__source__, module.__file__ = source, f"{name}.py"
+    linecache.cache[module.__file__] = (len(source), None, source.splitlines(True), module.__file__)
+    exec(compile(source, module.__file__, "exec"), vars(module))
+    for public in module.__all__:
+        value = getattr(module, public)
+        if isinstance(value, types.FunctionType):
+            setattr(module, public, functools.update_wrapper(_Function(value), value))
+    if "Fit" in module.__all__:
+        # The module comes first in the pickle, so that it is there when the fit's parts need it.
+        copyreg.pickle(module.Fit, lambda fit: (_blank_fit, (module,), vars(fit)))
+    return module
+
+
+def _blank_fit(module: Module) -> Any:
+    return object.__new__(module.Fit)

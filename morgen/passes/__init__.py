@@ -1,0 +1,1 @@
+"""Graph to graph: stable forms, derivatives, structure and evaluation order."""

@@ -1,0 +1,1 @@
+"""Schedules to code and formulas."""

@@ -1,0 +1,98 @@
+"""Spell elementwise nodes as Python expressions. The NumPy and loop printers share this."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from morgen.functions import FUNCTIONS, Trait
+from morgen.graph import algebra
+from morgen.graph.nodes import Index, Node
+
+# How tightly an expression binds. `@` is set below `*` so that mixed products get brackets.
+COMPARISON, SUM, MATMUL, PRODUCT, UNARY, POWER, ATOM = range(7)
+
+Layout = tuple[Index, ...]
+
+
+class Code(NamedTuple):
+    text: str
+    binding: int = ATOM
+    layout: Layout = ()
+
+    def within(self, binding: int) -> str:
+        return f"({self.text})" if self.binding < binding else self.text
+
+
+class Operand(Protocol):
+    def __call__(self, node: Node) -> Code:
+        """The code of an argument."""
+
+    def is_step(self, node: Node) -> bool:
+        """Whether `node` already has a variable."""
+
+
+def number(value: float) -> Code:
+    text = "np.pi" if value == math.pi else repr(value).replace("inf", "np.inf")
+    return Code(text.removesuffix(".0") if abs(value) < 1e9 else text, UNARY if value < 0 else ATOM)
+
+
+def arithmetic(node: Node, operand: Operand) -> Code:
+    """An elementwise node, given the code of its operands. Loops are printed with this too."""
+    if node.op == "add":
+        return _sum(node, operand)
+    if node.op == "multiply" or algebra.split_power(node)[1] < 0 and node.args[1].value % 1 == 0:
+        return _product(algebra.factors_of(node), operand)
+    if node.calls("power") and node.args[1].op == "number":
+        return _power(operand(node.args[0]), node.args[1].value)
+    function = FUNCTIONS[node.name]
+    compares = Trait.CONDITION in function.traits and "(" not in function.code
+    # Calls get floats, since NumPy's integer arithmetic overflows and refuses negative powers.
+    args = [
+        repr(arg.value) if arg.op == "number" and arg.value % 1 == 0 else operand(arg).text
+        for arg in node.args
+    ]
+    text = function.code.format(**dict(zip("uvw", args, strict=False)))
+    return Code(text, COMPARISON if compares else ATOM)
+
+
+def _sum(node: Node, operand: Operand) -> Code:
+    text = operand(node.args[0]).within(SUM)
+    for term in node.args[1:]:
+        code = operand(term)
+        negated = code.text.startswith("-") and code.binding >= PRODUCT
+        text += f" - {code.text[1:]}" if negated else f" + {code.within(MATMUL)}"
+    return Code(text, SUM)
+
+
+def _product(factors: Sequence[Node], operand: Operand) -> Code:
+    sign = "-" if factors[0].op == "number" and factors[0].value < 0 else ""
+    above, below = [], []
+    for factor in factors:
+        base, exponent = algebra.split_power(factor)
+        if factor.op == "number":
+            above += [number(abs(factor.value))] if abs(factor.value) != 1 else []
+        elif exponent < 0 and exponent % 1 == 0 and not operand.is_step(factor):
+            below.append(_power(operand(base), -exponent))
+        else:
+            above.append(operand(factor))
+    first, *rest = above or [Code("1")]
+    text = " * ".join(
+        [
+            first.within(UNARY if rest and "/" in first.text else PRODUCT),
+            *(c.within(POWER) for c in rest),
+        ]
+    )
+    if below:
+        joined = " * ".join(code.within(POWER) for code in below)
+        text += f" / ({joined})" if below[1:] else f" / {joined}"
+    return Code(f"-({text})" if sign and text.startswith("-") else sign + text, PRODUCT)
+
+
+def _power(base: Code, exponent: float) -> Code:
+    if exponent == 1:
+        return base
+    if exponent == 0.5:
+        return Code(f"np.sqrt({base.text})")
+    if exponent == -0.5:
+        return Code(f"1 / np.sqrt({base.text})", PRODUCT)
+    return Code(f"{base.within(ATOM)} ** {number(exponent).text}", POWER)

@@ -1,0 +1,35 @@
+"""Issue Python identifiers, as close to the user's own names as Python and linters allow."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Iterable
+
+_LONGEST = 32
+_UNUSABLE = {*keyword.kwlist, "l", "I", "O"}  # the three letters look like digits
+
+
+class Identifiers:
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
+        self.taken = {*_UNUSABLE, *reserved}
+        self._counts: dict[str, int] = {}
+
+    def issue(self, wanted: str) -> str:
+        # Python reads identifiers in NFKC, so two spellings may be one name.
+        stem = unicodedata.normalize("NFKC", wanted)[:_LONGEST]
+        stem = re.sub(r"\W", "_", stem).strip("_")
+        if not stem.isidentifier():
+            stem = "value"
+        name = stem
+        while name in self.taken:
+            self._counts[stem] = count = self._counts.get(stem, 0) + 1
+            name = f"{stem}_{count}" if count > 1 else f"{stem}_"
+        self.taken.add(name)
+        return name
+
+    def numbered(self, stem: str) -> str:
+        """The next of stem1, stem2, ..."""
+        while True:
+            self._counts[f"{stem}#"] = count = self._counts.get(f"{stem}#", 0) + 1
+            if f"{stem}{count}" not in self.taken:
+                return self.issue(f"{stem}{count}")

@@ -1,0 +1,98 @@
+"""What the code printers share: a kernel's description, its arguments and its names."""
+
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from morgen.graph import algebra
+from morgen.graph.nodes import POINT, Index, Node, walk
+from morgen.passes.schedule import Schedule
+from morgen.printers.identifiers import Identifiers
+
+WIDTH = 100
+FIT = Index("F", "#fits")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A function to print. It returns a tuple with one array for each result.
+
+    A plain kernel takes arrays as declared, points first, and returns fresh arrays in the full
+    layout of its results. A batched one serves the solvers: every argument has a first axis for
+    the fits (of length 1 if they share it) and its points last. So do the results, which may be
+    views and have length 1 along axes on which they do not depend.
+    """
+
+    name: str
+    summary: str
+    schedule: Schedule
+    batched: bool = False
+
+    def layout(self, axes: Iterable[Index]) -> tuple[Index, ...]:
+        """`axes` in the order in which this kernel stores them."""
+        axes = list(axes)
+        middle = tuple(index for index in axes if index not in (POINT, FIT))
+        points = (POINT,) if POINT in axes else ()
+        return (FIT, *middle, *points) if self.batched else (*points, *middle)
+
+
+def key(argument: Node) -> str:
+    """The name under which the runtime holds a symbol or a length."""
+    if argument.op == "length":
+        return f"#{argument.indices[0].axis.removeprefix('#')}"
+    return argument.name
+
+
+class Variables:
+    """The identifiers of one kernel. Arguments are added as the printer asks for them."""
+
+    def __init__(self, kernel: Kernel, declared: Iterable[Node], reserved: Iterable[str]) -> None:
+        self.identifiers = Identifiers(reserved)
+        used = dict.fromkeys(
+            node for node in walk(r.node for r in kernel.schedule.results) if node.op == "symbol"
+        )
+        ordered = dict.fromkeys([*(node for node in declared if node in used), *used])
+        self.arguments = {node: self.identifiers.issue(node.name) for node in ordered}
+        named = [step for step in kernel.schedule.steps if step.name]
+        self.steps = {step.node: self.identifiers.issue(step.name) for step in named}
+        for step in kernel.schedule.steps:
+            if not step.name:
+                self.steps[step.node] = self.identifiers.numbered("t")
+
+    def length(self, index: Index) -> str:
+        node = algebra.length(index)
+        if node not in self.arguments:
+            wanted = "rows" if index == POINT else size_name(index)
+            self.arguments[node] = self.identifiers.issue(wanted)
+        return self.arguments[node]
+
+
+def size_name(index: Index) -> str:
+    return {POINT: "P", FIT: "F"}.get(index) or index.axis.upper().replace(".", "")
+
+
+def statement(head: str, value: str, comment: str = "", indent: int = 4) -> str:
+    """`head value  # comment`, in brackets over several lines if one is too short."""
+    margin, tail = " " * indent, f"  # {comment}" if comment else ""
+    line = f"{margin}{head}{value}{tail}"
+    if len(line) <= WIDTH:
+        return line
+    return f"{margin}{head}(\n{filled(value, indent + 4)}\n{margin}){tail[: WIDTH - indent - 1]}"
+
+
+def filled(text: str, indent: int) -> str:
+    margin = " " * indent
+    return textwrap.fill(
+        text,
+        WIDTH,
+        initial_indent=margin,
+        subsequent_indent=margin,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def signature(name: str, arguments: Iterable[str]) -> str:
+    listed = ", ".join(arguments)
+    line = f"def {name}({listed}):"
+    return line if len(line) <= WIDTH else f"def {name}(\n{filled(listed, 4)}\n):"

@@ -1,0 +1,127 @@
+"""The public class, which runs the stages in order: read, declare, derive, emit."""
+
+import inspect
+import os
+import tomllib
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from morgen.emit.files import write_module
+from morgen.emit.loader import load_source
+from morgen.emit.module import module_source
+from morgen.emit.stored import stored_values
+from morgen.errors import DeclarationError, suggestion
+from morgen.frontend.declare import declare
+from morgen.frontend.statements import read_statements
+from morgen.passes.objective import Objective
+
+
+class Problem:
+    """A regression problem, declared for one data point in SymPy or as text.
+
+    >>> decay = Problem("y ~ a * exp(-k * t) + c", inputs="t").load()
+    >>> decay.fit(t, y).params  # doctest: +SKIP
+
+    model: one entry for each output. In text, `~` models an output and `=` defines a feature.
+    features: named intermediate values.
+    inputs: the names that are data. Every other free name is a parameter.
+    cost: the cost of one point: a catalogue name, or an expression that uses `hat(output)`.
+    penalty: an expression in the parameters.
+    constants: known values, with their defaults.
+    sizes: default lengths of the axes that neither the data nor a start fix.
+    start, bounds, fixed: defaults for `fit`.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        features: Any = None,
+        inputs: Any = None,
+        cost: Any = "least_squares",
+        penalty: Any = None,
+        constants: Mapping[Any, Any] | None = None,
+        sizes: Mapping[Any, int] | None = None,
+        start: Mapping[Any, Any] | None = None,
+        bounds: Mapping[Any, Any] | None = None,
+        fixed: Mapping[Any, Any] | None = None,
+    ) -> None:
+        # As given, so that `Problem(**problem.arguments)` declares the same problem.
+        self.arguments = {name: value for name, value in locals().items() if name != "self"}
+        self.declaration = declare(
+            read_statements(model, features, cost, penalty),
+            inputs=inputs,
+            constants=constants,
+            sizes=sizes,
+            start=start,
+            bounds=bounds,
+            fixed=fixed,
+        )
+        self.objective = Objective(self.declaration)
+
+    @classmethod
+    def from_toml(cls, path: str | os.PathLike[str]) -> Self:
+        """The problem whose keyword arguments a TOML file holds."""
+        return cls(**read_toml(path))
+
+    def source(
+        self,
+        *,
+        target: str = "numpy",
+        include: str = "fit",
+        params: Mapping[str, Any] | None = None,
+        levels: Mapping[str, Any] | None = None,
+        constants: Mapping[str, Any] | None = None,
+    ) -> str:
+        """The text of a standalone module.
+
+        target: "numpy", or "numba" for the same functions on compiled loops.
+        include: "fit" for everything, "descent" for the functions up to `gradient_descent`,
+            or "predict" for the model alone.
+        params, levels, constants: a fit's values, for a "predict" module to keep.
+        """
+        stored = stored_values(self.objective, include, params, levels, constants)
+        return module_source(self.objective, target, include, stored)
+
+    def write(self, path: str | os.PathLike[str], *, force: bool = False, **options: Any) -> Path:
+        """Save `source(**options)`. Only with `force` does it replace a file not from morgen."""
+        write_module(Path(path), self.source(**options), force)
+        return Path(path)
+
+    def load(self, **options: Any) -> Any:
+        """Import `source(**options)`."""
+        return load_source(self.source(**options)) if options else self._module
+
+    @cached_property
+    def _module(self) -> Any:
+        return load_source(self.source())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _declared, (self.arguments,)
+
+    def __repr__(self) -> str:
+        return f"<morgen.Problem {'; '.join(self.declaration.lines)}>"
+
+
+def _declared(arguments: dict[str, Any]) -> Problem:
+    return Problem(**arguments)
+
+
+def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The keyword arguments of `Problem` that a file holds."""
+    try:
+        arguments = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise DeclarationError(f"{path} is not TOML in UTF-8: {error}") from None
+    known = inspect.signature(Problem).parameters
+    for name in arguments:
+        if name not in known:
+            raise DeclarationError(
+                f"{path} has the unknown key {name!r}.{suggestion(name, known)} "
+                f"The keys are {', '.join(known)}."
+            )
+    if "model" not in arguments:
+        raise DeclarationError(f'{path} has no model. Add a line such as: model = "y ~ a*x"')
+    return arguments

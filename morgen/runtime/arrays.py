@@ -1,0 +1,46 @@
+"""Operations along axes that kernels call."""
+
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.elementwise import chain
+from morgen.runtime.spec import Array
+
+
+def sum_rows(array: Array) -> Any:
+    """The sum over the first axis. A matrix product is much faster at it than `sum`."""
+    return np.ones(len(array)) @ array if array.ndim == 2 else array.sum(axis=0)
+
+
+def stack(elements: list[Any], axis: int) -> Array:
+    return np.stack(np.broadcast_arrays(*elements), axis=axis, dtype=float)
+
+
+def logsumexp(array: Array, axis: int | tuple[int, ...] | None) -> Any:
+    peak = array.max(axis=axis, keepdims=True)
+    peak[np.isinf(peak)] = 0
+    return np.log(np.exp(array - peak).sum(axis=axis)) + peak.squeeze(axis=axis)
+
+
+def sum_by_label(values: Any, labels: Array, levels: int) -> Array:
+    """The sum of the rows of `values` that carry each label."""
+    shape = np.shape(values)[1:]
+    width = int(np.prod(shape))
+    bins = labels[:, None] * width + np.arange(width)
+    flat = np.broadcast_to(values, (len(labels), *shape)).ravel()
+    return np.bincount(bins.ravel(), flat, levels * width).reshape(levels, *shape).astype(float)
+
+
+def chain_sum(subscripts: str, a: Array, b: Array) -> Any:
+    """`np.einsum`, with the products of `chain`."""
+    result = np.einsum(subscripts, a, b, optimize=a.size + b.size > 10_000)
+    if not np.isnan(result).any():
+        return result
+    operands, kept = subscripts.split("->")
+    every = "".join(dict.fromkeys(operands.replace(",", "")))
+    spread = (
+        (f"{operands}->{every}", a, np.ones_like(b)),
+        (f"{operands}->{every}", np.ones_like(a), b),
+    )
+    return np.einsum(f"{every}->{kept}", chain(*(np.einsum(*each) for each in spread)))

@@ -1,0 +1,99 @@
+"""The rows that a call works on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.blocks import rows_per_block, slices
+from morgen.runtime.checks import (
+    Shapes,
+    all_finite,
+    first_place,
+    numeric,
+    read_constants,
+    require_sizes,
+)
+from morgen.runtime.labels import Levels, encode_labels
+from morgen.runtime.spec import Array, Spec, Values
+
+
+class Data:
+    """Arrays whose shapes agree, still in the caller's memory and type.
+
+    `given` are the inputs, then perhaps the outputs. `params` are whichever are known.
+    With `batched`, axes in front of an array's declared ones are left for the caller.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        given: Sequence[Any],
+        params: Values,
+        constants: Any,
+        levels: Any,
+        batched: bool = False,
+    ) -> None:
+        self.spec = spec
+        self.axes = spec.inputs | spec.outputs
+        named = dict(zip(self.axes, given, strict=False))
+        self.levels: Levels = {}
+        shapes = Shapes(spec)
+        if spec.labels or levels:
+            codes, self.levels = encode_labels(spec, named, levels)
+            named |= codes
+            for name, axis in spec.labels.items():
+                source = f"the labels in {name} (pass `levels` if some are absent)"
+                shapes.add(source, (len(self.levels[name]),), (axis,))
+        self.arrays = {name: numeric(name, array) for name, array in named.items()}
+        self.constants = read_constants(spec, constants) if spec.constants or constants else {}
+        for name, value in self.constants.items():
+            shapes.add(name, value.shape, spec.constants[name])
+        # Flat arrays and outputs are the likeliest to be the right way round, so they come first.
+        for name in sorted([*self.arrays][::-1], key=lambda name: bool(self.axes[name])):
+            shape, axes = self.arrays[name].shape, ("#points", *self.axes[name])
+            shapes.add(name, shape[-len(axes) :] if batched else shape, axes)
+        for name, value in params.items():
+            shapes.add(name, value.shape, spec.parameters[name])
+        self.sizes = shapes.complete()
+        self.rows = self.count = self.sizes.pop("#points", 1)
+        self.weighted = False  # whether `arrays` holds weights and sigmas too
+        self.holes = False  # whether some entries are missing or have no weight
+        self.scanned = False  # whether the values have been checked
+
+    def shared(self, kernel: str) -> Values:
+        """What a kernel takes besides parameters and rows."""
+        values = self.constants | {"#P": np.float64(self.count)}
+        for key in self.spec.kernels[kernel].keys:
+            if key.startswith("#") and key not in ("#P", "#points"):
+                require_sizes(self.sizes, [key[1:]])
+                values[key] = self.sizes[key[1:]]
+        return values
+
+    def blocks(self) -> list[slice]:
+        small = self.rows <= 256
+        return (
+            [slice(0, 256)] if small else slices(self.rows, rows_per_block(self.spec, self.sizes))
+        )
+
+    def block(self, rows: slice) -> Values:
+        """Some rows of each array, in float64."""
+        block = {name: array[rows].astype(float, copy=False) for name, array in self.arrays.items()}
+        if not self.scanned:
+            for name, array in block.items():
+                if not all_finite(array):
+                    raise not_finite(name, array, ~np.isfinite(array), rows.start)
+        return block
+
+
+def not_finite(name: str, array: Array, wrong: Array, offset: int) -> ValueError:
+    words, row = first_place(name, array, wrong, offset)
+    remedy = " A fit or cost leaves out what is missing if you pass missing='omit'."
+    return ValueError(
+        f"Data must be finite, but in row {row}, {words}." + remedy * ("nan" in words)
+    )
+
+
+def kernel_rows(spec: Spec, block: Values, count: int) -> Values:
+    """A block as kernels take it."""
+    return block | {name: block[name].astype(np.intp) for name in spec.labels} | {"#points": count}

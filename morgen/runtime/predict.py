@@ -1,0 +1,53 @@
+"""Evaluate the model, row by row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.blocks import fold
+from morgen.runtime.checks import read_params, require_sizes
+from morgen.runtime.data import Data, kernel_rows
+from morgen.runtime.spec import Array, Spec, Values
+
+
+def by_rows(data: Data, kernel: str, params: Values, shapes: list[tuple[str, ...]]) -> list[Array]:
+    """Run a kernel over all rows. `shapes` are the axes of its results."""
+    function, values = data.spec.kernels[kernel], data.shared(kernel) | params
+
+    def run(rows: slice) -> tuple[Any, ...]:
+        count = len(range(data.rows)[rows])
+        return function(values | kernel_rows(data.spec, data.block(rows), count))
+
+    blocks = data.blocks()
+    if len(blocks) == 1:
+        with np.errstate(all="ignore"):
+            return list(run(blocks[0]))
+    sizes = data.sizes | {"#points": data.rows}
+    require_sizes(sizes, [axis for axes in shapes for axis in axes])
+    results = [np.empty([sizes[axis] for axis in axes]) for axes in shapes]
+
+    def store(rows: slice) -> None:
+        for result, axes, part in zip(results, shapes, run(rows), strict=True):
+            result[rows if "#points" in axes else ...] = part
+
+    fold(store, lambda *_: None, blocks)
+    return [result[()] for result in results]
+
+
+def evaluate_model(
+    spec: Spec, params: Any, inputs: Sequence[Any], constants: Any, levels: Any
+) -> Any:
+    params = read_params(spec, params)
+    shapes = [("#points", *axes) for axes in spec.outputs.values()]
+    predictions = by_rows(Data(spec, inputs, params, constants, levels), "model", params, shapes)
+    return predictions[0] if len(predictions) == 1 else tuple(predictions)
+
+
+def evaluate_features(
+    spec: Spec, params: Any, inputs: Sequence[Any], constants: Any, levels: Any
+) -> Values:
+    params = read_params(spec, params)
+    data = Data(spec, inputs, params, constants, levels)
+    values = by_rows(data, "features", params, [*spec.features.values()]) if spec.features else []
+    return dict(zip(spec.features, values, strict=True))

@@ -1,0 +1,41 @@
+"""What a generated module tells the runtime about its problem."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Array = np.ndarray[Any, Any]
+Values = dict[str, Any]  # arrays and numbers, by name
+Axes = dict[str, tuple[str, ...]]  # by name, the axes apart from the rows
+
+
+class Kernel:
+    """A function from the top of this file, and the names of the values that it takes."""
+
+    def __init__(self, function: Callable[..., tuple[Any, ...]], *keys: str) -> None:
+        self.function = function
+        self.keys = keys
+
+    def __call__(self, values: Values) -> tuple[Any, ...]:
+        return self.function(*[values[key] for key in self.keys])
+
+
+class Spec(NamedTuple):
+    """The names, shapes and kernels of the problem."""
+
+    parameters: Axes
+    inputs: Axes
+    outputs: Axes
+    kernels: dict[str, Kernel]
+    temporaries: dict[tuple[str, ...], int]  # how many arrays of each shape a row needs
+    features: Axes = {}  # those that vary by row have "#points" as their first axis
+    constants: Axes = {}
+    constant_values: Values = {}
+    constant_ranges: dict[str, tuple[float, float]] = {}
+    labels: dict[str, str] = {}  # the axis along which each column of labels selects
+    sizes: dict[str, int] = {}  # unless an array says otherwise
+    exact_sizes: dict[str, int] = {}
+    least_sizes: dict[str, int] = {}
+    separable: bool = True  # whether the cost is a sum over the entries of the outputs
+    takes_sigma: bool = True
