@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from morgen.check import Check, check
 from morgen.emit.files import write_module
 from morgen.emit.loader import load_source
 from morgen.emit.module import module_source
@@ -93,6 +94,10 @@ class Problem:
     def load(self, **options: Any) -> Any:
         """Import `source(**options)`."""
         return load_source(self.source(**options)) if options else self._module
+
+    def check(self, *, target: str = "numpy", seed: int = 0) -> Check:
+        """Compare the generated derivatives with finite differences. See `.passed`."""
+        return check(self.declaration, self.load(target=target), seed)
 
     @cached_property
     def _module(self) -> Any:

@@ -58,6 +58,11 @@ def declare(
     def having(*wanted: Role) -> dict[str, Node]:
         return {name: symbol for name, symbol in symbols.items() if symbol.role in wanted}
 
+    bounds = options.read_bounds(bounds)
+    for argument, keys in (("start", start), ("bounds", bounds), ("fixed", fixed)):
+        options.check_keys(argument, keys, having("parameter"))
+    options.check_constants(constant_values, having("constant"))
+
     return Declaration(
         parameters=having("parameter"),
         constants=having("constant"),
@@ -75,7 +80,7 @@ def declare(
         constant_values=constant_values,
         constant_ranges={name: CONSTANT_RANGES[name] for name in built_in},
         start=start,
-        bounds=options.read_bounds(bounds),
+        bounds=bounds,
         fixed=fixed,
         lines=tuple(statements.lines()),
     )

@@ -2,10 +2,11 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from morgen.errors import MAX_ELEMENTS, DeclarationError, suggestion
 from morgen.frontend.names import Names
@@ -37,7 +38,37 @@ def by_name(given: Any, argument: str) -> dict[str, Any]:
         raise DeclarationError(
             f"`{argument}` must be a dict by name, not a {type(given).__name__}."
         )
-    return {str(key): value for key, value in given.items()}
+    return {_key_text(key): value for key, value in given.items()}
+
+
+def _key_text(key: Any) -> str:
+    """SymPy's `W[b, c]` stands for all of W, and its `W[0, 1]` for one element."""
+    is_whole = isinstance(key, sp.Indexed) and all(isinstance(i, sp.Idx) for i in key.indices)
+    return _name_of(key) if is_whole else str(key)
+
+
+def check_keys(argument: str, keys: Iterable[str], parameters: Mapping[str, Node]) -> None:
+    """Each key must be a parameter, or a part of one such as "W[0, 1]" or "Vm[treated]"."""
+    for key in keys:
+        name, bracket, subscripts = key.partition("[")
+        if name not in parameters:
+            raise DeclarationError(
+                f"`{argument}` names {name!r:.60}, which is not a parameter."
+                f"{suggestion(name, parameters)} The parameters are {', '.join(parameters)}."
+            )
+        if bracket and not parameters[name].indices:
+            raise DeclarationError(f"`{argument}` names {key!r:.60}, but {name} is one number.")
+        if bracket and not subscripts.endswith("]"):
+            raise DeclarationError(f"`{argument}` names {key!r:.60}, which lacks its last ']'.")
+
+
+def check_constants(values: Mapping[str, Any], constants: Mapping[str, Node]) -> None:
+    for name, symbol in constants.items():
+        if np.ndim(values[name]) != len(symbol.indices):
+            raise DeclarationError(
+                f"The constant {name!r} has {len(symbol.indices)} subscript(s) in the formulas, "
+                f"but its value has shape {np.shape(values[name])}."
+            )
 
 
 def plain_numbers(value: Any, label: str) -> Any:

@@ -1,0 +1,80 @@
+"""Small seeded data and parameters for a declaration, to try its module on."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from morgen.declaration import Declaration
+from morgen.graph.nodes import POINT, Node, walk
+
+# Between them, these intervals reach into the domain of every function.
+_INTERVALS = ((0.1, 0.9), (-1.5, 1.5), (1.1, 2.5), (-0.9, -0.1), (0.01, 0.1), (3.0, 9.0))
+
+
+class Sample(NamedTuple):
+    params: dict[str, Any]
+    inputs: list[Any]
+    outputs: list[Any]
+    levels: dict[str, list[int]]
+    weights: Any  # by row
+    sigma: dict[str, Any]  # by entry
+
+    @property
+    def data(self) -> list[Any]:
+        return self.inputs + self.outputs
+
+
+def samples(declaration: Declaration, seed: int, count: int) -> Iterator[Sample]:
+    """Samples from ever more varied places, since the model's domain is not known."""
+    rng = np.random.default_rng(seed)
+    sizes = small_sizes(declaration)
+    nodes = walk([*declaration.predictions.values(), declaration.cost, declaration.penalty])
+    literals = [node.value for node in nodes if node.op == "number"]
+    literals += [float(np.mean(v)) for v in declaration.constant_values.values() if np.size(v)]
+    starts = {name: value for name, value in declaration.start.items() if np.any(value)}
+    # A model that mentions 2000 may be defined only near there, or only beyond.
+    landmarks = {abs(x) for x in (*literals, *(float(np.mean(v)) for v in starts.values()))}
+    intervals = [*_INTERVALS]
+    for x in sorted(x for x in landmarks if x and not 0.1 <= x <= 3):
+        intervals += [(x, 1.1 * x), (0.5 * x, x), (1 / x, 2 / x)]
+
+    for attempt in range(count):
+
+        def draw(symbol: Node, attempt: int = attempt) -> Any:
+            shape = [sizes[index.axis] for index in symbol.indices]
+            if symbol.role == "labels":
+                return rng.permutation(shape[0]) % sizes[declaration.label_axes[symbol.name]]
+            if symbol.name in starts and attempt % 2:
+                return np.asarray(starts[symbol.name] * rng.uniform(0.98, 1.02, shape))
+            return rng.uniform(*intervals[attempt if attempt < 3 else choose()], shape)
+
+        def choose() -> int:
+            return int(rng.integers(len(intervals) if rng.random() < 0.6 else 3))
+
+        outputs = {name: draw(symbol) for name, symbol in declaration.outputs.items()}
+        yield Sample(
+            params={name: draw(symbol) for name, symbol in declaration.parameters.items()},
+            inputs=[draw(symbol) for symbol in declaration.inputs.values()],
+            outputs=list(outputs.values()),
+            levels={name: [*range(sizes[axis])] for name, axis in declaration.label_axes.items()},
+            weights=rng.uniform(0.5, 2, sizes[POINT.axis]),
+            sigma={name: rng.uniform(0.5, 2, y.shape) for name, y in outputs.items()},
+        )
+
+
+def small_sizes(declaration: Declaration) -> dict[str, int]:
+    """A length for each axis of an array. They differ, so that a wrong transpose shows."""
+    arrays = declaration.parameters | declaration.constants
+    arrays |= declaration.inputs | declaration.outputs
+    sizes = dict(declaration.exact_sizes)
+    for name, value in (declaration.start | declaration.constant_values).items():
+        if name in arrays and np.ndim(value) == len(arrays[name].indices):
+            axes = (index.axis for index in arrays[name].indices)
+            sizes |= zip(axes, np.shape(value), strict=True)
+    axes_of_arrays = [index.axis for symbol in arrays.values() for index in symbol.indices]
+    for axis in (*axes_of_arrays, *declaration.label_axes.values()):
+        if axis not in sizes and axis != POINT.axis:
+            unused = next((size for size in (2, 3, 4, 5) if size not in sizes.values()), 3)
+            sizes[axis] = max(unused, declaration.least_sizes.get(axis, 0))
+    return sizes | {POINT.axis: 7}
