@@ -1,0 +1,21 @@
+"""Libraries that only some features need."""
+
+import importlib.util
+import shlex
+
+# What to install for each module, where the two names differ.
+_PACKAGES = {
+    "dask": "dask[array,distributed]",
+    "distributed": "dask[array,distributed]",
+    "sklearn": "scikit-learn",
+}
+
+
+def require(module: str, purpose: str) -> None:
+    """Say how to install `module` if it is absent. Call this before importing it."""
+    if importlib.util.find_spec(module) is None:
+        package = shlex.quote(_PACKAGES.get(module, module)).replace("'", '"')
+        raise ModuleNotFoundError(
+            f"{purpose} needs {module}. Install it with: python -m pip install {package}",
+            name=module,
+        )
