@@ -1,5 +1,6 @@
 """Import generated source, so that the module, its functions and its fits can be pickled."""
 
+import contextlib
 import copyreg
 import functools
 import hashlib
@@ -8,6 +9,10 @@ import sys
 import threading
 import types
 from typing import Any
+
+import platformdirs
+
+from morgen.emit.files import write_module
 
 _loading = threading.Lock()
 
@@ -45,6 +50,8 @@ def load_source(source: str) -> Module:
 def _executed(name: str, source: str) -> Module:
     module = Module(name)
     module.__source__, module.__file__ = source, f"{name}.py"
+    if "CompiledKernel" in source:
+        module.__file__ = _saved(module.__file__, source)
     linecache.cache[module.__file__] = (len(source), None, source.splitlines(True), module.__file__)
     exec(compile(source, module.__file__, "exec"), vars(module))
     for public in module.__all__:
@@ -55,6 +62,18 @@ def _executed(name: str, source: str) -> Module:
         # The module comes first in the pickle, so that it is there when the fit's parts need it.
         copyreg.pickle(module.Fit, lambda fit: (_blank_fit, (module,), vars(fit)))
     return module
+
+
+def _saved(name: str, source: str) -> str:
+    """The path of a copy in the user's cache: Numba keeps machine code only for a real file.
+
+    The copy is never run. If it cannot be written, each process compiles for itself.
+    """
+    path = platformdirs.user_cache_path("morgen") / name
+    with contextlib.suppress(OSError):
+        if not path.exists():
+            write_module(path, source, force=True)
+    return str(path)
 
 
 def _blank_fit(module: Module) -> Any:

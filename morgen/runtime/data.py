@@ -50,7 +50,8 @@ class Data:
         for name, value in self.constants.items():
             shapes.add(name, value.shape, spec.constants[name])
         # Flat arrays and outputs are the likeliest to be the right way round, so they come first.
-        for name in sorted([*self.arrays][::-1], key=lambda name: bool(self.axes[name])):
+        backwards = reversed(self.arrays)
+        for name in sorted(backwards, key=lambda name: bool(self.axes[name])):
             shape, axes = self.arrays[name].shape, ("#points", *self.axes[name])
             shapes.add(name, shape[-len(axes) :] if batched else shape, axes)
         for name, value in params.items():
@@ -71,17 +72,16 @@ class Data:
         return values
 
     def blocks(self) -> list[slice]:
-        small = self.rows <= 256
-        return (
-            [slice(0, 256)] if small else slices(self.rows, rows_per_block(self.spec, self.sizes))
-        )
+        # A compiled kernel cuts its own tiles, so its blocks only share work among threads.
+        scale = 8 if self.spec.kernels["model"].compiled else 1
+        return slices(self.rows, scale * rows_per_block(self.spec, self.sizes))
 
-    def block(self, rows: slice) -> Values:
+    def block(self, rows: slice, unchecked: Sequence[str] = ()) -> Values:
         """Some rows of each array, in float64."""
         block = {name: array[rows].astype(float, copy=False) for name, array in self.arrays.items()}
         if not self.scanned:
             for name, array in block.items():
-                if not all_finite(array):
+                if name not in unchecked and not all_finite(array):
                     raise not_finite(name, array, ~np.isfinite(array), rows.start)
         return block
 

@@ -1,5 +1,6 @@
 """Evaluate the cost and its gradient."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from morgen.runtime.blocks import add_each, fold
 from morgen.runtime.checks import read_params
 from morgen.runtime.data import Data, kernel_rows
+from morgen.runtime.shortcuts import find_shortcut
 from morgen.runtime.spec import Spec, Values
 from morgen.runtime.weights import attach_weights, fill_holes, scan
 
@@ -34,9 +36,9 @@ def observed(
     return data
 
 
-def counted_rows(data: Data, rows: slice) -> Values:
+def counted_rows(data: Data, rows: slice, unchecked: Sequence[str] = ()) -> Values:
     """A block as the kernels of the cost take it, without the rows that do not count."""
-    spec, block = data.spec, data.block(rows)
+    spec, block = data.spec, data.block(rows, unchecked)
     if data.holes:
         block, counted = fill_holes(spec, block)
         block = {key: array[counted] for key, array in block.items()}
@@ -51,9 +53,14 @@ def cost_sums(data: Data, params: Values, kernel: str) -> Sequence[Any]:
     """The results of "cost" or "cost_and_gradient", summed over the rows, without the penalty."""
     kernel = f"weighted_{kernel}" if data.weighted else kernel
     function, values = data.spec.kernels[kernel], data.shared(kernel) | params
-    sums: Sequence[Any] = fold(
-        lambda rows: function(values | counted_rows(data, rows)), add_each, data.blocks()
-    )
+
+    def share(rows: slice) -> Any:
+        sums = function(values | counted_rows(data, rows, function.exposes))
+        if not math.isfinite(sums[0]):
+            data.block(rows)  # raises if the data are to blame
+        return sums
+
+    sums: Sequence[Any] = fold(share, add_each, data.blocks())
     return sums
 
 
@@ -66,16 +73,32 @@ def add_penalty(data: Data, params: Values, sums: Sequence[Any]) -> Sequence[Any
 
 
 def cost_and_gradient_at(data: Data, params: Values) -> tuple[float, Values]:
-    g, *slopes = add_penalty(data, params, cost_sums(data, params, "cost_and_gradient"))
-    return float(g), dict(zip(params, slopes, strict=True))
+    sums = add_penalty(data, params, cost_sums(data, params, "cost_and_gradient"))
+    return named_gradient(data.spec, sums)
 
 
-def evaluate_cost(spec: Spec, params: Any, *arguments: Any) -> float:
+def evaluate_sums(
+    spec: Spec,
+    kernel: str,
+    params: Any,
+    given: Sequence[Any],
+    weights: Any,
+    sigma: Any,
+    missing: str,
+    constants: Any,
+    levels: Any,
+) -> Sequence[Any]:
+    """The results of "cost" or "cost_and_gradient", for the arguments of a public function."""
+    if weights is sigma is constants is levels is None and missing == "raise":
+        shortcut = find_shortcut(spec, kernel, params, given)
+        if shortcut and (values := shortcut.values(params, given)):
+            sums = shortcut.kernel.quietly(values)
+            if math.isfinite(sums[0]):
+                return add_penalty(shortcut.data, values, sums)
     params = read_params(spec, params)
-    data = observed(spec, params, *arguments)
-    return float(add_penalty(data, params, cost_sums(data, params, "cost"))[0])
+    data = observed(spec, params, given, weights, sigma, missing, constants, levels)
+    return add_penalty(data, params, cost_sums(data, params, kernel))
 
 
-def evaluate_gradient(spec: Spec, params: Any, *arguments: Any) -> tuple[float, Values]:
-    params = read_params(spec, params)
-    return cost_and_gradient_at(observed(spec, params, *arguments), params)
+def named_gradient(spec: Spec, sums: Sequence[Any]) -> tuple[float, Values]:
+    return float(sums[0]), dict(zip(spec.parameters, sums[1:]))  # noqa: B905

@@ -15,7 +15,7 @@ def by_rows(data: Data, kernel: str, params: Values, shapes: list[tuple[str, ...
     """Run a kernel over all rows. `shapes` are the axes of its results."""
     function, values = data.spec.kernels[kernel], data.shared(kernel) | params
 
-    def run(rows: slice) -> tuple[Any, ...]:
+    def run(rows: slice) -> Any:
         count = len(range(data.rows)[rows])
         return function(values | kernel_rows(data.spec, data.block(rows), count))
 

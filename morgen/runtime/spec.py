@@ -1,6 +1,5 @@
 """What a generated module tells the runtime about its problem."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +12,19 @@ Axes = dict[str, tuple[str, ...]]  # by name, the axes apart from the rows
 class Kernel:
     """A function from the top of this file, and the names of the values that it takes."""
 
-    def __init__(self, function: Callable[..., tuple[Any, ...]], *keys: str) -> None:
+    compiled = False
+
+    def __init__(self, function: Any, *keys: str, exposes: tuple[str, ...] = ()) -> None:
         self.function = function
         self.keys = keys
+        self.exposes = exposes  # if one of these is not finite, then neither is the first result
 
-    def __call__(self, values: Values) -> tuple[Any, ...]:
-        return self.function(*[values[key] for key in self.keys])
+    def __call__(self, values: Values) -> Any:
+        return self.function(*map(values.__getitem__, self.keys))
+
+    def quietly(self, values: Values) -> Any:
+        with np.errstate(all="ignore"):
+            return self(values)
 
 
 class Spec(NamedTuple):

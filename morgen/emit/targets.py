@@ -1,0 +1,53 @@
+"""Print a kernel for a target, with the expression that hands it to the runtime."""
+
+from functools import cache
+from typing import Any
+
+from morgen.emit.bundle import global_names
+from morgen.emit.literals import Call, Verbatim
+from morgen.functions import FUNCTIONS
+from morgen.graph.nodes import walk
+from morgen.passes.exposure import exposed, exposing_arrays
+from morgen.passes.objective import Objective
+from morgen.printers.kernel import Kernel, Variables, key, signature
+from morgen.printers.loops import LOOP_NAMES, LoopPrinter
+from morgen.printers.numpy import NumpyPrinter
+
+TARGETS = ("numpy", "numba")
+
+_KERNEL_NAMES = {"np", "float", "stack", "sum_rows", "sum_by_label", "logsumexp", "chain_sum"}
+# The runtime judges the arguments of these by the cost, as far as the cost shows them.
+_UNCHECKED = ("cost", "cost_and_gradient")
+
+
+def print_kernel(kernel: Kernel, objective: Objective, target: str) -> tuple[str, Call]:
+    declared = [*objective.parameters, *objective.declaration.constants.values()]
+    declared += [*objective.declaration.inputs.values(), *objective.outputs]
+    compiled = target == "numba" and not _needs_scipy(kernel)
+    options: dict[str, Any] = {}
+    if kernel.name in _UNCHECKED:
+        if compiled:
+            kernel = Kernel(kernel.name, kernel.summary, exposing_arrays(kernel.schedule))
+        options["exposes"] = tuple(map(key, exposed(kernel.schedule)))
+    if compiled:
+        variables = Variables(kernel, declared, _reserved() | LOOP_NAMES)
+        printer = LoopPrinter(kernel, variables)
+        body, options["kinds"] = printer.body(), printer.kinds()
+    else:
+        variables = Variables(kernel, declared, _reserved())
+        body = NumpyPrinter(kernel, variables).body()
+    name = f"_{kernel.name}"
+    lines = [signature(name, variables.arguments.values()), f'    """{kernel.summary}"""', *body]
+    arguments = (Verbatim(name), *map(key, variables.arguments))
+    return "\n".join(lines), Call("CompiledKernel" if compiled else "Kernel", arguments, options)
+
+
+def _needs_scipy(kernel: Kernel) -> bool:
+    nodes = walk(result.node for result in kernel.schedule.results)
+    return any(node.op == "apply" and "special." in FUNCTIONS[node.name].code for node in nodes)
+
+
+@cache
+def _reserved() -> frozenset[str]:
+    called = (global_names(each.code.format(u=0, v=0, w=0)) for each in FUNCTIONS.values())
+    return frozenset(_KERNEL_NAMES.union(*called))

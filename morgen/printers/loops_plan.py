@@ -1,0 +1,190 @@
+"""Arrange a schedule as loops: what is kept, what runs together, and in which order."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from morgen.graph.algebra import split_power, unrenamed
+from morgen.graph.nodes import POINT, Index, Node, walk
+from morgen.passes.schedule import is_view
+from morgen.printers.kernel import Kernel
+
+_INLINE = ("add", "multiply", "apply", "rename", "pick")
+_REDUCTIONS = ("sum", "contract", "logsumexp", "scatter")
+# With more arrays in a loop, the compiler gives up proving that they do not overlap.
+_WRITES_PER_LOOP = 8
+
+Kind = Literal[
+    "value",  # one entry of `node`
+    "term",  # one term of the reduction `node`
+    "element",  # argument `slot` of the stack `node`
+    "result",  # one entry of result `slot`
+    "load", "sine", "matmul",  # a call that does a whole tile of `node`
+]  # fmt: skip
+
+
+class Task(NamedTuple):
+    kind: Kind
+    node: Node
+    axes: tuple[Index, ...]  # to loop over
+    operands: tuple[Node, ...]
+    slot: int = 0
+
+
+@dataclass
+class Loop:
+    """Tasks under one nest of `for` statements."""
+
+    tasks: list[Task]
+    is_open: bool  # to further tasks
+    local: set[Node] = field(default_factory=set)  # values that need no array to be read here
+
+    def accepts(self, task: Task) -> bool:
+        writes = sum(each.kind in ("element", "result") for each in self.tasks)
+        return self.is_open and {*task.axes} == {*self.tasks[0].axes} and writes < _WRITES_PER_LOOP
+
+
+class Stage(NamedTuple):
+    """Work without points, then one sweep over the tiles."""
+
+    before: list[Loop]
+    sweep: list[Loop]
+
+
+class Plan:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.order = walk(result.node for result in kernel.schedule.results)
+        self.kept = {step.node for step in kernel.schedule.steps}
+        for node in self.order:
+            self.kept.update(_worth_keeping(node))
+        self.arrays: set[Node] = set()  # the kept nodes that are read outside their own loop
+        self.stages = list(self._stages())
+
+    def _stages(self) -> Iterator[Stage]:
+        sweeps: dict[Node, int] = {}  # how many must be over before a node is known
+        tasks: list[tuple[int, Task]] = []
+        for node in self.order:
+            stage = max((sweeps[arg] for arg in node.args), default=0)
+            sweeps[node] = stage + sums_points(node)
+            if node in self.kept:
+                tasks += [(stage, task) for task in _tasks(node)]
+        for slot, (_, node, layout) in enumerate(self.kernel.schedule.results):
+            axes = node.axes if self.kernel.batched else layout
+            tasks.append((sweeps[node], Task("result", node, axes, (node,), slot)))
+
+        for stage in range(max(sweeps.values(), default=0) + 1):
+            own = [task for at, task in tasks if at == stage]
+            ends = [task for task in own if task.kind == "result" or sums_points(task.node)]
+            ends = [task for task in ends if POINT in task.axes]
+            # No tile outlives its sweep, so a later sweep computes again what it needs.
+            operands = (operand for task in ends for operand in task.operands)
+            needed = {*walk(operands, stop=lambda node: POINT not in node.axes)}
+            tiles = [
+                task
+                for _, task in tasks
+                if task.kind != "result" and POINT in task.node.axes and task.node in needed
+            ]
+            yield Stage(
+                self._fused(task for task in own if POINT not in task.axes),
+                self._fused(tiles + ends),
+            )
+
+    def _fused(self, tasks: Iterable[Task]) -> list[Loop]:
+        """Put each task in the first loop over its axes that has all that it reads."""
+        loops: list[Loop] = []
+        done_in: dict[Node, int] = {}
+        for task in tasks:
+            reads = self._reads(task)
+            earliest = max(
+                (
+                    done_in[node] + (shifted or node not in loops[done_in[node]].local)
+                    for node, shifted in reads
+                    if node in done_in
+                ),
+                default=0,
+            )
+            fuses = self._fuses(task)
+            fitting = (at for at in range(earliest, len(loops)) if loops[at].accepts(task))
+            place = next(fitting, len(loops)) if fuses else len(loops)
+            if place == len(loops):
+                loops.append(Loop([], fuses))
+            loop = loops[place]
+            loop.tasks.append(task)
+            self.arrays.update(node for node, _ in reads if node not in loop.local)
+            if task.kind == "value":
+                loop.local.add(task.node)
+            if task.kind != "result":
+                done_in[task.node] = max(place, done_in.get(task.node, 0))
+        return loops
+
+    def _fuses(self, task: Task) -> bool:
+        """Whether `task` runs along the points in memory, and so leaves a loop vectorised."""
+        if task.kind == "result":
+            return self.kernel.batched or POINT not in task.axes or len(task.axes) == 1
+        return task.kind in ("value", "term", "element") and not _by_label(task.node)
+
+    def _reads(self, task: Task) -> list[tuple[Node, bool]]:
+        """The kept nodes that `task` reads, and for each whether at other subscripts."""
+        nodes = walk(task.operands, stop=self.kept.__contains__)
+        views = (node for node in nodes if is_view(node))
+        shifted = {*walk(views, stop=self.kept.__contains__)}
+        return [(node, node in shifted) for node in nodes if node in self.kept]
+
+
+def sums_points(node: Node) -> bool:
+    return node.op in _REDUCTIONS and POINT not in node.axes and POINT in _spanned(node)
+
+
+def _by_label(node: Node) -> bool:
+    return node.op in ("gather", "scatter")
+
+
+def _spanned(node: Node) -> tuple[Index, ...]:
+    """The axes of the loop that computes `node`."""
+    if node.op not in _REDUCTIONS:
+        return node.axes
+    return tuple(dict.fromkeys(index for arg in node.args for index in arg.axes))
+
+
+def _is_sine(node: Node) -> bool:
+    return node.calls("sin", "cos") and POINT in node.axes and node.args[0].role != "labels"
+
+
+def _is_matmul(node: Node) -> bool:
+    if node.op != "contract" or node.name or len(node.indices) != 1:
+        return False
+    arrays = [unrenamed(arg) for arg in node.args]
+    are_matrices = all(len(each.axes) == 2 and each.op != "pick" for each in arrays)
+    shared = {*node.args[0].axes} & {*node.args[1].axes}
+    return are_matrices and shared == {*node.indices} and POINT in _spanned(node)
+
+
+def _worth_keeping(node: Node) -> Iterator[Node]:
+    """Those of `node` and its arguments that cannot, or should not, be part of an expression."""
+    is_data = node.op == "symbol" and POINT in node.axes and node.role != "labels"
+    if is_data or _is_sine(node) or (node.args and node.op not in _INLINE):
+        yield node
+    for arg in node.args:
+        repeats = POINT in arg.axes and len(arg.axes) < len(_spanned(node))
+        divides = node.op == "multiply" and split_power(arg)[1] < 0
+        while is_view(arg):
+            arg = arg.args[0]
+        if _is_sine(node) and arg.op != "symbol":
+            yield arg
+        if arg.args and (_is_matmul(node) or (repeats and not divides)):
+            yield arg
+
+
+def _tasks(node: Node) -> list[Task]:
+    if node.op == "stack":
+        axes = tuple(index for index in node.axes if index not in node.indices)
+        return [Task("element", node, axes, (arg,), slot) for slot, arg in enumerate(node.args)]
+    kind: Kind = "term" if node.op in _REDUCTIONS else "value"
+    if node.op == "symbol":
+        kind = "load"
+    elif _is_sine(node):
+        kind = "sine"
+    elif _is_matmul(node):
+        kind = "matmul"
+    return [Task(kind, node, _spanned(node), node.args)]

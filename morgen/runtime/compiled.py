@@ -1,0 +1,108 @@
+"""Compile a kernel's loops with Numba, when it is first called."""
+
+import contextlib
+import dis
+import functools
+import hashlib
+import importlib
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.scalars import (
+    scalar_chain,
+    scalar_exp,
+    scalar_heaviside,
+    scalar_log,
+    scalar_log1p,
+    scalar_logaddexp,
+    scalar_tanh,
+    scalar_where,
+)
+from morgen.runtime.spec import Array, Kernel, Values
+
+
+def import_numba() -> Any:
+    try:
+        return importlib.import_module("numba")
+    except ImportError as error:
+        raise ImportError(
+            f"This module was generated for Numba, which cannot be imported ({error}). "
+            "Install it with `pip install numba`, or generate for the target 'numpy'."
+        ) from error
+
+
+def jitted(function: Any, numpy: Any, **options: Any) -> Any:
+    """`function` and all that it calls under Numba, with `numpy` in the place of `np`."""
+    code, scope = function.__code__, function.__globals__
+    used = {each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
+    names = {name: scope[name] for name in used & scope.keys()} | {"np": numpy}
+    for name, value in names.items():
+        if isinstance(value, types.FunctionType):
+            names[name] = jitted_helper(scalar_chain if name == "chain" else value, numpy)
+    # Numba's cache knows code by its name, and imports its module. This file may be imported
+    # under any name or none, so the function takes a name from its content instead.
+    copy = types.FunctionType(code, names | {"__name__": "builtins"})
+    content = repr((code.co_code, code.co_consts, code.co_names)).encode()
+    copy.__qualname__ += f"_{hashlib.sha256(content).hexdigest()[:12]}"
+    return import_numba().njit(error_model="numpy", **options)(copy)
+
+
+@functools.cache
+def jitted_helper(function: Any, numpy: Any) -> Any:
+    # No flag here lets the compiler assume that a value is finite.
+    freedoms = {"contract", "reassoc"} if function.__name__ == "accumulate" else {"contract"}
+    on_numbers = Array not in function.__annotations__.values()
+    return jitted(function, numpy, fastmath=freedoms, forceinline=on_numbers)
+
+
+@functools.cache
+def scalar_numpy() -> Any:
+    """NumPy, with functions that suit a loop over numbers."""
+    module = types.ModuleType("numpy")
+    vars(module).update(vars(np))
+    for function in (
+        scalar_exp, scalar_tanh, scalar_log, scalar_log1p, scalar_logaddexp, scalar_where,
+        scalar_heaviside,
+    ):  # fmt: skip
+        setattr(module, function.__name__.removeprefix("scalar_"), jitted_helper(function, np))
+    return module
+
+
+@functools.cache
+def compile_loops(function: Callable[..., Any], kinds: str) -> Any:
+    """`kinds` has a word for each argument: f or i for its type, then its rank."""
+    numba = import_numba()
+    signature = []
+    for word in kinds.split():
+        number, rank = numba.float64 if word[0] == "f" else numba.intp, int(word[1:])
+        # Every array converts to a read-only one with any strides, so one compilation serves all.
+        array = numba.types.Array(number, rank, "A", readonly=True, aligned=False)
+        signature.append(array if rank else number)
+    dispatcher = jitted(function, scalar_numpy(), nogil=True)
+    with contextlib.suppress(RuntimeError):  # there is no folder that it may write to
+        dispatcher.enable_caching()
+    dispatcher.compile(tuple(signature))
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+class CompiledKernel(Kernel):
+    """A kernel that is written as loops."""
+
+    compiled = True
+
+    def __init__(
+        self, function: Any, *keys: str, kinds: str, exposes: tuple[str, ...] = ()
+    ) -> None:
+        super().__init__(function, *keys, exposes=exposes)
+        self.kinds = kinds
+        import_numba()
+
+    def __call__(self, values: Values) -> Any:
+        results = compile_loops(self.function, self.kinds)(*map(values.__getitem__, self.keys))
+        return [np.float64(each) if type(each) is float else each for each in results]
+
+    quietly = __call__  # compiled code never warns

@@ -1,0 +1,100 @@
+"""Functions of one number, for compiled loops.
+
+A call into the C library keeps a loop from being vectorised. These are plain arithmetic, with
+choices that compile to selections, and they are good to a few units in the last place.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.elementwise import horner
+
+ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, which lands in the lowest bits
+# Constants in pieces so short that their products with a count of periods are exact.
+LN2_PIECES = (0.6931471803691238, 1.9082149292705877e-10)
+HALF_PI_PIECES = (
+    1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32,
+)  # fmt: skip
+LARGEST_PHASE = 1e6  # beyond it those products are no longer exact
+
+EXP_SERIES = tuple(1 / math.factorial(n) for n in range(13, 1, -1))
+LOG_SERIES = tuple(2 / n for n in range(21, 1, -2))
+SIN_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8, 0, -1))
+COS_SERIES = tuple((-1) ** n / math.factorial(2 * n) for n in range(8, -1, -1))
+
+
+def bits_of(u: float) -> Any:
+    return np.float64(u).view(np.int64)
+
+
+def two_to(whole: float) -> Any:
+    return np.int64((bits_of(whole + (ROUNDER + 1023)) & 2047) << 52).view(np.float64)
+
+
+def split_exp(u: float) -> tuple[float, float]:
+    """k and q such that exp(u) = 2^k (1 + q)."""
+    k = np.rint(u * (1 / math.log(2)))
+    r = u - k * LN2_PIECES[0] - k * LN2_PIECES[1]
+    return k, r + r * r * horner(EXP_SERIES, r)
+
+
+def scalar_exp(u: float) -> Any:
+    k, q = split_exp(0.0 if abs(u) > 750 else u)
+    half = np.rint(0.5 * k)  # 2^k alone may lie outside the range of floats
+    value = (1 + q) * two_to(half) * two_to(k - half)
+    return (np.inf if u > 0 else 0.0) if abs(u) > 750 else value
+
+
+def scalar_tanh(u: float) -> Any:
+    k, q = split_exp(40.0 if abs(u) > 20 else 2 * abs(u))
+    grown = two_to(k) * q + (two_to(k) - 1)
+    return math.copysign(grown / (grown + 2), u)
+
+
+def scalar_log(u: float) -> Any:
+    tiny = u < 1e-300
+    bits = bits_of(u * 2.0**100 if tiny else u)
+    exponent = (bits - bits_of(math.sqrt(0.5))) >> 52
+    f = np.int64(bits - (exponent << 52)).view(np.float64) - 1
+    k = np.float64(np.int32(exponent)) - (100.0 if tiny else 0.0)
+    s = f / (2 + f)
+    near = f - s * (f - s * s * horner(LOG_SERIES, s * s))
+    value = k * LN2_PIECES[0] + (near + k * LN2_PIECES[1])
+    edge = -np.inf if u == 0 else np.inf if u > 0 else np.nan
+    return value if (u > 0) & (u < np.inf) else edge
+
+
+def scalar_log1p(u: float) -> Any:
+    w = 1 + u
+    lost = (u - (w - 1)) / w if (w > 0) & (w < np.inf) else 0.0
+    return math.copysign(scalar_log(w) + lost, u)
+
+
+def scalar_logaddexp(u: float, v: float) -> Any:
+    return np.maximum(u, v) + scalar_log1p(scalar_exp(0.0 if u == v else -abs(u - v)))
+
+
+def shifted_sine(u: float, quarters: int) -> Any:
+    """sin(u + quarters * pi / 2), for |u| up to `LARGEST_PHASE`."""
+    k = np.rint(u * (2 / math.pi))
+    a, b, c, d = HALF_PI_PIECES
+    r = u if k == 0 else u - k * a - k * b - k * c - k * d
+    quadrant = bits_of(k + ROUNDER) + quarters
+    sine = math.copysign(r + r * (r * r) * horner(SIN_SERIES, r * r), r)
+    cosine = horner(COS_SERIES, r * r)
+    value = cosine if quadrant & 1 else sine
+    return -value if quadrant & 2 else value
+
+
+def scalar_where(condition: Any, u: float, v: float) -> float:
+    return float(u) if condition else float(v)
+
+
+def scalar_heaviside(u: float, at_zero: float) -> float:
+    return at_zero if u == 0 else 1.0 if u > 0 else 0.0 if u < 0 else u
+
+
+def scalar_chain(a: float, b: float) -> float:
+    return 0.0 if (a == 0) | (b == 0) else a * b

@@ -1,0 +1,99 @@
+"""What compiled loops do to a tile: a few hundred points, which lie along the last axis."""
+
+import math
+
+import numpy as np
+
+from morgen.runtime.scalars import LARGEST_PHASE, shifted_sine
+from morgen.runtime.spec import Array
+
+TILE = 256
+
+
+def tile_width(points: int) -> int:
+    """Whole cache lines, and an odd number of them, so that rows do not evict each other."""
+    return (min(points, TILE) + 7) // 8 * 8 | 8
+
+
+def common_length(*lengths: int) -> int:
+    """The length to which these broadcast."""
+    return max(lengths) if min(lengths) else 0
+
+
+def accumulate(total: float, term: float) -> float:
+    """The one addition that the compiler may reorder, as it must to vectorise a sum."""
+    return total + term
+
+
+def checked_label(label: int, levels: int) -> int:
+    if not 0 <= label < levels:
+        raise IndexError("A label lies outside the levels.")
+    return label
+
+
+def load_row(row: Array, source: Array, start: int, count: int) -> None:
+    # The same loop twice: knowing the stride, the compiler copies whole vectors.
+    if source.strides[0] == 8:
+        for p in range(count):
+            row[p] = source[np.uintp(start + p)]
+    else:
+        for p in range(count):
+            row[p] = source[np.uintp(start + p)]
+
+
+def load_rows(rows: Array, source: Array, start: int, count: int) -> None:
+    if source.strides[1] == 8:
+        for i in range(len(rows)):
+            load_row(rows[i], source[i], start, count)
+        return
+    # A transposition, eight points at a time so that both sides use whole cache lines.
+    for eighth in range(count // 8):
+        for i in range(len(rows)):
+            for p in range(8):
+                rows[i, np.uintp(8 * eighth + p)] = source[i, np.uintp(start + 8 * eighth + p)]
+    for p in range(count // 8 * 8, count):
+        for i in range(len(rows)):
+            rows[i, p] = source[i, start + p]
+
+
+def sine_row(row: Array, phases: Array, quarters: int, count: int) -> None:
+    """The sine of `phases`, or with one quarter turn their cosine."""
+    too_large = 0
+    for p in range(count):
+        too_large += abs(phases[p]) > LARGEST_PHASE
+        row[p] = shifted_sine(phases[p], quarters)
+    for p in range(count if too_large else 0):
+        if abs(phases[p]) > LARGEST_PHASE:
+            row[p] = math.cos(phases[p]) if quarters else math.sin(phases[p])
+
+
+def mix_rows(out: Array, mix: Array, rows: Array, count: int) -> None:
+    """out = mix @ rows. Four rows at a time spare most of the loads and stores."""
+    blocked = len(rows) // 4 * 4
+    for i in range(len(out)):
+        for p in range(count):
+            out[i, p] = 0.0
+        for k in range(0, blocked, 4):
+            a, b, c, d = mix[i, k], mix[i, k + 1], mix[i, k + 2], mix[i, k + 3]
+            for p in range(count):
+                partial = out[i, p] + a * rows[k, p] + b * rows[k + 1, p]
+                out[i, p] = partial + c * rows[k + 2, p] + d * rows[k + 3, p]
+        for k in range(blocked, len(rows)):
+            a = mix[i, k]
+            for p in range(count):
+                out[i, p] += a * rows[k, p]
+
+
+def add_row_products(out: Array, left: Array, right: Array, count: int) -> None:
+    """out += left @ right.T, two rows of each at a time. An odd last row is paired with itself."""
+    for i in range(0, len(left), 2):
+        for j in range(0, len(right), 2):
+            m, n = min(i + 1, len(left) - 1), min(j + 1, len(right) - 1)
+            a = b = c = d = 0.0
+            for p in range(count):
+                a = accumulate(a, left[i, p] * right[j, p])
+                b = accumulate(b, left[i, p] * right[n, p])
+                c = accumulate(c, left[m, p] * right[j, p])
+                d = accumulate(d, left[m, p] * right[n, p])
+            sums = out[i, j] + a, out[i, n] + b, out[m, j] + c, out[m, n] + d
+            out[i, j], out[i, n], out[m, j], out[m, n] = sums
