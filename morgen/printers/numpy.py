@@ -4,10 +4,11 @@ import re
 import string
 from collections.abc import Iterable, Sequence
 
+from morgen.graph.algebra import ONE, ZERO
 from morgen.graph.nodes import POINT, Index, Node
 from morgen.passes.schedule import Result
 from morgen.printers.arithmetic import ATOM, MATMUL, POWER, UNARY, Code, Layout, arithmetic, number
-from morgen.printers.kernel import FIT, Kernel, Variables, size_name, statement
+from morgen.printers.kernel import FIT, WIDTH, Kernel, Variables, filled, size_name, statement
 
 
 class Operands:
@@ -37,7 +38,9 @@ class NumpyPrinter:
         lines = [self.assignment(step.node) for step in self.kernel.schedule.steps]
         results = [self.result(result) for result in self.kernel.schedule.results]
         returned = f"({results[0]},)" if len(results) == 1 else ", ".join(results)
-        return [*lines, statement("return ", returned)]
+        if len(f"    return {returned}") <= WIDTH or all(map(str.isidentifier, results)):
+            return [*lines, statement("return ", returned)]
+        return [*lines, "    return (", *(filled(f"{each},", 8) for each in results), "    )"]
 
     def assignment(self, node: Node) -> str:
         code, name = self.code(node), self.variables.steps[node]
@@ -55,7 +58,11 @@ class NumpyPrinter:
             return self.aligned(code, layout, leading=True).text
         first = next(other for other in self.kernel.schedule.results if other.node is result.node)
         is_fresh = result.node in self.known and first is result
-        if set(code.layout) == set(layout) and (is_fresh or not layout):
+        if not layout:
+            return code.text if result.node.roles else f"np.float64({code.text})"
+        if result.node in (ZERO, ONE):
+            return f"np.{'zeros' if result.node is ZERO else 'ones'}({self.shape(layout)})"
+        if is_fresh and set(code.layout) == set(layout):
             return self.aligned(code, layout).text
         return f"np.full({self.shape(layout)}, {self.aligned(code, layout).text}, float)"
 
