@@ -14,6 +14,8 @@ from morgen.emit.loader import load_source
 from morgen.emit.module import module_source
 from morgen.emit.stored import stored_values
 from morgen.errors import DeclarationError, suggestion
+from morgen.formulas.derivation import Derivation
+from morgen.formulas.gradient import symbolic_gradient
 from morgen.frontend.declare import declare
 from morgen.frontend.statements import read_statements
 from morgen.passes.objective import Objective
@@ -98,6 +100,18 @@ class Problem:
     def check(self, *, target: str = "numpy", seed: int = 0) -> Check:
         """Compare the generated derivatives with finite differences. See `.passed`."""
         return check(self.declaration, self.load(target=target), seed)
+
+    def derivation(self, notation: str = "matrix") -> Derivation:
+        """The formulas, in "matrix" or "index" notation, and the structure found."""
+        return Derivation(self.objective, notation)
+
+    @cached_property
+    def gradient(self) -> dict[str, Any]:
+        """The derivative of the cost by each parameter, as a SymPy expression."""
+        return symbolic_gradient(self.objective)
+
+    def _repr_markdown_(self) -> str:
+        return self.derivation().notebook("Model", "Cost")
 
     @cached_property
     def _module(self) -> Any:

@@ -1,0 +1,1 @@
+"""Print a problem as mathematics: text, LaTeX, Markdown and SymPy."""
