@@ -1,5 +1,6 @@
 """Print a kernel for a target, with the expression that hands it to the runtime."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -27,7 +28,7 @@ def print_kernel(kernel: Kernel, objective: Objective, target: str) -> tuple[str
     options: dict[str, Any] = {}
     if kernel.name in _UNCHECKED:
         if compiled:
-            kernel = Kernel(kernel.name, kernel.summary, exposing_arrays(kernel.schedule))
+            kernel = replace(kernel, schedule=exposing_arrays(kernel.schedule))
         options["exposes"] = tuple(map(key, exposed(kernel.schedule)))
     if compiled:
         variables = Variables(kernel, declared, _reserved() | LOOP_NAMES)

@@ -104,9 +104,12 @@ class LoopPrinter:
         for name, result in zip(self.outputs, self.kernel.schedule.results, strict=True):
             varies = (FIT, *result.node.axes) if self.kernel.batched else result.layout
             layout = self.kernel.layout(result.layout)
-            if layout:
-                sizes = (self.size(index) if index in varies else "1" for index in layout)
-                yield 0, f"{name} = ", f"np.empty({_shape(sizes)})"
+            shape = _shape(self.size(index) if index in varies else "1" for index in layout)
+            if result.node.op == "number":
+                value = f"float({number(result.node.value).text})"
+                yield 0, f"{name} = ", f"np.full({shape}, {value})" if layout else value
+            elif layout:
+                yield 0, f"{name} = ", f"np.empty({shape})"
 
     def _stage(self, stage: Stage) -> Iterator[Line]:
         for loop in stage.before:

@@ -71,7 +71,8 @@ class Plan:
                 tasks += [(stage, task) for task in _tasks(node)]
         for slot, (_, node, layout) in enumerate(self.kernel.schedule.results):
             axes = node.axes if self.kernel.batched else layout
-            tasks.append((sweeps[node], Task("result", node, axes, (node,), slot)))
+            if node.op != "number":  # those are filled in as they are made
+                tasks.append((sweeps[node], Task("result", node, axes, (node,), slot)))
 
         for stage in range(max(sweeps.values(), default=0) + 1):
             own = [task for at, task in tasks if at == stage]
@@ -85,6 +86,7 @@ class Plan:
                 for _, task in tasks
                 if task.kind != "result" and POINT in task.node.axes and task.node in needed
             ]
+            tiles.sort(key=lambda task: task.kind != "load")  # so that no load splits a loop
             yield Stage(
                 self._fused(task for task in own if POINT not in task.axes),
                 self._fused(tiles + ends),
