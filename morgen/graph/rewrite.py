@@ -36,12 +36,17 @@ def transform(roots: Iterable[Node], rule: Callable[[Node], Node]) -> dict[Node,
     return new
 
 
-def replace(root: Node, replacements: Mapping[Node, Node]) -> Node:
+def replacing(roots: Iterable[Node], replacements: Mapping[Node, Node]) -> dict[Node, Node]:
+    """Swap some nodes for others, and return what became of each node."""
     new = dict(replacements)
-    for node in walk([root], stop=replacements.__contains__):
+    for node in walk(roots, stop=replacements.__contains__):
         if node not in new:
             new[node] = rebuild(node, [new[arg] for arg in node.args])
-    return new[root]
+    return new
+
+
+def replace(root: Node, replacements: Mapping[Node, Node]) -> Node:
+    return replacing([root], replacements)[root]
 
 
 Letters = tuple[tuple[Index, Index], ...]

@@ -1,0 +1,180 @@
+"""Read off the graph what the solvers can exploit, and choose among them."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from morgen.declaration import hat
+from morgen.graph import algebra
+from morgen.graph.algebra import ZERO, add, apply, multiply, negative, power, unrenamed
+from morgen.graph.nodes import Node, symbols, walk
+from morgen.passes import penalties
+from morgen.passes.degrees import degree, is_two_rays, linear_parameters
+from morgen.passes.jacobian import channel_slots, entries
+from morgen.passes.objective import Objective, additive_terms, residual
+from morgen.passes.reverse import sweep
+
+Loss = Literal["squares", "quadratic", "robust", "poisson", "absolute", "general"]
+
+
+class Part(NamedTuple):
+    """Outputs that share parameters, directly or through the penalty."""
+
+    outputs: list[Node]
+    parameters: list[Node]
+    penalty: Node  # its smooth terms
+
+
+class Structure:
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        predictions = list(objective.predictions.values())
+        self.linear = linear_parameters(predictions, objective.parameters)
+        self.nonlinear = [each for each in objective.parameters if each not in self.linear]
+        self.smooth_penalty, self.absolute_penalty = penalties.split(objective.penalty)
+        self.loss = self._loss()
+
+    def _loss(self) -> Loss:
+        objective = self.objective
+        in_model = symbols(objective.predictions.values(), "parameter")
+        if objective.terms is None or "parameter" in objective.cost.roles:
+            return "general"
+        if any(each not in in_model for each in objective.parameters) or not all(
+            degree(term, objective.parameters) <= 2 or penalties.is_smooth_by_element(term)
+            for term in self.smooth_penalty
+        ):
+            return "general"
+        kinds = {_loss_of(objective.terms[y.name], y) for y in objective.outputs}
+        if len(kinds) == 1:
+            return kinds.pop()
+        if kinds <= {"squares", "quadratic", "robust"} and objective.takes_sigma:
+            return "robust" if "robust" in kinds else "quadratic"
+        return "general"
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        objective = self.objective
+        links = [
+            {y, *symbols([objective.predictions[y.name]], "parameter")} for y in objective.outputs
+        ]
+        terms = self.smooth_penalty if self.loss != "general" else []
+        groups: list[set[Node]] = []
+        for link in (*links, *({*symbols([term], "parameter")} for term in terms)):
+            joined = link.union(*(group for group in groups if group & link))
+            groups = [group for group in groups if not group & link] + [joined]
+        groups = sorted(filter(None, groups), key=lambda g: [y not in g for y in objective.outputs])
+        # An output without parameters, or a penalty without any, still adds to the cost.
+        fitted = [group for group in groups if group & {*objective.parameters}] or [set()]
+        fitted[0] = fitted[0].union(*(group for group in groups if group not in fitted))
+        owners = {t: [g & {*symbols([t], "parameter")} for g in fitted] for t in terms}
+        return [
+            Part(
+                [y for y in objective.outputs if y in group],
+                [each for each in objective.parameters if each in group],
+                add(*(t for t, found in owners.items() if found[at] or not (at or any(found)))),
+            )
+            for at, group in enumerate(fitted)
+        ]
+
+    def independent_axes(self, part: Part) -> tuple[str, ...]:
+        """The axes of a part's one output, if each entry along them is a problem of its own."""
+        y, *others = part.outputs
+        axes = tuple(index.axis for index in y.indices[1:])
+        array = entries(self.objective.predictions[y.name], y.indices)
+        if others or not all(channel_slots(array, each) for each in part.parameters):
+            return ()
+        terms = (self.objective.terms or {}).values() if self.loss != "general" else ()
+        for node in walk([array.value, *terms]):
+            refers = [index for index in node.indices if index.axis in axes]
+            if refers and (
+                unrenamed(node).op != "symbol" or len(refers) > len({i.axis for i in refers})
+            ):
+                return ()
+        if any(
+            index.axis in axes and index not in array.channels
+            for view in algebra.views(array.value, symbols([array.value], "input", "constant"))
+            for index in view.axes
+        ):
+            return ()
+        return axes if penalties.adds_up_along(part.penalty, axes) else ()
+
+    @cached_property
+    def methods(self) -> dict[str, str]:
+        """The solvers that suit the problem, best first, each with the reason."""
+        squares = self.loss in ("squares", "quadratic")
+        quadratic = self.absolute_penalty is ZERO and all(
+            degree(term, self.objective.parameters) <= 2 for term in self.smooth_penalty
+        )
+        linear = _listed(self.linear)
+        suited = {
+            "direct": squares and quadratic and not self.nonlinear
+            and "the cost is a sum of squares and the model is linear in every parameter",
+            "variable_projection": squares and bool(self.linear and self.nonlinear)
+            and f"the cost is a sum of squares, so the linear {linear} can be solved for exactly",
+            "levenberg_marquardt": squares and "the cost is a sum of squares",
+            "reweighted": self.loss in ("robust", "poisson")
+            and "each entry's cost is locally a weighted square",
+            "interior_point": self.loss == "absolute"
+            and "the cost is linear on each side of a zero residual",
+            "lbfgs": "it needs only the gradient",
+            "gradient_descent": "it needs only the gradient",
+            "adam": "it needs only the gradient, on a few rows at a time",
+        }  # fmt: skip
+        return {name: reason for name, reason in suited.items() if reason}
+
+    @property
+    def is_convex(self) -> bool:
+        """Whether g is known to be, given that no constant in the penalty is negative."""
+        name = self.objective.declaration.cost_name
+        loss = self.loss in ("squares", "poisson") or name not in (None, "cauchy")
+        return loss and not self.nonlinear and penalties.is_convex(self.objective.penalty)
+
+    def describe(self) -> list[str]:
+        """What was found, in sentences."""
+        linear, nonlinear = _listed(self.linear), _listed(self.nonlinear)
+        if not self.nonlinear:
+            lines = ["The model is linear in every parameter."]
+        elif self.linear:
+            lines = [f"The model is linear in {linear}, and nonlinear in {nonlinear}."]
+        else:
+            lines = ["The model is linear in no parameter."]
+        if self.loss != "general":
+            if self.parts[1:]:
+                groups = "; ".join(_listed(part.outputs) for part in self.parts)
+                lines.append(f"These outputs share no parameter, and decouple: {groups}.")
+            lines += [
+                f"The entries of {part.outputs[0].name} share no parameter, and decouple."
+                for part in self.parts
+                if self.independent_axes(part)
+            ]
+        lines.append(
+            "The cost is convex, so every minimum is global."
+            if self.is_convex
+            else "The cost is not known to be convex, so it may have several minima."
+        )
+        method, reason = next(iter(self.methods.items()))
+        return [*lines, f"The solver is {method}, because {reason}."]
+
+
+def _listed(nodes: Iterable[Node]) -> str:
+    names = [node.name for node in nodes]
+    return ", ".join(names if len(names) <= 12 else [*names[:10], f"and {len(names) - 10} more"])
+
+
+def _loss_of(term: Node, y: Node) -> Loss:
+    r, h = residual(y), hat(y)
+    if term in (power(r, 2), power(negative(r), 2)):
+        return "squares"
+    if degree(term, [r, h]) == 2:
+        return "quadratic"
+    if {frozenset(algebra.factors_of(each)) for each in additive_terms(term)} == {
+        frozenset([h]),
+        frozenset(multiply(algebra.MINUS_ONE, y, apply("log", h)).args),
+    }:
+        return "poisson"
+    if "prediction" in term.roles or term is ZERO:
+        return "general"
+    if is_two_rays(term, r):
+        return "absolute"
+    slope = sweep(term, [r], y.indices)[r]
+    return "general" if sweep(slope, [r], y.indices)[r] is ZERO else "robust"
