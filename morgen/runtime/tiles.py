@@ -17,7 +17,10 @@ def tile_width(points: int) -> int:
 
 def common_length(*lengths: int) -> int:
     """The length to which these broadcast."""
-    return max(lengths) if min(lengths) else 0
+    for length in lengths:
+        if length != 1:
+            return length
+    return 1
 
 
 def accumulate(total: float, term: float) -> float:

@@ -1,0 +1,81 @@
+"""The elementary functions of compiled loops: accurate everywhere, and vectorised."""
+
+import functools
+import re
+
+import mpmath
+import numba
+import numpy as np
+import pytest
+
+from morgen.runtime import compiled, scalars, tiles
+
+FLOATS = np.finfo(float)
+
+
+def over_points(out, u, count):
+    for p in range(count):
+        out[p] = FUNCTION(u[p])  # noqa: F821 (supplied below)
+
+
+@functools.cache
+def loop(name):
+    if name in ("sin", "cos"):
+        return compiled.jitted_helper(tiles.sine_row, compiled.scalar_numpy())
+    scope = {"FUNCTION": getattr(scalars, f"scalar_{name}")}
+    return compiled.jitted(type(over_points)(over_points.__code__, scope), np)
+
+
+def evaluate(name, u):
+    out = np.empty_like(u)
+    loop(name)(out, u, *([int(name == "cos")] if name in ("sin", "cos") else []), len(u))
+    return out
+
+
+def hard_arguments():
+    rng = np.random.default_rng(0)
+    turns = np.concatenate([np.arange(1, 100), rng.integers(1, 700_000, 300), [29, 204551, 409102]])
+    sizes = [
+        2.0 ** rng.uniform(-1074, 1024, 400),
+        10.0 ** rng.uniform(-3, 7, 600),
+        rng.uniform(0, 4, 600),
+        rng.uniform(700, 752, 200),
+        1 + rng.choice([-1, 1], 100) * 10.0 ** rng.uniform(-16, -1, 100),
+        [float(int(k) * mpmath.pi / 2) for k in turns],
+        [FLOATS.max, FLOATS.tiny, 5e-324, 709.782712893384, 745.1332191019411, 1e6, 1e22],
+    ]
+    return np.concatenate([sign * np.asarray(each) for each in sizes for sign in (1, -1)])
+
+
+NAMES = ["exp", "tanh", "log", "log1p", "sin", "cos"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_is_within_three_units_in_the_last_place(name):
+    with mpmath.workprec(120), np.errstate(all="ignore"):
+        u = hard_arguments()
+        found, rough = evaluate(name, u), getattr(np, name)(u)
+        finite = np.isfinite(rough) & (rough != 0)
+        np.testing.assert_array_equal(found[~finite], rough[~finite])
+        errors = [
+            abs(getattr(mpmath, name)(mpmath.mpf(x)) - mpmath.mpf(value)) / np.spacing(abs(value))
+            for x, value in zip(u[finite], found[finite], strict=True)
+        ]
+    assert all(error < 3 for error in errors), max(errors)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_special_values_are_those_of_numpy(name):
+    u = np.tile([0.0, -0.0, np.inf, -np.inf, np.nan], 20)
+    with np.errstate(all="ignore"):
+        found, expected = evaluate(name, u), getattr(np, name)(u)
+    np.testing.assert_array_equal(found, expected)
+    np.testing.assert_array_equal(np.signbit(found[found == 0]), np.signbit(expected[found == 0]))
+
+
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
+@pytest.mark.parametrize("name", NAMES)
+def test_is_vectorised(name):
+    evaluate(name, np.ones(1))
+    (assembly,) = loop(name).inspect_asm().values()
+    assert re.search(r"mulpd|fmul\S*\s+v\d+\.2d|fmul\.2d", assembly)
