@@ -1,0 +1,3 @@
+from morgen.cli import main
+
+main(prog_name="morgen")

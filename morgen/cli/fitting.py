@@ -1,0 +1,105 @@
+"""The command that fits a table."""
+
+import re
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+import morgen
+from morgen.cli import options
+from morgen.cli.exits import NOT_CONVERGED
+from morgen.cli.progress import progress
+from morgen.extras import require
+from morgen.records import to_json
+
+_SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " "}
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def _weighting(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """Columns or a number for all outputs, or OUTPUT=... for each."""
+    pairs = [re.fullmatch(r"(?:(\w+)=)?(.*)", text, re.DOTALL) for text in texts]
+    given = {pair[1]: _number_or_columns(pair[2]) for pair in pairs if pair}
+    if len(given) < len(texts) or (None in given and len(given) > 1):
+        raise click.BadParameter("Give it once, or once for each output as OUTPUT=COLUMNS.")
+    return given.get(None, given or None)
+
+
+def _number_or_columns(text: str) -> float | str:
+    # A whole number stays text, since in a table without a header it may be a column.
+    is_number = re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", text)
+    return float(text) if is_number and not text.isdigit() else text
+
+
+def _picture(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+    """Whatever would stop the plot should do so before a long fit."""
+    if path is not None:
+        require("matplotlib", "--plot")
+        if path.suffix.lower() not in _PICTURES:
+            raise click.BadParameter(f"The name must end in one of {', '.join(_PICTURES)}.")
+        if not path.parent.is_dir():
+            raise click.BadParameter(f"The folder {path.parent} does not exist.")
+    return path
+
+
+@click.command()
+@options.declaration
+@click.argument("table")
+@options.assignments("--columns", "NAME=COLUMNS", str, "A column, list, pattern or range.")
+@options.assignments(
+    "--rows", "COLUMN=LOW:HIGH", lambda text: options.limits(text, float), "Use only these rows."
+)
+@options.assignments(
+    "--levels", "NAME=LABELS", lambda text: [label.strip() for label in text.split(",")],
+    "The groups, in order.",
+)  # fmt: skip
+@click.option(
+    "--sigma", metavar="COLUMNS", multiple=True, callback=_weighting,
+    help="Known errors: columns or a number, or OUTPUT=COLUMNS.",
+)  # fmt: skip
+@click.option(
+    "--weights", metavar="COLUMNS", multiple=True, callback=_weighting,
+    help="Weights, given as --sigma is.",
+)  # fmt: skip
+@click.option(
+    "--missing", type=click.Choice(["raise", "omit"]), default="raise",
+    help="Refuse missing values, or leave them out.",
+)  # fmt: skip
+@click.option("--transpose", is_flag=True, default=None, help="Each row of the file is a variable.")
+@click.option(
+    "--header", metavar="LINE", type=click.IntRange(0), help="The line of names, or 0 for none."
+)
+@click.option(
+    "--separator", metavar="CHARACTER", callback=lambda _, __, text: _SEPARATORS.get(text, text),
+    help="Between cells: a character, tab or space.",
+)  # fmt: skip
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
+@click.option("--encoding", metavar="NAME", help="Of a file that is not UTF-8, as in cp1252.")
+@click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
+@click.option("--method", metavar="NAME", help="The solver, instead of the one that suits.")
+@click.option("--restarts", metavar="N", type=click.IntRange(0), help="Further starts to try.")
+@click.option("--seed", metavar="N", type=click.IntRange(0), help="For those starts.")
+@options.target
+@click.option("--json", "as_json", is_flag=True, help="Print the fit as one JSON object.")
+@click.option(
+    "--plot", type=click.Path(dir_okay=False, path_type=Path), callback=_picture,
+    help="Draw the fit as PNG, SVG or PDF.",
+)  # fmt: skip
+def fit(declaration: str, table: str, as_json: bool, plot: Path | None, **given: Any) -> None:
+    """Fit a CSV, text, Excel or Parquet file.
+
+    Names that are columns of TABLE are data, and the others are fitted.
+    """
+    given = {name: value for name, value in given.items() if value is not None}
+    with progress() as callback, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        result = morgen.fit(declaration, table, callback=callback, **given)
+    click.echo(to_json(result) if as_json else result.summary())
+    for warning in caught:
+        click.echo(f"Warning: {warning.message}", err=True)
+    if plot:
+        morgen.plot(result, path=plot)
+    sys.exit(0 if result.converged else NOT_CONVERGED)

@@ -1,0 +1,122 @@
+"""A fit's inputs and outputs as plain columns, however they were declared."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.data import Data
+from morgen.runtime.spec import Array
+
+
+class Scene:
+    """`x`, `observed` and `predicted` have a column for each of `inputs` or `outputs`."""
+
+    def __init__(self, fit: Any, given: Sequence[Any], level: float) -> None:
+        if np.ndim(fit.cost):
+            raise ValueError("morgen.plot draws one fit, but this result holds many.")
+        self.fit, self.level, spec = fit, level, fit.spec
+        self.arrays = _arrays(fit, given)
+        self.shapes = {
+            name: self.arrays[name].shape[1:] for name in spec.inputs if name not in spec.labels
+        }
+        self.inputs, self.outputs = self._titles(self.shapes), self._titles(spec.outputs)
+
+        rows = len(self.arrays[next(iter(spec.outputs))])
+        x, codes, observed = (
+            _side_by_side([self.arrays[name] for name in names], rows)
+            for names in (self.shapes, spec.labels, spec.outputs)
+        )
+        weights, sigma = (
+            _side_by_side(
+                [
+                    self.arrays.get(f"{kind}.{y}", np.ones(self.arrays[y].shape))
+                    for y in spec.outputs
+                ],
+                rows,
+            )
+            for kind in ("weights", "sigma")
+        )
+        # What the fit left out is not drawn.
+        observed = np.where(weights > 0, observed, np.nan)
+        kept = ~(np.isnan(x).any(1) | np.isnan(codes).any(1) | np.isnan(observed).all(1))
+        if not kept.any():
+            raise ValueError("There is no complete row of data to plot.")
+        self.x, self.observed, codes = x[kept], observed[kept], codes[kept].astype(int)
+        self.predicted = self.predict(self.x, codes)
+        self.residuals = (self.observed - self.predicted) / sigma[kept]
+        self.residual_title = "residual" if (sigma == 1).all() else "residual / σ"
+        self.groups, self.group_of_row = _distinct_rows(codes)
+
+    def _titles(self, names: Iterable[str]) -> list[str]:
+        titles: list[str] = []
+        bound = getattr(self.fit, "columns", {})
+        # The columns of a table without a header have numbers, which say less than the names.
+        headed = not all(column.isdigit() for columns in bound.values() for column in columns)
+        for name in names:
+            shape = self.arrays[name].shape[1:]
+            columns = bound.get(name, [])
+            elements = [f"{name}{list(at) or ''}" for at in np.ndindex(shape)]
+            titles += columns if headed and len(columns) == len(elements) else elements
+        return [_literal(title) for title in titles]
+
+    def group_title(self, group: int) -> str:
+        codes = zip(self.fit.spec.labels, self.groups[group], strict=True)
+        return _literal(", ".join(f"{name} = {self.fit.levels[name][at]}" for name, at in codes))
+
+    def predict(self, x: Array, codes: Array) -> Array:
+        return _columns(self.fit.predict(*self._arguments(x, codes)), len(x))
+
+    def band(self, x: Array, codes: Array) -> list[Array]:
+        """The lower and upper confidence limits, if this kind of fit has any."""
+        if not hasattr(self.fit, "interval"):
+            return []
+        limits = self.fit.interval(*self._arguments(x, codes), level=self.level)
+        return [_columns(side, len(x)) for side in limits]
+
+    def _arguments(self, x: Array, codes: Array) -> list[Array]:
+        arguments, start = {}, 0
+        for name, shape in self.shapes.items():
+            arguments[name] = x[:, start : start + math.prod(shape)].reshape(len(x), *shape)
+            start += math.prod(shape)
+        for name, column in zip(self.fit.spec.labels, codes.T, strict=True):
+            levels = np.array(self.fit.levels[name], dtype=object)
+            arguments[name] = np.broadcast_to(levels[column], len(x))
+        return [arguments[name] for name in self.fit.spec.inputs]
+
+
+def _arrays(fit: Any, given: Sequence[Any]) -> dict[str, Array]:
+    names = [*fit.spec.inputs, *fit.spec.outputs]
+    if not given and getattr(fit, "data", None) is not None:
+        return {name: np.asarray(array) for name, array in fit.data.arrays.items()}
+    if len(given) == 1 and (hasattr(given[0], "columns") or hasattr(given[0], "keys")):
+        from morgen.tables.fitting import columns_like
+
+        given = columns_like(fit, given[0])
+    if len(given) != len(names):
+        raise ValueError(
+            f"To plot this fit, pass a frame or the arrays {', '.join(names)}. "
+            "A file to save to is named by path=..."
+        )
+    return Data(fit.spec, given, fit.params, fit.constants, fit.levels).arrays
+
+
+def _side_by_side(arrays: Iterable[Array], rows: int) -> Array:
+    return np.hstack([np.empty((rows, 0)), *(array.reshape(rows, -1) for array in arrays)])
+
+
+def _columns(outputs: Any, rows: int) -> Array:
+    return _side_by_side(outputs if isinstance(outputs, tuple) else [outputs], rows)
+
+
+def _distinct_rows(codes: Array) -> tuple[Array, Array]:
+    if not codes.shape[1]:
+        return codes[:1], np.zeros(len(codes), int)
+    groups, places = np.unique(codes, axis=0, return_inverse=True)
+    return groups, places.ravel()
+
+
+def _literal(text: str) -> str:
+    """Matplotlib would read what stands between dollar signs as mathematics."""
+    return text.replace("$", r"\$")

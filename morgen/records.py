@@ -1,0 +1,83 @@
+"""A fit as strict JSON. People keep these files, so old ones must stay readable."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from morgen.frontend.statements import read_statements
+from morgen.problem import Problem
+
+FORMAT = 1  # raise it when a field changes its meaning, but not for a new field
+
+_FIELDS = (
+    "columns", "params", "stderr", "derived", "derived_stderr", "levels", "constants", "cost",
+    "dof", "converged", "message", "method", "history", "covariance", "notes",
+)  # fmt: skip
+
+
+def to_json(fit: Any) -> str:
+    """A result of `morgen.fit`, with a line for each field. Floats keep every bit."""
+    record = {
+        "format_version": FORMAT,
+        "model": list(_equations(fit.problem).values()),
+        "inputs": list(fit.problem.declaration.inputs),
+        "outputs": list(fit.problem.declaration.outputs),
+        **{name: getattr(fit, name) for name in _FIELDS},
+    }
+    lines = (
+        f'  "{name}": {json.dumps(_plain(value), allow_nan=False)}'
+        for name, value in record.items()
+    )
+    return "{\n" + ",\n".join(lines) + "\n}"
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN and no infinity, so they become null."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, int | str | None) else str(value)
+
+
+def read_record(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        record = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not JSON: {error}") from None
+    if not isinstance(record, dict) or "params" not in record:
+        raise ValueError(f"{path} has no params. Write it with `morgen fit ... --json`.")
+    if (version := record.get("format_version", FORMAT)) != FORMAT:
+        raise ValueError(
+            f"{path} has format_version {version!r:.20}, but this morgen reads {FORMAT}. "
+            "Upgrade morgen."
+        )
+    for name in ("params", "levels", "constants"):
+        if not isinstance(record.setdefault(name, {}), dict):
+            raise ValueError(f"In {path}, {name} must be an object, with an entry for each name.")
+    return record
+
+
+def require_same_model(record: Mapping[str, Any], problem: Problem) -> None:
+    """Values that were fitted to other formulas would predict nonsense without complaint."""
+    declared = _equations(problem)
+    for equation in read_statements(record["model"]).equations if "model" in record else ():
+        if (now := declared.get(equation.target.name, str(equation))) != str(equation):
+            raise ValueError(
+                f"The fit was of\n    {equation}\nbut the declaration says\n    {now}\n"
+                "Fit again or, if the two mean the same, remove `model` from the JSON file."
+            )
+
+
+def _equations(problem: Problem) -> dict[str, str]:
+    statements = read_statements(problem.arguments["model"], problem.arguments["features"])
+    return {equation.target.name: str(equation) for equation in statements.equations}

@@ -1,0 +1,134 @@
+"""Split a file into a grid of text cells, before anything is known about its header."""
+
+import csv
+import itertools
+import os
+import re
+import zipfile
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from morgen.extras import require
+from morgen.runtime.spec import Array
+from morgen.tables.numbers import AMBIGUOUS, is_number
+
+HEAD = 500  # the lines that tell the separator and hold the header
+_SEPARATORS = "\t;,| "
+
+
+class Grid(NamedTuple):
+    cells: pl.DataFrame  # text, and null past the end of a short row
+    lines: Array  # on which each row starts, counted from 1
+    separator: str = ""
+
+    def transposed(self) -> "Grid":
+        return _grid(enumerate((cells.to_list() for cells in self.cells), 1), self.separator)
+
+
+def read_text(path: str | os.PathLike[str], encoding: str, separator: str | None) -> Grid:
+    try:
+        with open(path, encoding=encoding) as file:
+            head, rest = list(itertools.islice(file, HEAD)), file.read()
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"it is not text in {encoding.removesuffix('-sig')} ({error}). Name its encoding, "
+            "as in --encoding cp1252 or --encoding utf-16 (encoding=...)"
+        ) from None
+    separator = separator or _likeliest_separator(head)
+    if len(separator) != 1 or not separator.isascii() or separator in '"\n\r':
+        raise ValueError(f"the separator must be one ASCII character, not {separator!r}")
+    if separator == " ":
+        head, rest = [_single_spaced(line) for line in head], _single_spaced(rest)
+    if rest and not "".join(head).count('"') % 2:
+        top = _split(head, separator)
+        if (body := _split_regular(rest, separator, top.cells.width)) is not None:
+            lines = np.concatenate([top.lines, np.arange(body.height) + len(head) + 1])
+            return Grid(pl.concat([top.cells, body]), lines, separator)
+    return _split([*head, *(line + "\n" for line in rest.split("\n"))], separator)
+
+
+def _single_spaced(text: str) -> str:
+    return re.sub(r"(?m)^ | $", "", re.sub(r"[ \t]{2,}|\t", " ", text))
+
+
+def _likeliest_separator(head: list[str]) -> str:
+    """The one that leaves the most text as whole numbers. A tie goes to the first."""
+    sample = [line[:2000] for line in head if line.strip() and not line.startswith("#")][-30:]
+
+    def score(separator: str) -> tuple[int, int]:
+        rows = [line.split(separator.strip(" ") or None) for line in sample]
+        cells = [cell.strip().strip('"') for row in rows if len(row) > 1 for cell in row]
+        numbers = [cell.rstrip(",").replace(" ", "") for cell in cells if is_number(cell)]
+        return sum(map(len, numbers)), sum(len(row) > 1 for row in rows)
+
+    def splits_most(separator: str) -> bool:
+        return 2 * sum(separator in line.strip(" ") for line in numeric) > len(numeric)
+
+    # A space in a title or a comma in a note does not make a separator.
+    numeric = [line for line in sample if re.search(r'(^|[\t;,| ])"?[+−.-]*[0-9]', line)][-5:]
+    return max(filter(splits_most, _SEPARATORS), key=score, default="\t")
+
+
+def _split(lines: list[str], separator: str) -> Grid:
+    """Split lines of any width, whose quoted cells may run over several lines."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, line = [], 1
+    try:
+        for row in reader:
+            if reader.line_num > line or (row and "\n" in row[-1]):
+                # Only a strict reader notices a quote that swallows the lines below it.
+                spanned = lines[line - 1 : reader.line_num]
+                next(csv.reader(spanned, delimiter=separator, skipinitialspace=True, strict=True))
+            rows.append((line, row))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(
+            f"line {line} has an unclosed quote or an endless cell ({error})"
+        ) from None
+    return _grid(rows, separator)
+
+
+def _split_regular(text: str, separator: str, width: int) -> pl.DataFrame | None:
+    """Split at full speed, if each line is one row and none is wider than those above."""
+    if '"' in text and ' "' in text and separator != " ":
+        return None
+    # Polars takes the width from the first line.
+    first = separator.join(map(str, range(width))) + "\n"
+    try:
+        cells = pl.read_csv((first + text).encode(), separator=separator, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        return None
+    return cells if cells.height == text.count("\n") + (not text.endswith("\n")) else None
+
+
+def _grid(numbered: Iterable[tuple[int, Sequence[str | None]]], separator: str = "") -> Grid:
+    rows = dict(numbered)
+    columns = list(itertools.zip_longest(*rows.values())) or [(None,) * len(rows)]
+    cells = pl.DataFrame([pl.Series(str(at), each, pl.String) for at, each in enumerate(columns)])
+    return Grid(cells, np.array(list(rows), int), separator)
+
+
+def read_sheets(path: str | os.PathLike[str]) -> dict[str, Grid]:
+    """Each worksheet of an Excel workbook that has any content."""
+    require("openpyxl", "Reading a workbook")
+    import openpyxl
+
+    with open(path, "rb") as file:
+        try:
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            sheets = {}
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # some programs state them wrongly
+                sheets[sheet.title] = [list(map(_as_text, row)) for row in sheet.values]
+        except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
+            raise ValueError(f"it is not an Excel workbook ({error})") from None
+    return {name: _grid(enumerate(rows, 1)) for name, rows in sheets.items() if any(map(any, rows))}
+
+
+def _as_text(value: Any) -> str:
+    text = "" if value is None else str(value)
+    # A fourth decimal keeps a true number from looking like a group of thousands.
+    return text + "0" if isinstance(value, float) and re.match(AMBIGUOUS, text) else text
