@@ -106,14 +106,14 @@ class _Writer:
             letter = self.names.letter(index, ())
             nesting[letter] -= 1
             level = nesting[letter] + (letter in map(str, self.free.values()))
-            name = (
-                self.names.stem((f"{letter}{level}", f"{letter}{letter}{level}")) if level else None
-            )
-            bound[index] = sp.Idx(name.text if name else letter, self._size(index))
+            if level:
+                letter = self.names.stem((f"{letter}{level}", f"{letter}{letter}{level}")).text
+            # Not an Idx: over those, `doit` gets nested sums wrong.
+            bound[index] = sp.Symbol(letter, integer=True, nonnegative=True)
         args = [self._write(arg, {**at, **bound}) for arg in node.args]
         is_grouped = node.op == "scatter"
         term = _only(args[1], at[node.indices[0]], args[0]) if is_grouped else sp.Mul(*args)
-        return sp.Sum(term, *((letter, 0, letter.upper) for letter in bound.values()))
+        return sp.Sum(term, *((k, 0, self._size(index) - 1) for index, k in bound.items()))
 
     def _size(self, index: Index) -> Any:
         return sp.Symbol(self.names.size(index).at().text, integer=True, positive=True)
@@ -136,7 +136,17 @@ def _number(value: float) -> Any:
 
 
 def _call(name: str, args: list[Any]) -> Any:
-    if name == "exp":
-        return sp.exp(*args, evaluate=False)  # or exp(0.1234 * (t - 9000)) splits off 1e-483
-    value = FUNCTIONS[name].symbolic(*args)
+    function = FUNCTIONS[name].symbolic
+    if not isinstance(function, sp.FunctionClass):
+        return function(*args)
+    # Evaluating finds nothing here, and some functions take seconds over a nested sum.
+    value = function(*map(_with_exact_shift, args), evaluate=False)
     return value.expanded() if hasattr(value, "expanded") else value
+
+
+def _with_exact_shift(argument: Any) -> Any:
+    """SymPy turns exp(1000.0 - t) into 1.97e434 exp(-t), but leaves a fraction where it is."""
+    if not argument.is_Add:
+        return argument
+    shift, rest = argument.as_coeff_Add()
+    return rest + sp.Rational(repr(float(shift))) if shift.is_Float else argument

@@ -1,5 +1,6 @@
 """Index notation, which can say anything."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -57,7 +58,6 @@ class IndexPrinter(Printer[Subscripts]):
         return self.show(node.args[0], inner)
 
     def _summand(self, node: Node) -> Node:
-        if node.op == "contract" and node.args[0] is node.args[1]:
-            return power(node.args[0], 2)
         parts = ([arg] if arg in self.known else factors_of(arg) for arg in node.args)
-        return multiply(*(factor for part in parts for factor in part))
+        repeats = Counter(factor for part in parts for factor in part)
+        return multiply(*(power(factor, count) for factor, count in repeats.items()))

@@ -32,10 +32,10 @@ def as_text(parts: Sequence[Part]) -> str:
 
 def _text_lines(part: Part) -> Iterator[str]:
     def wrapped(head: str, body: str) -> list[str]:
-        indents = {"initial_indent": head, "subsequent_indent": " " * min(len(head), 24)}
-        wrapper = textwrap.TextWrapper(_COLUMNS, break_long_words=False, break_on_hyphens=False)
-        wrapper.initial_indent, wrapper.subsequent_indent = indents.values()
-        return wrapper.wrap(body)
+        indent = " " * len(head)
+        return textwrap.TextWrapper(
+            _COLUMNS, head, indent, break_long_words=False, break_on_hyphens=False
+        ).wrap(body)
 
     width = max((len(equation.left.text) for equation in part.equations), default=0)
     for left, right, sign in part.equations:
