@@ -2,6 +2,8 @@
 
 import ast
 import graphlib
+import itertools
+import re
 import symtable
 import sys
 from collections.abc import Iterable, Iterator
@@ -72,22 +74,61 @@ def global_names(source: str) -> set[str]:
 
 
 @cache
-def _needs(name: str) -> set[str]:
-    return global_names(_library().definitions[name])
+def _pruned(name: str, never: frozenset[str]) -> str:
+    """A definition without the `if` statements that ask for something in `never`."""
+    source = _library().definitions[name]
+    if "spec." not in source:
+        return source
+    dead: set[int] = set()
+    for parent in ast.walk(ast.parse(source)):
+        body = getattr(parent, "body", None)
+        # One statement is left in each block, so that it is still Python.
+        for node in _dead_branches(body, never)[: len(body) - 1] if isinstance(body, list) else ():
+            dead.update(range(node.lineno - 1, node.end_lineno or 0))
+    return "\n".join(line for at, line in enumerate(source.splitlines()) if at not in dead)
 
 
-def bundle(source: str) -> Bundle:
-    """What `source` needs around it to run on its own."""
+def _dead_branches(block: list[ast.stmt], never: frozenset[str]) -> list[ast.If]:
+    branches = (node for node in block if isinstance(node, ast.If) and not node.orelse)
+    return [node for node in branches if never & _conditions(node.test)]
+
+
+def _conditions(test: ast.expr) -> set[str]:
+    """What must all hold for `test` to hold, whichever object the spec is reached through."""
+    parts = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
+    return {re.sub(r"(\w+\.)+spec\b", "spec", ast.unparse(part)) for part in parts}
+
+
+@cache
+def _needs(definition: str) -> set[str]:
+    return global_names(definition)
+
+
+def bundle(source: str, never: frozenset[str] = frozenset()) -> Bundle:
+    """What `source` needs around it to run on its own.
+
+    `never` are conditions, such as "spec.labels", that are false for this problem.
+    """
     definitions, imports = _library()
     reached: set[str] = set()
     pending = global_names(source)
     while pending:
         reached |= pending
-        pending = {used for name in pending & definitions.keys() for used in _needs(name)} - reached
+        texts = (_pruned(name, never) for name in pending & definitions.keys())
+        pending = {used for text in texts for used in _needs(text)} - reached
     return Bundle(
         _import_block(imports[name] for name in reached & imports.keys()),
-        [text for name, text in definitions.items() if name in reached],
+        _paragraphs(_pruned(name, never) for name in definitions if name in reached),
     )
+
+
+def _paragraphs(definitions: Iterable[str]) -> list[str]:
+    """Each definition, but those of one line together with their neighbours."""
+    paragraphs: list[str] = []
+    for is_long, group in itertools.groupby(definitions, key=lambda text: "\n" in text):
+        texts = list(group)
+        paragraphs += texts if is_long else ["\n".join(texts)]
+    return paragraphs
 
 
 def _import_block(imports: Iterable[_Import]) -> str:

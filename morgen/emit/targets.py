@@ -7,7 +7,7 @@ from typing import Any
 from morgen.emit.bundle import global_names
 from morgen.emit.literals import Call, Verbatim
 from morgen.functions import FUNCTIONS
-from morgen.graph.nodes import walk
+from morgen.graph.nodes import POINT, consumers, walk
 from morgen.passes.exposure import exposed, exposing_arrays
 from morgen.passes.objective import Objective
 from morgen.printers.kernel import Kernel, Variables, key, signature
@@ -17,6 +17,7 @@ from morgen.printers.numpy import NumpyPrinter
 TARGETS = ("numpy", "numba")
 
 _KERNEL_NAMES = {"np", "float", "stack", "sum_rows", "sum_by_label", "logsumexp", "chain_sum"}
+_ELEMENTWISE = ("add", "multiply", "apply")
 # The runtime judges the arguments of these by the cost, as far as the cost shows them.
 _UNCHECKED = ("cost", "cost_and_gradient")
 
@@ -29,6 +30,8 @@ def print_kernel(kernel: Kernel, objective: Objective, target: str) -> tuple[str
     if kernel.name in _UNCHECKED:
         if compiled:
             kernel = replace(kernel, schedule=exposing_arrays(kernel.schedule))
+        elif vectors := _broadcast_vectors(kernel):
+            options["by_row"] = vectors
         options["exposes"] = tuple(map(key, exposed(kernel.schedule)))
     if compiled:
         variables = Variables(kernel, declared, _reserved() | LOOP_NAMES)
@@ -41,6 +44,20 @@ def print_kernel(kernel: Kernel, objective: Objective, target: str) -> tuple[str
     lines = [signature(name, variables.arguments.values()), f'    """{kernel.summary}"""', *body]
     arguments = (Verbatim(name), *map(key, variables.arguments))
     return "\n".join(lines), Call("CompiledKernel" if compiled else "Kernel", arguments, options)
+
+
+def _broadcast_vectors(kernel: Kernel) -> tuple[str, ...]:
+    """The parameters w[c] whose only use is elementwise, with arrays of shape (P, C)."""
+    users = consumers(walk(result.node for result in kernel.schedule.results))
+    return tuple(
+        node.name
+        for node in users
+        if node.role == "parameter"
+        and len(node.axes) == 1
+        and all(
+            user.op in _ELEMENTWISE and user.axes == (POINT, *node.axes) for user in users[node]
+        )
+    )
 
 
 def _needs_scipy(kernel: Kernel) -> bool:

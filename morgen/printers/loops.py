@@ -11,7 +11,7 @@ from morgen.printers.loops_plan import Loop, Plan, Stage, Task, sums_points
 # What the loops call, besides the elementwise functions.
 LOOP_NAMES = {
     "range", "min", "TILE", "tile_width", "common_length", "accumulate", "checked_label",
-    "load_row", "load_rows", "sine_row", "mix_rows", "add_row_products",
+    "empty_tile", "load_row", "load_rows", "sine_row", "mix_rows", "add_row_products",
 }  # fmt: skip
 
 Subscripts = Mapping[Index, str]
@@ -100,7 +100,8 @@ class LoopPrinter:
             yield 0, f"{self.width} = ", f"tile_width({self.size(POINT)})"
         for node in held:
             sizes = (self.width if i == POINT else self.size(i) for i in _points_last(node.axes))
-            yield 0, f"{self.names[node]} = ", f"np.empty({_shape(sizes)})"
+            empty = "empty_tile" if POINT in node.axes else "np.empty"
+            yield 0, f"{self.names[node]} = ", f"{empty}({_shape(sizes)})"
         for name, result in zip(self.outputs, self.kernel.schedule.results, strict=True):
             varies = (FIT, *result.node.axes) if self.kernel.batched else result.layout
             layout = self.kernel.layout(result.layout)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,18 +12,27 @@ import numpy as np
 
 from morgen.runtime.spec import Spec
 
-CACHED_ELEMENTS = 16_000  # in a block's widest array
+CACHED_ELEMENTS = 10_000  # in a block's widest array; OpenBLAS threads any longer dot product
 HELD_ELEMENTS = 600_000  # in all of a block's arrays
-BLOCKS_PER_TASK = 4
+SERIAL_PRODUCT = 2**18  # multiplications in the largest matrix product that it leaves on one thread
+BLOCKS_FOR_THREADS = 8
+
+
+def row_widths(spec: Spec, sizes: dict[str, int]) -> list[int]:
+    return [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.temporaries]
 
 
 def rows_per_block(spec: Spec, sizes: dict[str, int]) -> int:
-    widths = [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.temporaries]
-    held = sum(
-        width * count for width, count in zip(widths, spec.temporaries.values(), strict=True)
-    )
+    widths = row_widths(spec, sizes)
+    held = sum(map(operator.mul, widths, spec.temporaries.values()))
     # Matrix products need a few hundred rows to run at full speed.
     return max(1, min(max(CACHED_ELEMENTS // max(widths), 256), HELD_ELEMENTS // held))
+
+
+def blas_threads(spec: Spec, sizes: dict[str, int]) -> bool:
+    """Whether a block's matrix products take threads of their own, which ours would fight."""
+    product = rows_per_block(spec, sizes) * math.prod(sorted(row_widths(spec, sizes))[-2:])
+    return product > SERIAL_PRODUCT and not spec.kernels["model"].compiled
 
 
 def slices(length: int, step: int) -> list[slice]:
@@ -35,18 +45,24 @@ def thread_count() -> int:
     return max(1, min(available or 1, int(allowed) if allowed.isdigit() else 4))
 
 
+def fold_serially(
+    work: Callable[[Any], Any], combine: Callable[[Any, Any], Any], items: Sequence[Any]
+) -> Any:
+    with np.errstate(all="ignore"):
+        return functools.reduce(combine, map(work, items))
+
+
 def fold(
     work: Callable[[Any], Any], combine: Callable[[Any, Any], Any], items: Sequence[Any]
 ) -> Any:
     """Combine `work(item)` over `items`. The order does not depend on the number of threads."""
 
     def task(part: slice) -> Any:
-        with np.errstate(all="ignore"):
-            return functools.reduce(combine, map(work, items[part]))
+        return fold_serially(work, combine, items[part])
 
-    if len(items) < 2 * BLOCKS_PER_TASK:
+    if len(items) < BLOCKS_FOR_THREADS:
         return task(slice(None))
-    parts = slices(len(items), max(BLOCKS_PER_TASK, len(items) // 32))
+    parts = slices(len(items), max(2, len(items) // 32))
     with ThreadPoolExecutor(thread_count()) as threads, np.errstate(all="ignore"):
         return functools.reduce(combine, threads.map(task, parts))
 

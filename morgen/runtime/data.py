@@ -1,17 +1,18 @@
 """The rows that a call works on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from morgen.runtime.blocks import rows_per_block, slices
+from morgen.runtime.blocks import blas_threads, fold, fold_serially, rows_per_block, slices
 from morgen.runtime.checks import (
     Shapes,
     all_finite,
     first_place,
     numeric,
     read_constants,
+    require_known,
     require_sizes,
 )
 from morgen.runtime.labels import Levels, encode_labels
@@ -39,16 +40,22 @@ class Data:
         named = dict(zip(self.axes, given, strict=False))
         self.levels: Levels = {}
         shapes = Shapes(spec)
-        if spec.labels or levels:
+        if levels and not spec.labels:
+            require_known("levels", levels, spec.labels)
+        if spec.labels:
             codes, self.levels = encode_labels(spec, named, levels)
             named |= codes
             for name, axis in spec.labels.items():
                 source = f"the labels in {name} (pass `levels` if some are absent)"
                 shapes.add(source, (len(self.levels[name]),), (axis,))
         self.arrays = {name: numeric(name, array) for name, array in named.items()}
-        self.constants = read_constants(spec, constants) if spec.constants or constants else {}
-        for name, value in self.constants.items():
-            shapes.add(name, value.shape, spec.constants[name])
+        self.constants: Values = {}
+        if constants and not spec.constants:
+            require_known("constants", constants, spec.constants)
+        if spec.constants:
+            self.constants = read_constants(spec, constants)
+            for name, value in self.constants.items():
+                shapes.add(name, value.shape, spec.constants[name])
         # Flat arrays and outputs are the likeliest to be the right way round, so they come first.
         backwards = reversed(self.arrays)
         for name in sorted(backwards, key=lambda name: bool(self.axes[name])):
@@ -73,8 +80,14 @@ class Data:
 
     def blocks(self) -> list[slice]:
         # A compiled kernel cuts its own tiles, so its blocks only share work among threads.
-        scale = 8 if self.spec.kernels["model"].compiled else 1
+        scale = 4 if self.spec.kernels["model"].compiled else 1
         return slices(self.rows, scale * rows_per_block(self.spec, self.sizes))
+
+    def fold(self, work: Callable[[slice], Any], combine: Callable[[Any, Any], Any]) -> Any:
+        blocks = self.blocks()
+        if self.spec.tuned and len(blocks) > 1 and not blas_threads(self.spec, self.sizes):
+            return fold(work, combine, blocks)
+        return fold_serially(work, combine, blocks)
 
     def block(self, rows: slice, unchecked: Sequence[str] = ()) -> Values:
         """Some rows of each array, in float64."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.blocks import add_each, fold
+from morgen.runtime.blocks import add_each
 from morgen.runtime.checks import read_params
 from morgen.runtime.data import Data, kernel_rows
 from morgen.runtime.shortcuts import find_shortcut
-from morgen.runtime.spec import Spec, Values
+from morgen.runtime.spec import Kernel, Spec, Values
 from morgen.runtime.weights import attach_weights, fill_holes, scan
 
 
@@ -53,15 +53,30 @@ def cost_sums(data: Data, params: Values, kernel: str) -> Sequence[Any]:
     """The results of "cost" or "cost_and_gradient", summed over the rows, without the penalty."""
     kernel = f"weighted_{kernel}" if data.weighted else kernel
     function, values = data.spec.kernels[kernel], data.shared(kernel) | params
+    if data.spec.tuned:
+        repeated = repeated_vectors(data, function, params)
 
     def share(rows: slice) -> Any:
-        sums = function(values | counted_rows(data, rows, function.exposes))
+        block = counted_rows(data, rows, function.exposes)
+        if data.spec.tuned:
+            block |= {name: array[: block["#points"]] for name, array in repeated.items()}
+        sums = function(values | block)
         if not math.isfinite(sums[0]):
             data.block(rows)  # raises if the data are to blame
         return sums
 
-    sums: Sequence[Any] = fold(share, add_each, data.blocks())
+    sums: Sequence[Any] = data.fold(share, add_each)
     return sums
+
+
+def repeated_vectors(data: Data, kernel: Kernel, params: Values) -> Values:
+    """Short vectors, copied once for each row of a block.
+
+    To broadcast one, NumPy starts a loop for each row, which costs as much as a matrix product.
+    """
+    blocks = data.blocks()
+    short = [name for name in kernel.by_row if len(blocks) > 2 and len(params[name]) < 16]
+    return {name: np.tile(params[name], (blocks[0].stop, 1)) for name in short}
 
 
 def add_penalty(data: Data, params: Values, sums: Sequence[Any]) -> Sequence[Any]:
@@ -89,7 +104,7 @@ def evaluate_sums(
     levels: Any,
 ) -> Sequence[Any]:
     """The results of "cost" or "cost_and_gradient", for the arguments of a public function."""
-    if weights is sigma is constants is levels is None and missing == "raise":
+    if spec.tuned and weights is sigma is constants is levels is None and missing == "raise":
         shortcut = find_shortcut(spec, kernel, params, given)
         if shortcut and (values := shortcut.values(params, given)):
             sums = shortcut.kernel.quietly(values)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.blocks import fold
 from morgen.runtime.checks import read_params, require_sizes
 from morgen.runtime.data import Data, kernel_rows
+from morgen.runtime.shortcuts import find_shortcut
 from morgen.runtime.spec import Array, Spec, Values
 
 
@@ -19,10 +19,8 @@ def by_rows(data: Data, kernel: str, params: Values, shapes: list[tuple[str, ...
         count = len(range(data.rows)[rows])
         return function(values | kernel_rows(data.spec, data.block(rows), count))
 
-    blocks = data.blocks()
-    if len(blocks) == 1:
-        with np.errstate(all="ignore"):
-            return list(run(blocks[0]))
+    if len(data.blocks()) == 1:
+        return list(data.fold(run, lambda *_: None))
     sizes = data.sizes | {"#points": data.rows}
     require_sizes(sizes, [axis for axes in shapes for axis in axes])
     results = [np.empty([sizes[axis] for axis in axes]) for axes in shapes]
@@ -31,16 +29,24 @@ def by_rows(data: Data, kernel: str, params: Values, shapes: list[tuple[str, ...
         for result, axes, part in zip(results, shapes, run(rows), strict=True):
             result[rows if "#points" in axes else ...] = part
 
-    fold(store, lambda *_: None, blocks)
+    data.fold(store, lambda *_: None)
     return [result[()] for result in results]
 
 
 def evaluate_model(
     spec: Spec, params: Any, inputs: Sequence[Any], constants: Any, levels: Any
 ) -> Any:
+    if spec.tuned and constants is levels is None:
+        shortcut = find_shortcut(spec, "model", params, inputs)
+        if shortcut and (values := shortcut.values(params, inputs)):
+            return one_or_all(shortcut.kernel.quietly(values))
     params = read_params(spec, params)
+    data = Data(spec, inputs, params, constants, levels)
     shapes = [("#points", *axes) for axes in spec.outputs.values()]
-    predictions = by_rows(Data(spec, inputs, params, constants, levels), "model", params, shapes)
+    return one_or_all(by_rows(data, "model", params, shapes))
+
+
+def one_or_all(predictions: Sequence[Array]) -> Any:
     return predictions[0] if len(predictions) == 1 else tuple(predictions)
 
 

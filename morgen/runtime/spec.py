@@ -14,10 +14,13 @@ class Kernel:
 
     compiled = False
 
-    def __init__(self, function: Any, *keys: str, exposes: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, function: Any, *keys: str, exposes: tuple[str, ...] = (), by_row: tuple[str, ...] = ()
+    ) -> None:
         self.function = function
         self.keys = keys
         self.exposes = exposes  # if one of these is not finite, then neither is the first result
+        self.by_row = by_row  # vectors that it accepts with a copy for each row, too
 
     def __call__(self, values: Values) -> Any:
         return self.function(*map(values.__getitem__, self.keys))
@@ -45,3 +48,4 @@ class Spec(NamedTuple):
     least_sizes: dict[str, int] = {}
     separable: bool = True  # whether the cost is a sum over the entries of the outputs
     takes_sigma: bool = True
+    tuned: bool = True  # whether the file carries the code that only saves time

@@ -15,6 +15,16 @@ def tile_width(points: int) -> int:
     return (min(points, TILE) + 7) // 8 * 8 | 8
 
 
+def empty_tile(shape: tuple[int, ...]) -> Array:
+    """An array that starts on a cache line, so that no vector straddles two."""
+    size = 1
+    for length in shape:
+        size *= length
+    spare = np.empty(size + 8)
+    skipped = -(np.intp(spare.ctypes.data) // 8) % 8
+    return spare[skipped : skipped + size].reshape(shape)
+
+
 def common_length(*lengths: int) -> int:
     """The length to which these broadcast."""
     for length in lengths:
@@ -35,17 +45,21 @@ def checked_label(label: int, levels: int) -> int:
 
 
 def load_row(row: Array, source: Array, start: int, count: int) -> None:
-    # The same loop twice: knowing the stride, the compiler copies whole vectors.
+    # Knowing the stride, the compiler copies whole vectors.
     if source.strides[0] == 8:
         for p in range(count):
             row[p] = source[np.uintp(start + p)]
+    elif source.strides[0] == 0:
+        value = source[start]
+        for p in range(count):
+            row[p] = value
     else:
         for p in range(count):
             row[p] = source[np.uintp(start + p)]
 
 
 def load_rows(rows: Array, source: Array, start: int, count: int) -> None:
-    if source.strides[1] == 8:
+    if source.strides[1] in (0, 8):
         for i in range(len(rows)):
             load_row(rows[i], source[i], start, count)
         return
