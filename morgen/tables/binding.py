@@ -32,7 +32,7 @@ def bind(words: Vocabulary, table: Table, chosen: Mapping[str, Any]) -> Binding:
             found[name] = columns
             claimed.update(columns)
         elif required and name in words.ranks:
-            raise ValueError(_absent(name, table))
+            raise ValueError(_absent(name, table, claimed))
     if not words.stated:
         _check_guesses(words, table, found, chosen)
     _check_overlap(words, table, found)
@@ -52,7 +52,8 @@ def _columns_of(name: str, words: Vocabulary, table: Table) -> list[int]:
     return list(family) if column is None else [column]
 
 
-def _absent(name: str, table: Table) -> str:
+def _absent(name: str, table: Table, claimed: set[int]) -> str:
+    unclaimed = [column for at, column in enumerate(table.names) if at not in claimed]
     headerless = table.names == [str(at) for at in range(len(table.names))]
     advice = (
         " It has no header, so choose its columns by number from 0, and pass --transpose if each "
@@ -60,7 +61,7 @@ def _absent(name: str, table: Table) -> str:
     )
     return (
         f"{name!r} is data, but no column of {table.source} has that name."
-        f"{suggestion(name, table.names)} {table.listing()}{advice * headerless} "
+        f"{suggestion(name, unclaimed)} {table.listing()}{advice * headerless} "
         f"Bind it with --columns {name}=COLUMN (columns=...)."
     )
 

@@ -33,12 +33,11 @@ def read_file(
         if suffix in (".xls", ".ods", ".numbers"):
             raise ValueError("its format is not supported. Save it as .xlsx or .csv")
         if suffix in (".xlsx", ".xlsm"):
-            sheet, grid = _chosen(read_sheets(path), sheet, wanted)
+            sheet, grid = _chosen(read_sheets(path, transpose), sheet, wanted)
             source, word = f"{path}, sheet {sheet!r}", "row"
         else:
-            grid, word = read_text(path, encoding, separator), "line"
-        if transpose:
-            grid, word = grid.transposed(), "field"
+            grid, word = read_text(path, encoding, separator, transpose), "line"
+        word = "field" if transpose else word
         names, columns, lines, notes = lay_out(grid, wanted, header, word)
     except (ValueError, pl.exceptions.PolarsError) as error:
         raise ValueError(f"Cannot read {source}: {error}.") from None

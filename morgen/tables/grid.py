@@ -18,17 +18,19 @@ from morgen.tables.numbers import AMBIGUOUS, is_number
 HEAD = 500  # the lines that tell the separator and hold the header
 _SEPARATORS = "\t;,| "
 
+Rows = dict[int, list[str]]  # by line
+
 
 class Grid(NamedTuple):
     cells: pl.DataFrame  # text, and null past the end of a short row
     lines: Array  # on which each row starts, counted from 1
     separator: str = ""
-
-    def transposed(self) -> "Grid":
-        return _grid(enumerate((cells.to_list() for cells in self.cells), 1), self.separator)
+    remarks: Sequence[int] = ()  # the lines that were left out before transposing
 
 
-def read_text(path: str | os.PathLike[str], encoding: str, separator: str | None) -> Grid:
+def read_text(
+    path: str | os.PathLike[str], encoding: str, separator: str | None, transpose: bool
+) -> Grid:
     try:
         with open(path, encoding=encoding) as file:
             head, rest = list(itertools.islice(file, HEAD)), file.read()
@@ -42,12 +44,13 @@ def read_text(path: str | os.PathLike[str], encoding: str, separator: str | None
         raise ValueError(f"the separator must be one ASCII character, not {separator!r}")
     if separator == " ":
         head, rest = [_single_spaced(line) for line in head], _single_spaced(rest)
-    if rest and not "".join(head).count('"') % 2:
-        top = _split(head, separator)
+    if rest and not transpose and not "".join(head).count('"') % 2:
+        top = _grid(_split(head, separator))
         if (body := _split_regular(rest, separator, top.cells.width)) is not None:
             lines = np.concatenate([top.lines, np.arange(body.height) + len(head) + 1])
             return Grid(pl.concat([top.cells, body]), lines, separator)
-    return _split([*head, *(line + "\n" for line in rest.split("\n"))], separator)
+    rows = _split([*head, *(line + "\n" for line in rest.split("\n"))], separator)
+    return _grid(rows, separator, transpose)
 
 
 def _single_spaced(text: str) -> str:
@@ -72,23 +75,23 @@ def _likeliest_separator(head: list[str]) -> str:
     return max(filter(splits_most, _SEPARATORS), key=score, default="\t")
 
 
-def _split(lines: list[str], separator: str) -> Grid:
+def _split(lines: list[str], separator: str) -> Rows:
     """Split lines of any width, whose quoted cells may run over several lines."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, line = [], 1
+    rows, line = {}, 1
     try:
         for row in reader:
             if reader.line_num > line or (row and "\n" in row[-1]):
                 # Only a strict reader notices a quote that swallows the lines below it.
                 spanned = lines[line - 1 : reader.line_num]
                 next(csv.reader(spanned, delimiter=separator, skipinitialspace=True, strict=True))
-            rows.append((line, row))
+            rows[line] = row
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(
             f"line {line} has an unclosed quote or an endless cell ({error})"
         ) from None
-    return _grid(rows, separator)
+    return rows
 
 
 def _split_regular(text: str, separator: str, width: int) -> pl.DataFrame | None:
@@ -104,14 +107,29 @@ def _split_regular(text: str, separator: str, width: int) -> pl.DataFrame | None
     return cells if cells.height == text.count("\n") + (not text.endswith("\n")) else None
 
 
-def _grid(numbered: Iterable[tuple[int, Sequence[str | None]]], separator: str = "") -> Grid:
-    rows = dict(numbered)
-    columns = list(itertools.zip_longest(*rows.values())) or [(None,) * len(rows)]
+def _grid(rows: Rows, separator: str = "", transpose: bool = False) -> Grid:
+    columns: Iterable[Sequence[str | None]]
+    remarks = []
+    if transpose:
+        rows = {line: row for line, row in rows.items() if any(map(str.strip, row))}
+        width = max(map(len, rows.values()), default=0)
+        remarks = [
+            line
+            for line, row in rows.items()
+            if not is_number(row[0]) and (row[0].startswith("#") or not any(row[1:]))
+        ]
+        columns = [
+            row + [None] * (width - len(row)) for at, row in rows.items() if at not in remarks
+        ]
+        lines = np.arange(width) + 1
+    else:
+        columns, lines = list(itertools.zip_longest(*rows.values())), np.array(list(rows), int)
+    columns = columns or [[None] * len(lines)]
     cells = pl.DataFrame([pl.Series(str(at), each, pl.String) for at, each in enumerate(columns)])
-    return Grid(cells, np.array(list(rows), int), separator)
+    return Grid(cells, lines, separator, remarks)
 
 
-def read_sheets(path: str | os.PathLike[str]) -> dict[str, Grid]:
+def read_sheets(path: str | os.PathLike[str], transpose: bool) -> dict[str, Grid]:
     """Each worksheet of an Excel workbook that has any content."""
     require("openpyxl", "Reading a workbook")
     import openpyxl
@@ -125,7 +143,11 @@ def read_sheets(path: str | os.PathLike[str]) -> dict[str, Grid]:
                 sheets[sheet.title] = [list(map(_as_text, row)) for row in sheet.values]
         except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
             raise ValueError(f"it is not an Excel workbook ({error})") from None
-    return {name: _grid(enumerate(rows, 1)) for name, rows in sheets.items() if any(map(any, rows))}
+    return {
+        name: _grid(dict(enumerate(rows, 1)), "", transpose)
+        for name, rows in sheets.items()
+        if any(map(any, rows))
+    }
 
 
 def _as_text(value: Any) -> str:

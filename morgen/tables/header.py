@@ -2,7 +2,7 @@
 
 import re
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ class Layout(NamedTuple):
 
 def lay_out(grid: Grid, wanted: Callable[[str], bool], header: int | None, word: str) -> Layout:
     """`wanted` knows the names that the model seeks. `header` is a line, or 0 if there is none."""
+    notes = _skipped("line", grid.remarks, "remarks")
     grid = _without(grid, _blank(grid.cells))
     if not grid.cells.height:
         raise ValueError("it is empty")
@@ -38,26 +39,29 @@ def lay_out(grid: Grid, wanted: Callable[[str], bool], header: int | None, word:
     else:
         raise ValueError(f"{word} {header} is empty or too far down to be the header")
 
-    skipped = {"above the table": grid.lines[: first - bool(names)]}
+    notes += _skipped(word, grid.lines[: first - bool(names)], "above the table")
     if names and _is_units(head[first : first + 1], head[first + 1 :]):
-        skipped["units"], first = grid.lines[first : first + 1], first + 1
+        notes += _skipped(word, grid.lines[first : first + 1], "units")
+        first += 1
     grid = Grid(grid.cells[first:], grid.lines[first:], grid.separator)
     comments = _comments(grid)
-    skipped["comments"], grid = grid.lines[comments], _without(grid, comments)
+    notes += _skipped(word, grid.lines[comments], "comments")
+    grid = _without(grid, comments)
     if not grid.cells.height:
         raise ValueError("it has no rows of data")
 
     width = len(names) or statistics.mode(map(len, head[first:] or head))
     _check_widths(grid, width, word)
     _check_total(grid, word)
-    notes = [
-        f"Skipped {word}{'s' * (len(lines) > 1)} {abridged(list(map(str, lines)), 8)} ({why})."
-        for why, lines in skipped.items()
-        if len(lines)
-    ]
     columns = grid.cells.get_columns()[:width]
     names = names or [""] * width
     return Layout([name or str(at) for at, name in enumerate(names)], columns, grid.lines, notes)
+
+
+def _skipped(word: str, lines: Iterable[int], why: str) -> list[str]:
+    listed = [str(line) for line in lines]
+    note = f"Skipped {word}{'s' * (len(listed) > 1)} {abridged(listed, 8)} ({why})."
+    return [note] if listed else []
 
 
 def _without(grid: Grid, dropped: Array) -> Grid:
@@ -80,7 +84,9 @@ def _blank(cells: pl.DataFrame) -> Array:
 
 
 def _trimmed(row: tuple[str | None, ...]) -> list[str]:
-    return [cell.strip() for cell in row if cell is not None]
+    """A row without the nulls that pad it."""
+    length = max(at for at, cell in enumerate(row) if cell is not None) + 1
+    return [(cell or "").strip() for cell in row[:length]]
 
 
 def _is_comment(row: list[str]) -> bool:
@@ -136,7 +142,8 @@ def _is_units(row: list[list[str]], below: list[list[str]]) -> bool:
 def _comments(grid: Grid) -> Array:
     """Which rows are remarks. `#3` and `#N/A` are cells, and `# 3` is a remark."""
     first = grid.cells.to_series(0)
-    comments = first.str.starts_with("#").fill_null(False).to_numpy().copy()
+    marked = first.str.starts_with("#") | first.str.starts_with("```")
+    comments = marked.fill_null(False).to_numpy().copy()
     for at in np.flatnonzero(comments).tolist():
         cell, *others = grid.cells.row(at)
         alone = not any(others) and cell.lower() not in MISSING and not cell.endswith("!")

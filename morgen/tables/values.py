@@ -1,5 +1,6 @@
 """Turn a column's cells into numbers or labels, or name the cell that is neither."""
 
+import re
 import unicodedata
 from typing import Any
 
@@ -89,9 +90,9 @@ def labels(table: Table, column: int, omit: bool, levels: list[Any] | None) -> A
     distinct = cells.unique(maintain_order=True)
     codes = cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
     texts = [unicodedata.normalize("NFC", cell.strip()) for cell in distinct]
-    found = typed_labels(texts)
+    found = _typed_labels(texts)
     if levels is not None:
-        stated = dict(zip(typed_labels([str(level) for level in levels]), levels, strict=True))
+        stated = dict(zip(_typed_labels([str(level) for level in levels]), levels, strict=True))
         stated |= {str(level): level for level in levels}
         found = [
             stated.get(text, stated.get(each, each))
@@ -106,8 +107,7 @@ def labels(table: Table, column: int, omit: bool, levels: list[Any] | None) -> A
     spellings: dict[str, str] = {}
     for code, label in enumerate(found):
         if levels is None and isinstance(label, str):
-            key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-            if (first := spellings.setdefault(key, label)) != label:
+            if (first := spellings.setdefault(_essence(label), label)) != label:
                 raise ValueError(
                     f"{place(code)}: {label!r} is nearly the label {first!r}. Spell them alike or, "
                     "if they are different groups, list all with --levels (levels=...)."
@@ -115,7 +115,13 @@ def labels(table: Table, column: int, omit: bool, levels: list[Any] | None) -> A
     return np.array(found, dtype=object).take(codes)
 
 
-def typed_labels(texts: list[str]) -> list[Any]:
+def _essence(label: str) -> str:
+    """What is left without case, a final stop, colour codes and whatever does not show."""
+    plain = re.sub(r"\x1b\[[0-9;]*m", "", unicodedata.normalize("NFKC", label)).casefold()
+    return "".join(filter(str.isprintable, " ".join(plain.split()))).rstrip(".")
+
+
+def _typed_labels(texts: list[str]) -> list[Any]:
     """Labels as numbers if all are, so that 2 sorts before 10, and nothing is lost by that."""
     cells = pl.Series(texts, dtype=pl.String)
     present = cells.filter(~is_missing(cells))

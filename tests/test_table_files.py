@@ -1,0 +1,254 @@
+"""Files as people save them give the numbers of the clean file, or say where and why not."""
+
+import csv
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+
+from morgen.tables import values
+from morgen.tables.files import read_file
+from morgen.tables.grid import HEAD
+from morgen.tables.selection import seeker, select
+
+CLEAN = "x,y\n0.5,1250\n1.25,-3\n2,0.001\n"
+X, Y = [0.5, 1.25, 2], [1250, -3, 0.001]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, names=("x", "y"), omit=False, file="data.csv", **options):
+        path = tmp_path / file
+        if content is not None:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        read.table = table = read_file(path, seeker(names), **options)
+        return [values.numbers(table, select(table, name)[0], omit).tolist() for name in names]
+
+    return read
+
+
+SPELLINGS = {
+    "clean": CLEAN,
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": "x;y\n0,5;1250\n1,25;-3\n2;0,001\n",
+    "decimal commas, thousands": "x;y\n0,5;1.250\n1,25;-3\n2;0,001\n",
+    "decimal commas, tabs": "x\ty\n0,5\t1 250\n1,25\t-3\n2\t1,0E-3\n",
+    "decimal commas, spaces": "x y\n0,5 1250\n1,25 -3\n2 0,001\n",
+    "decimal commas, quotes": 'x,y\n"0,5",1250\n"1,25",-3\n2,"0,001"\n',
+    "thousands in quotes": 'x,y\n0.5,"1,250"\n1.25,-3\n2,0.001\n',
+    "aligned": "   x       y\n 0.5    1250\n1.25 \t  -3  \n   2   0.001\n",
+    "bars": CLEAN.replace(",", " | "),
+    "padded, other case": " X , Y \n 0.5 , 1250 \n1.25, -3\n2,\u00a00.001\n",
+    "units in names": "X (s),y [mV]\n" + CLEAN[4:],
+    "units in names, spaces": "x (s)  y (mV)\n" + CLEAN[4:].replace(",", " "),
+    "units below": "x,y\n1/s,mV\n" + CLEAN[4:],
+    "quoted": '"x","y"\n"0.5","1250"\n"1.25","-3"\n"2","0.001"\n',
+    "empty rows": "\n\nx,y\n\n0.5,1250\n  \n1.25,-3\n,\n2,0.001\n,\n\n",
+    "empty columns": ",x,y,\n,0.5,1250,\n,1.25,-3,\n,2,0.001,\n",
+    "ends in a separator": "x,y\n0.5,1250,\n1.25,-3,\n2,0.001,\n",
+    "titles": 'Run 5, of 7, by the 12" rule\nsamples,3\ny\n\n' + CLEAN,
+    "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "comments": "# y against x\nx y\n0.5 1250\n# lamp changed at 3\n1.25 -3\n2 0.001\n#end\n",
+    "numpy.savetxt": "# x y\n5e-01 1.25e+03\n1.25e+00 -3e+00\n2e+00 1e-03\n",
+    "Fortran and typeset": "x,y\n.5,1.25D+03\n+1.25,−3\n2.,0.001\n",
+    "notes": 'x,note,y\n0.5,"a; b, 1 2 3",1250\n1.25,"two\nlines",-3\n2,5" pipe,0.001\n',
+    "code fence": f"```csv\n{CLEAN}```\n",
+}
+
+
+@pytest.mark.parametrize("text", SPELLINGS.values(), ids=SPELLINGS)
+def test_spellings(read, text):
+    assert read(text) == [X, Y]
+
+
+FAULTS = {
+    "x,y\n1,2\n\n3,oops\n": "line 4, column 'y': 'oops' is not a number",
+    "x,y\n1,oops\n3,4\n": "line 2, column 'y': 'oops' is not a number",
+    "x,y\n1,2\n3,5 mV\n": "line 3, column 'y': '5 mV' is not a number",
+    "x,y\n1,2\n3,<0.1\n": "'<0.1' is not a number",
+    "x,y\n1,2\n3,10²\n": "'10²' is not a number",
+    "x,y\n1,2\n3,\n": "line 3, column 'y' has no value.*--missing omit",
+    "x,y\n1,2\n#N/A,4\n": "line 3, column 'x' has no value",
+    "x,y\n1,2\n#DIV/0!,\n": "line 3, column 'x': '#DIV/0!' is not a number",
+    "x,y\n1,2\n3,1e999\n": "line 3, column 'y' is infinite",
+    "x,y\n1,2\n3,-inf\n": "line 3, column 'y' is infinite",
+    "x,y\n1,2\nx,y\n3,4\n": "line 3, column 'x': 'x' is not a number",
+    "x,y\n1,2\n3,4,5\n6,7\n": "line 3 has the cell '5' beyond.*decimal commas",
+    "x,y\n0,5,1,5\n1,5,2,5\n": "line 2 has the cell '1' beyond",
+    "x z y\n1 2 3\n4 5\n6 7 8\n": "line 3 has fewer than 3 cells",
+    "x;y\n1;1.250\n2;3.500\n": "line 2, column 'y': '1.250' could be 1.250 or 1250.*--decimal",
+    'x,y\n1,900\n2,"1,250"\n': "line 3, column 'y': '1,250' could be 1.250 or 1250",
+    "x;y\n1;0,5\n2;0,75\n3;0.5\n": "line 4, column 'y': '0.5' has a decimal point",
+    'x,y,note\n1,2,"open\n3,4,b\n5,6,c\n': "line 2 has an unclosed quote",
+    'x,y,note\n1,2,"two\nlines"\n3,?,c\n': "line 4, column 'y'",
+    "name,x,y\na,1,2\nb,3,4\nTotal,4,6\n": "line 4 is marked 'Total'",
+    "x,y,y\n1,2,3\n": "'y' could be the column 'y' .number 1. and 'y' .number 2.",
+    "x,y (raw),y (smooth)\n1,2,3\n": "'y' could be the column",
+    "x,y\n": "no rows of data",
+    " \n\n": "it is empty",
+    "": "it is empty",
+}
+
+
+@pytest.mark.parametrize(("text", "message"), FAULTS.items())
+def test_faults_are_named(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_the_decimal_mark_comes_from_other_columns_or_the_option(read):
+    assert read("x;y\n0,5;1.250\n1;2.500\n")[1] == [1250, 2500]
+    assert read("x;y\n0.5;1.250\n1;2.500\n")[1] == [1.25, 2.5]
+    assert read("x,y\n1,1.250\n2,2.500\n")[1] == [1.25, 2.5]
+    assert read("x;y\n1;1,250\n", decimal=",")[1] == [1.25]
+    assert read("x;y\n1;1,250\n", decimal=".")[1] == [1250]
+
+
+def test_skipped_lines_are_reported(read):
+    read("Title\n\nby someone\nx,y\ns,mV\n1,2\n# pause\n3,4\n")
+    assert read.table.notes == [
+        "Skipped lines 1, 3 (above the table).",
+        "Skipped line 5 (units).",
+        "Skipped line 7 (comments).",
+    ]
+
+
+def test_missing_values_may_stay(read):
+    y = read("x,y\n1,\n2,NA\n3,n/a\n4,NaN\n5\n6,7.5\n", omit=True)[1]
+    np.testing.assert_array_equal(y, [np.nan] * 5 + [7.5])
+
+
+def test_no_header(read):
+    assert read("1,2\n3,4\n", names=[0, 1]) == [[1, 3], [2, 4]]
+    assert read("Run 5 of 7\n1 2\n3 4\n", names=[0, 1]) == [[1, 3], [2, 4]]
+    assert read("a,b\n1,2\n3,4\n", names=[0, 1]) == [[1, 3], [2, 4]]
+    with pytest.raises(ValueError, match="line 1, column '1': 'oops'"):
+        read("1,oops\n3,4\n", names=[0, 1])
+
+
+def test_numbers_as_names(read):
+    assert read("time,626.5,630\n1,2,3\n", names=["time", "630"]) == [[1], [3]]
+    assert read("400,410\n1,2\n", names=["410"], header=1) == [[2]]
+
+
+def test_transposed(read):
+    assert read("0.5,1.25,2\n1250,-3,0.001\n", names=[0, 1], transpose=True) == [X, Y]
+    assert read("x,0.5,1.25,2\n\ny,1250,-3,0.001\n", transpose=True) == [X, Y]
+    assert read("# Run 5\n0.5 1.25 2\n1250 -3 0.001\n", names=[0, 1], transpose=True) == [X, Y]
+    with pytest.raises(ValueError, match="field 3, column 'y'"):
+        read("x,1,2\ny,3,?\n", transpose=True)
+
+
+def test_an_encoding_is_stated_and_never_guessed(read):
+    for encoding in ("cp1252", "utf-16"):
+        content = ("x (µs),y\n" + CLEAN[4:]).encode(encoding)
+        with pytest.raises(ValueError, match="not text in utf-8.*--encoding"):
+            read(content)
+        assert read(content, encoding=encoding) == [X, Y]
+
+
+def long_file(tail, separator=","):
+    rows = "".join(f"{at},{at}.5,a\n" for at in range(2 * HEAD))
+    return ("x,y,note\n" + rows).replace(",", separator) + tail
+
+
+@pytest.mark.parametrize(
+    ("tail", "separator"),
+    [
+        ("7,8,b", ","),
+        ("\n,,\n# remark\n7,8\n\n", ","),
+        ('7,8,"two\nlines"\n', ","),
+        ('7, "8", "a, b"\n', ","),
+        ('7,8,5" pipe\n', ","),
+        ("7,8,b,,\n", ","),
+        ('  7 \t 8   "a b"  \n', " "),
+    ],
+)
+def test_the_end_of_a_long_file(read, tail, separator):
+    x, y = read(long_file(tail, separator))
+    assert x == [*range(2 * HEAD), 7]
+    assert y == [*(at + 0.5 for at in range(2 * HEAD)), 8]
+
+
+@pytest.mark.parametrize("fault", ["7,oops,b\n", "7,8,b,9\n", '7,8,"open\n9,9,c\n', "7\n"])
+def test_a_fault_far_down_has_its_line(read, fault):
+    with pytest.raises(ValueError, match=f"line {2 * HEAD + 3}\\b"):
+        read(long_file("\n" + fault))
+
+
+def test_a_long_clean_file_is_exact_and_not_read_row_by_row(read, monkeypatch):
+    x, y = np.random.default_rng(0).normal(size=(2, 20 * HEAD)).tolist()
+    sizes, reader = [], csv.reader
+    monkeypatch.setattr(
+        csv, "reader", lambda rows, **o: sizes.append(len(rows)) or reader(rows, **o)
+    )
+    assert read("x,y\n" + "".join(f"{a},{b}\n" for a, b in zip(x, y, strict=True))) == [x, y]
+    assert sizes == [HEAD]
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+
+
+def test_workbooks(read, tmp_path):
+    rows = [
+        ["Title"],
+        [],
+        [None, "X ", "y"],
+        [None, 0.5, 1250],
+        [None, "1,25", -3],
+        [None, 2, 0.001],
+    ]
+    rows[3][1] = "0,5"
+    workbook(tmp_path / "a.XLSX", about=[["Nothing here"]], data=rows)
+    assert read(None, file="a.XLSX") == [X, Y]
+
+    workbook(tmp_path / "b.xlsx", one=[["x", "y"], [1.234, "?"]], two=[["x", "y"], [1.234, "0,5"]])
+    with pytest.raises(ValueError, match=r"sheets \['one', 'two'\] with --sheet"):
+        read(None, file="b.xlsx")
+    assert read(None, file="b.xlsx", sheet="two") == [[1.234], [0.5]]
+    with pytest.raises(ValueError, match="sheet 'one', row 2, column 'y'"):
+        read(None, file="b.xlsx", sheet="one")
+    with pytest.raises(ValueError, match="not an Excel workbook"):
+        read(CLEAN, file="c.xlsx")
+
+
+def test_parquet(read, tmp_path):
+    pl.DataFrame({"x": X, "y": Y}, strict=False).write_parquet(tmp_path / "a.parquet")
+    assert read(None, file="a.parquet") == [X, Y]
+
+
+@pytest.mark.parametrize(
+    ("cells", "levels", "expected"),
+    [
+        ([" b", "a ", "NA", "#3"], None, ["b", "a", "NA", "#3"]),
+        (["10", "2", "NA"], None, [10, 2, None]),
+        (["0.5", "2"], None, [0.5, 2.0]),
+        (["1.1", "1.10"], None, ["1.1", "1.10"]),
+        (["007", "8"], None, ["007", "8"]),
+        (["é", "e\u0301"], None, ["é", "é"]),
+        (["Aa", "AA"], ["AA", "Aa"], ["Aa", "AA"]),
+        (["1", "2"], ["2", "1"], ["1", "2"]),
+        (["1", "2"], [2, 1], [1, 2]),
+    ],
+)
+def test_labels(read, cells, levels, expected):
+    read("g,x,y\n" + "".join(f"{cell},1,2\n" for cell in cells))
+    found = values.labels(read.table, 0, True, levels).tolist()
+    assert [(each, type(each)) for each in found] == [(each, type(each)) for each in expected]
+
+
+@pytest.mark.parametrize("cell", ["Treated", "treated.", "treated\0", "treated\u200b", ""])
+def test_a_slip_in_a_label_makes_no_new_group(read, cell):
+    read(f"x,y,g\n1,2,treated\n3,4,{cell}\n")
+    with pytest.raises(ValueError, match="line 3, column 'g'"):
+        values.labels(read.table, 2, False, None)
