@@ -112,7 +112,7 @@ def function(name):
     if name in ("diag", "sqrt"):
         return np.diagflat if name == "diag" else np.sqrt
     code = FUNCTIONS[name].code.format(u="u", v="v", w="w")
-    return eval(f"lambda u, v=0, w=0: {code}", vars(elementwise) | {"special": special})
+    return eval(f"lambda u, v=0.5, w=0: {code}", vars(elementwise) | {"special": special})
 
 
 class Reader:
@@ -217,13 +217,21 @@ def from_latex(latex, symbols):
     text = re.sub(r"\\\\ (.*?) & +else", r"else \1", text)
     text = text.replace(r"\,:\,", ":").replace(r"\,", " ").replace(r"\\", "").replace("&", "")
     text = re.sub(r"\\([a-zA-Z]+)", lambda found: words.get(found[0], found[0]), text)
-    text = text.replace("@", "").replace(r"\_", "_").replace("-", "−").replace("^{ᵀ}", "ᵀ").replace("'", "′")
+    text = (
+        text.replace("@", "")
+        .replace(r"\_", "_")
+        .replace("-", "−")
+        .replace("^{ᵀ}", "ᵀ")
+        .replace("'", "′")
+    )
 
     def subscripted(found):
         stem, (label, *rest) = found[1], found[2].split(",")
         if stem == "Σ":
             return f"Σ_⟨{found[2]}⟩"
-        name, rest = (f"{stem}_{label}", rest) if f"{stem}_{label}" in symbols else (stem, [label, *rest])
+        name, rest = (
+            (f"{stem}_{label}", rest) if f"{stem}_{label}" in symbols else (stem, [label, *rest])
+        )
         return name + (f"[{', '.join(rest)}]" if rest else "")
 
     plain = r"\{([^{}]*)\}"

@@ -145,6 +145,12 @@ def test_a_new_function_prints(monkeypatch):
     assert_symbolic_gradient(problem)
 
 
+def test_the_structure_is_stated():
+    linear, sines = (sections(str(declared(case).derivation())) for case in ("linear", "sines"))
+    assert "is convex" in " ".join(linear["Structure"])
+    assert "linear in w, W, and nonlinear in v, V" in " ".join(sines["Structure"])
+
+
 def test_an_unknown_notation_is_refused():
     with pytest.raises(ValueError, match="'matrix' or 'index', but got 'tensor'"):
         declared("linear").derivation("tensor")
@@ -232,6 +238,8 @@ def assert_symbolic_gradient(problem):
         letters = slope_letters(problem, name)
         arguments = [*map(sp.Symbol, [*given, *sizes, *letters])]
         extras = {"where": lambda test, a, b: a if test else b, "sign": np.sign}
+        # SymPy takes many seconds to print its own Heaviside as code.
+        expression = expression.replace(sp.Heaviside, sp.Function("heaviside"))
         function = sp.lambdify(arguments, expression, [extras, "scipy", "numpy"])
         for place in np.ndindex(np.shape(gradient[name])):
             with np.errstate(invalid="ignore"):
@@ -257,9 +265,12 @@ def test_symbolic_gradient_takes_substitutions(case):
     }
     name, expression = next(iter(problem.gradient.items()))
     letters = {morgen.axes(letter): 1 for letter in slope_letters(problem, name)}
-    expanded = expression.subs(letters).subs(lengths).doit()
-    value = expanded.xreplace(entries).xreplace(entries)  # labels first, then what they select
-    assert float(value) == pytest.approx(np.asarray(gradient[name])[(1,) * len(letters)])
+    for expanded in (
+        expression.subs(letters | lengths).doit(),
+        expression.subs(letters).doit().subs(lengths).doit(),
+    ):
+        value = expanded.xreplace(entries).xreplace(entries)  # labels, then what they select
+        assert float(value) == pytest.approx(np.asarray(gradient[name])[(1,) * len(letters)])
 
 
 def test_symbolic_gradient_keeps_a_shift_in_its_exponent():

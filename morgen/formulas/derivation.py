@@ -3,6 +3,7 @@
 from morgen.formulas.pages import Part, Row, as_latex, as_markdown, as_text
 from morgen.formulas.sheet import Entry, Sheet
 from morgen.passes.objective import Objective
+from morgen.passes.structure import Structure
 
 _ROLES = {
     "labels": "input: group labels",
@@ -27,6 +28,7 @@ class Derivation:
         self._parts = [
             *(Part(title, equations) for title, equations in sheet.sections.items()),
             Part("Names", rows=rows, sentences=self._conventions()),
+            Part("Structure", sentences=Structure(objective).describe()),
         ]
 
     def text(self) -> str:

@@ -71,7 +71,8 @@ class Names:
             if len(letter) == 1 and letter.upper() not in self._taken:
                 self._sizes[index.axis] = Name(word(self.fresh([letter.upper()])))
             else:
-                self._sizes[index.axis] = Name(self.stem("NMn"), letter.replace(".", "_"))
+                label = letter.removesuffix(".0").replace(".", "_")  # "x.0" is x's first axis
+                self._sizes[index.axis] = Name(self.stem("NMn"), label)
         return self._sizes[index.axis]
 
     def is_capital(self, layout: Sequence[Index]) -> bool:

@@ -108,8 +108,8 @@ def _latex_lines(part: Part) -> Iterator[str]:
     for left, right, sign in part.equations:
         yield rf"\formula{{{left.latex}}}{{{sign.latex} {right.latex}}}"
     if part.rows:
-        yield r"\begin{longtable}[l]{l*2{>{\raggedright\arraybackslash}p{0.26\linewidth}}}"
-        yield " & ".join(_HEADINGS) + r" \\ \hline"
+        yield r"\begin{longtable}[l]{ll>{\raggedright\arraybackslash}p{0.4\linewidth}}"
+        yield " & ".join(_HEADINGS) + r" \\ \hline \endhead"
         for symbol, shape, role in part.rows:
             yield rf"\rule{{0pt}}{{2.6ex}}${symbol.latex}$ & ${shape.latex}$ & {escaped(role)} \\"
         yield r"\end{longtable}"
@@ -126,6 +126,7 @@ _ACCENTS = dict(
 _LETTERS = {"ß": "ss", "æ": "ae", "Æ": "AE", "œ": "oe", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L"}
 _SYMBOLS = {char: rf"\{name}" for char, name in GREEK.items()} | {
     "µ": r"\mu", "⊙": r"\odot", "‖": r"\|", "×": r"\times", "′": "'", "−": "-", "²": "^2",
+    "ℓ": r"\ell", "ς": r"\varsigma", "ϕ": r"\phi", "ϵ": r"\epsilon", "ϑ": r"\vartheta",
 }  # fmt: skip
 
 

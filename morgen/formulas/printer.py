@@ -122,6 +122,8 @@ def _function(name: str, args: list[Math]) -> Math:
         return notation.joined(sides, f" {name} ", rf" \allowbreak\text{{ {name} }} ", CONDITION)
     if name in _FENCES:
         return notation.fenced(args[0], *_FENCES[name])
+    if name == "heaviside" and args[1] == _HALF:
+        args = args[:1]
     if name == "power":
         return raised(*args)
     return notation.cases(*args) if name == "where" else notation.call(name, args)

@@ -1,7 +1,7 @@
 """Turn the schedules of an objective into titled lists of equations."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,9 +10,10 @@ from morgen.formulas.matrix import Layout, MatrixPrinter, NoMatrixForm
 from morgen.formulas.names import Array, Name, Names
 from morgen.formulas.notation import Math, added, joined, negated, numeral, product, word
 from morgen.formulas.tidy import Tidy
+from morgen.graph.algebra import factors_of
 from morgen.graph.nodes import POINT, Node, walk
 from morgen.passes.objective import COUNT, Objective
-from morgen.passes.schedule import Result, is_view, schedule
+from morgen.passes.schedule import Result, schedule
 
 # The letters to choose from, by role.
 _STEMS = {
@@ -58,8 +59,8 @@ class Sheet:
         penalty = objective.penalty_schedule
         steps = {step.node: step.name for each in (model, mean, penalty) for step in each.steps}
         roles = {node: role for node, name in steps.items() if (role := _role(name, objective))}
-        for node in _unshared(mean.results + penalty.results, steps):
-            del steps[node]
+        for node in _unshared(mean.results + penalty.results):
+            steps.pop(node, None)
             roles.pop(node, None)
         self._tidy = tidy = Tidy({*roles, *(result.node for result in model.results)}, steps)
         values = [tidy(result.node) for result in model.results]
@@ -179,10 +180,9 @@ def _role(step: str, objective: Objective) -> tuple[str, str] | None:
     return None
 
 
-def _unshared(results: Iterable[Result], steps: Iterable[Node]) -> set[Node]:
-    """The steps that are results and nothing more, and so need no second name."""
-    returned = Counter(result.node for result in results)
-    used = {arg for node in walk(returned) for arg in node.args}
-    return {
-        node for node in steps if returned[node] == 1 and node not in used and not is_view(node)
-    }
+def _unshared(results: Sequence[Result]) -> set[Node]:
+    """The results, and the sums in them, that nothing else uses: they need no second name."""
+    roots = [result.node for result in results]
+    uses = Counter(roots) + Counter(arg for node in walk(roots) for arg in node.args)
+    sums = [each for root in roots for each in factors_of(root) if each.op in ("sum", "contract")]
+    return {node for node in (*roots, *sums) if uses[node] == 1}

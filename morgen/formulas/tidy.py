@@ -16,7 +16,7 @@ from morgen.passes.objective import COUNT
 from morgen.passes.schedule import Schedule, is_view
 
 # Formulas may call these, but a book would not.
-_SPELLED_OUT = ("expm1", "log1p", "xlogy", "logaddexp", "logcosh")
+_SPELLED_OUT = ("expm1", "log1p", "xlogy", "logaddexp", "logcosh", "exprel")
 _SHORT = 3  # symbols in a step that is easier to read in place than to look up
 
 
@@ -97,11 +97,23 @@ class Tidy:
         factors = self._factors(args)
         mask = next(filter(self._is_mask, factors), None)
         if mask is None:
-            return multiply(*factors)
+            return multiply(*self._collected(factors))
         factors.remove(mask)
         condition, *branches = mask.args
         products = (ZERO if each is ZERO else self._product([each, *factors]) for each in branches)
         return apply("where", condition, *products)
+
+    def _collected(self, factors: list[Node]) -> list[Node]:
+        """One power of each scalar symbol, where the chain rule has left several."""
+        exponents: dict[Node, float] = {}
+        rest = []
+        for factor in factors:
+            base, exponent = algebra.split_power(factor)
+            if base.op == "symbol" and not base.axes and factor not in self.kept:
+                exponents[base] = exponents.get(base, 0) + exponent
+            else:
+                rest.append(factor)
+        return [*(algebra.power(base, k) for base, k in exponents.items()), *rest]
 
     def _merged_branches(self, node: Node) -> Node:
         if len(node.args) == 2 and all(map(self._is_mask, node.args)):
