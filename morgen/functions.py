@@ -135,6 +135,8 @@ _RECORDS = [
         ("log(v)", "chain(u, 1/v)"),
     ),
     Function("chain", sp.Mul, "chain({u}, {v})", INTERNAL),  # a product in which zero wins
+    # The shift that keeps exponentials in range. It cancels, so it needs no derivative.
+    Function("peak", sp.Max, "np.maximum({u}, {v})", INTERNAL, ("0", "0")),
     Function("erf", sp.erf, "erf({u})"),
     Function("erfc", sp.erfc, "erfc({u})"),
     Function(

@@ -19,9 +19,9 @@ from morgen.graph.evaluate import call
 
 AXIS_OF = {"n": "N", "m": "N", "b": "B", "k": "B", "c": "C", "j": "C"}
 LABELS = {"g": "B", "h": "B", "s": "C"}
-NUMBERS = ["2", "1", "0.5", "3", "0", "1.7", "pi"]
+NUMBERS = ["2", "1", "0.5", "3", "1.7", "pi"]
 # Each is defined for all u, v and w. Many are spellings that morgen rewrites, or must guard.
-FORMS = """
+_FORMS = """
     u + v; u*v; u - v; u*v*w; u*v + w; -u; u^2; u^3; u*u; u/2; u/3; 2*u; sin(u); cos(u); tanh(u);
     u/(1 + v^2); u/(2 + sin(v))^2; (2 + sin(u))^v; (1 + u^2)^-0.5; 2^sin(u); sqrt(1 + u^2); atan(u);
     exp(-u^2); exp(sin(u))*v; exp(sin(u))*exp(-v^2); exp(sin(u))/exp(cos(v)); log(1 + u^2);
@@ -33,8 +33,14 @@ FORMS = """
     abs(u); max(u, v); min(u, v, w); relu(u); sign(u - 0.123)*v; floor(u + 0.123) + v;
     where(u > v, w, 0); where(u <= 0.3, v, w); where((u > 0.1) & (v < 0.7), w, u);
     where((u > 0.6) | (v > 0.6), 1, w); where(u > 0.1, sqrt(u), v); where(u > 0.1, v*log(u), 0);
-    where(u > 0.1, u^sin(v), w)
-""".split(";")
+    where(u > 0.1, u^sin(v), w); heaviside(u - 0.123)*exp(sin(v))*w;
+    where(u > 0.1, 1, 0)*log(2 + sin(v));
+    (v + w*exp(u))/(1 + exp(u)); v*exp(u)/(2 + sin(w) + exp(u))^2; 2^u/(1 + 2^u); log(erfc(u));
+    log(1 + v^2*exp(u)); log10(v^2*exp(u) + exp(w)); log((1 + v^2)*exp(u)); exp(u) - exp(-u);
+    sinh(u)/cosh(v); tanh(v*(2 + sin(u)))/(2 + sin(u)); (0.123 - u)/(1 - exp(u - 0.123));
+    exp(-1/(1 + u^2))/(1 + u^2)
+"""
+FORMS = _FORMS.split(";")
 
 
 @dataclass
@@ -110,7 +116,8 @@ class Builder:
         if depth <= 0 or shape == "leaf":
             kind = self.one_of([*kinds, "#"])
             if kind == "#":
-                return self.one_of([*NUMBERS, *bound * 3])
+                # A 0 could cancel the whole cost, which is an error.
+                return self.one_of([*NUMBERS, *bound * 3, "1" if "y" in kinds else "0"])
             return self.name(kind, max(depth, 1), bound, kinds)
         if shape == "sum" and len(bound) < 3:
             letters = self.fresh_letters(self.one_of([1, 1, 2]), bound)
@@ -216,6 +223,7 @@ class Reading:
 
 
 _BY_HAND = {"sqrt": lambda u: call("power", u, 0.5), "relu": lambda u: max(u, 0), "min": min}
+_BY_HAND["heaviside"] = lambda u: u > 0
 _IN_SYMPY = {name: record.symbolic for name, record in FUNCTIONS.items()} | {
     "sqrt": sp.sqrt,
     "relu": morgen.relu,

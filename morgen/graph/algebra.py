@@ -49,6 +49,18 @@ def factors_of(node: Node) -> tuple[Node, ...]:
     return node.args if node.op == "multiply" else (node,)
 
 
+def flattened(*nodes: Node) -> list[Node]:
+    return [factor for node in nodes for factor in factors_of(node)]
+
+
+def swapped(factors: Iterable[Node], old: Iterable[Node], *new: Node) -> list[Node]:
+    """`factors` without `old`, and with the factors of `new`."""
+    rest = list(factors)
+    for factor in old:
+        rest.remove(factor)
+    return rest + flattened(*new)
+
+
 def terms_of(node: Node) -> tuple[Node, ...]:
     return node.args if node.op == "add" else (node,)
 

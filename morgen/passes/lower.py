@@ -12,6 +12,7 @@ from morgen.graph.nodes import POINT, Index, Node, consumers, make, walk
 from morgen.graph.rewrite import rebuild
 
 _LINEAR = ("add", "multiply", "sum", "rename")
+_MOST_FACTORS = 8  # kept apart; finding the best order for more would take too long
 _TERMS_PER_SUM = 6  # keeps Python's parser and the reader from one endless expression
 
 
@@ -48,12 +49,20 @@ def lower(roots: Sequence[Node], whole: Collection[Node]) -> dict[Node, Lowered]
             shared and any(user.op == "add" and POINT in user.axes for user in users[node])
             and "count" not in node.roles
         )  # fmt: skip
-        if node in whole or needed_whole or len(parts.scalars) > 8:
+        if node in whole or needed_whole or len(parts.scalars) > _MOST_FACTORS:
             parts = _single(parts.whole, node)
-        elif shared and len(parts.arrays) > 1:
-            parts = Lowered(parts.scalars, (parts.core,))
+        elif len(parts.arrays) > (1 if shared else _MOST_FACTORS):
+            parts = Lowered(parts.scalars, (parts.core,) if shared else _by_axes(parts.arrays))
         lowered[node] = parts
     return lowered
+
+
+def _by_axes(factors: Iterable[Node]) -> tuple[Node, ...]:
+    """The product of each group of factors that have the same axes."""
+    groups: dict[frozenset[Index], list[Node]] = {}
+    for factor in factors:
+        groups.setdefault(frozenset(factor.axes), []).append(factor)
+    return tuple(multiply(*group) for group in groups.values())
 
 
 def _single(value: Node, original: Node) -> Lowered:

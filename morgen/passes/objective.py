@@ -102,7 +102,8 @@ class Objective:
             names[values[residual(y)]] = f"r_{y.name}"
             if not self.takes_sigma:
                 names.setdefault(values[hat(y)], f"hat_{y.name}")
-        return stabilised(replace(cost, values), names)
+        # First on its own, so that y log(hat(y)) has its limit whatever the prediction is.
+        return stabilised(replace(stabilise([cost])[cost], values), names)
 
     def mean_cost(self, weighted: bool, with_gradient: bool) -> Schedule:
         """g without the penalty, then its derivative by each parameter."""
@@ -120,7 +121,8 @@ class Objective:
             return schedule([Result("g", value, ())], names)
         adjoints = sweep(value, self.parameters)
         gradient = [Result(f"d_{p.name}", adjoints[p], p.indices) for p in self.parameters]
-        hints = {adjoints[node]: f"d_{name}" for node, name in names.items() if node in adjoints}
+        named = {node: f"hat_{name}" for name, node in self.predictions.items()} | names
+        hints = {adjoints[node]: f"d_{name}" for node, name in named.items() if node in adjoints}
         return schedule([Result("g", value, ()), *gradient], names, hints)
 
 

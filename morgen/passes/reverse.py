@@ -37,9 +37,10 @@ def sweep(
         if node not in received:
             continue
         adjoint = adjoints[node] = algebra.add(*reversed(received[node]))
-        if node in infinite or is_steep(node):
+        steep = node in infinite or is_steep(node, active)
+        if steep:
             infinite.update(node.args)
-        guarded = node in infinite or node in hidden or is_steep(node)
+        guarded = steep or node in hidden
         for slot, arg in enumerate(node.args):
             if arg in active and adjoint is not ZERO:
                 if node.op in ("add", "multiply", "apply"):

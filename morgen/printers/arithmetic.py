@@ -31,8 +31,19 @@ class Operand(Protocol):
         """Whether `node` already has a variable."""
 
 
+_FAMILIAR = {
+    math.pi: Code("np.pi"),
+    2 * math.pi: Code("2 * np.pi", PRODUCT),
+    2**0.5: Code("2**0.5", POWER),
+    math.pi**0.5: Code("np.pi**0.5", POWER),
+    (2 * math.pi) ** 0.5: Code("(2 * np.pi) ** 0.5", POWER),
+}
+
+
 def number(value: float) -> Code:
-    text = "np.pi" if value == math.pi else repr(value).replace("inf", "np.inf")
+    if value in _FAMILIAR:
+        return _FAMILIAR[value]
+    text = repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
     return Code(text.removesuffix(".0") if abs(value) < 1e9 else text, UNARY if value < 0 else ATOM)
 
 
@@ -56,9 +67,11 @@ def arithmetic(node: Node, operand: Operand) -> Code:
 
 
 def _sum(node: Node, operand: Operand) -> Code:
-    text = operand(node.args[0]).within(SUM)
-    for term in node.args[1:]:
-        code = operand(term)
+    first, second, *rest = map(operand, node.args)
+    if first.text.startswith("-") and first.binding >= PRODUCT and second.text[0] != "-":
+        first, second = second, first
+    text = first.within(SUM)
+    for code in (second, *rest):
         negated = code.text.startswith("-") and code.binding >= PRODUCT
         text += f" - {code.text[1:]}" if negated else f" + {code.within(MATMUL)}"
     return Code(text, SUM)
@@ -95,4 +108,5 @@ def _power(base: Code, exponent: float) -> Code:
         return Code(f"np.sqrt({base.text})")
     if exponent == -0.5:
         return Code(f"1 / np.sqrt({base.text})", PRODUCT)
-    return Code(f"{base.within(ATOM)} ** {number(exponent).text}", POWER)
+    sign = "**" if base.text.isidentifier() else " ** "
+    return Code(f"{base.within(ATOM)}{sign}{number(exponent).within(UNARY)}", POWER)

@@ -12,6 +12,7 @@ _UNUSABLE = {*keyword.kwlist, "l", "I", "O"}  # the three letters look like digi
 class Identifiers:
     def __init__(self, reserved: Iterable[str] = ()) -> None:
         self.taken = {*_UNUSABLE, *reserved}
+        self._issued: set[str] = set()
         self._counts: dict[str, int] = {}
 
     def issue(self, wanted: str) -> str:
@@ -23,8 +24,9 @@ class Identifiers:
         name = stem
         while name in self.taken:
             self._counts[stem] = count = self._counts.get(stem, 0) + 1
-            name = f"{stem}_{count}" if count > 1 else f"{stem}_"
+            name = f"{stem}_{count + 1}" if count > 1 or stem in self._issued else f"{stem}_"
         self.taken.add(name)
+        self._issued.add(name)
         return name
 
     def numbered(self, stem: str) -> str:

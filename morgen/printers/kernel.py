@@ -1,6 +1,7 @@
 """What the code printers share: a kernel's description, its arguments and its names."""
 
 import textwrap
+from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from morgen.graph import algebra
 from morgen.graph.nodes import POINT, Index, Node, walk
 from morgen.passes.schedule import Schedule
 from morgen.printers.identifiers import Identifiers
+from morgen.printers.step_names import describe
 
 WIDTH = 100
 FIT = Index("F", "#fits")
@@ -55,9 +57,10 @@ class Variables:
         self.arguments = {node: self.identifiers.issue(node.name) for node in ordered}
         named = [step for step in kernel.schedule.steps if step.name]
         self.steps = {step.node: self.identifiers.issue(step.name) for step in named}
+        known = ChainMap(self.steps, self.arguments)
         for step in kernel.schedule.steps:
             if not step.name:
-                self.steps[step.node] = self.identifiers.numbered("t")
+                self.steps[step.node] = self.identifiers.issue(describe(step.node, known))
 
     def length(self, index: Index) -> str:
         node = algebra.length(index)
