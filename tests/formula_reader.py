@@ -132,6 +132,7 @@ class Reader:
         for sizes in re.findall(r"Declared sizes: (.*?)\.", notes):
             self.sizes = {n: int(v) for n, v in re.findall(r"(\S+) = (\d+)", sizes)} | self.sizes
         self.values |= self.sizes
+        self.ranges = dict(re.findall(r"(\S+) < ([^,. ]+)", notes))
 
     def run(self, equations=None):
         """The value of every left side, of the printed equations or of others in their place."""
@@ -171,7 +172,10 @@ class Reader:
         if head == "sum":
             letters, only, term = args
             assert not {*letters} & {*at, *self.values}, "a sum reuses a name"
-            ranges = [self.length(letter, (only, term)) for letter in letters]
+            ranges = [
+                self.length(letter, (only, term)) or self.sizes[self.ranges[letter.rstrip("′")]]
+                for letter in letters
+            ]
             places = (at | dict(zip(letters, each, strict=True)) for each in np.ndindex(*ranges))
             return sum(self.value(term, place) for place in places if self.value(only, place))
         if head == "product":

@@ -32,6 +32,7 @@ AWKWARD = {
     "rank_3": ("y[c] ~ sum(x[n]*T[n, m, c]*x[m], n, m)", {}),
     "radial": ("f[b] = exp(-sum((x[n] - M[n, b])^2, n)/s[b]^2); y ~ sum(f[b]*w[b], b)", {}),
     "broadcasts": ("y[c] ~ a[c]*exp(-k[c]*x)/(b[c] + x) - x/d[c] + e*c", {}),
+    "bare_axes": ("y ~ sum(sin(a*j*x), j) + sum(b, k)", {"sizes": {"j": 3, "k": 4}}),
     "constant": ("y[c] ~ a + 0*x", {}),
     "tied": ("k2 = 2*k1; k3 = k1; f = exp(-k2*x); y1 ~ f; y2 ~ k3*f - (b - x)", {}),
     "hill": ("y ~ lo + (hi - lo)/(1 + (e/x)^h)", {"cost": "poisson"}),
@@ -73,7 +74,8 @@ def computed(problem):
     options = {"levels": sample.levels} if sample.levels else {}
     module = problem.load(include="descent")
     cost, gradient = module.cost_and_gradient(sample.params, *sample.data, **options)
-    return arrays | sample.params | declaration.constant_values, cost, gradient
+    constants = {name: np.array(value)[()] for name, value in declaration.constant_values.items()}
+    return arrays | sample.params | constants, cost, gradient
 
 
 def assert_true(problem, text, latex=None):

@@ -2,6 +2,7 @@
 
 from morgen.formulas.pages import Part, Row, as_latex, as_markdown, as_text
 from morgen.formulas.sheet import Entry, Sheet
+from morgen.graph.nodes import POINT, Index
 from morgen.passes.objective import Objective
 from morgen.passes.structure import Structure
 
@@ -63,22 +64,26 @@ class Derivation:
 
     def _conventions(self) -> list[str]:
         sheet, declaration = self._sheet, self._objective.declaration
-        indices = {index.axis: index for entry in sheet.entries for index in entry.array.layout}
-        points, *_ = (sheet.names.size(index).at().text for index in indices.values())
+        names = sheet.names
+
+        def size(index: Index) -> str:
+            return names.size(index).at().text
+
+        ranges = [f"{names.letter(i, ())} < {size(i)}" for i in names.indices if not i.copy]
         lengths = [
-            f"{sheet.names.size(indices[axis]).at().text} = {length}"
+            f"{size(Index(axis, axis))} = {length}"
             for axis, length in (declaration.sizes | declaration.exact_sizes).items()
-            if axis in indices
         ]
         sentences = [
-            f"{sheet.cost.text} is the cost of {points} points, all of weight 1, "
-            f"and {sheet.step_length.text} is the step length."
+            f"{sheet.cost.text} is the cost of {size(POINT)} points, all of weight 1, "
+            f"and {sheet.step_length.text} is the step length.",
+            f"Indices count from 0: {', '.join(ranges)}.",
         ]
         if lengths:
             sentences.append(f"Declared sizes: {', '.join(lengths)}.")
         if sheet.matrices:
             sentences.append(
                 "Vectors are columns, and 1 in a product is a column of ones. Functions, powers, "
-                "quotients and ⊙ act entry by entry. ‖A‖² is the sum of the squared entries."
+                "quotients and ⊙ act entry by entry. ‖·‖² is the sum of the squared entries."
             )
-        return [*sentences, "Indices count from 0. A product with a factor of 0 is 0."]
+        return [*sentences, "A product with a factor of 0 is 0."]

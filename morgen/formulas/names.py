@@ -41,13 +41,13 @@ class Names:
         roots = [*self.symbols.values(), *declaration.predictions.values()]
         nodes = walk([*roots, *(f.value for f in features), declaration.cost, declaration.penalty])
         slots = [node.indices for node in nodes] + [feature.indices for feature in features]
-        indices = [index for own in slots for index in own if index != POINT]
-        letters = (index.name for index in indices if not index.copy)
+        self.indices = list(dict.fromkeys([POINT, *(index for own in slots for index in own)]))
+        letters = (index.name for index in self.indices[1:] if not index.copy)
         self._taken = {*self.symbols, *declaration.features, *letters}
         self._stems: dict[Sequence[str], str] = {}
         self._sizes: dict[str, Name] = {}
         self.point = self.fresh("pijk")
-        for index in (POINT, *indices):
+        for index in self.indices:
             self.size(index)
 
     def fresh(self, choices: Iterable[str]) -> str:

@@ -125,7 +125,7 @@ _ACCENTS = dict(
 )  # fmt: skip
 _LETTERS = {"ß": "ss", "æ": "ae", "Æ": "AE", "œ": "oe", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L"}
 _SYMBOLS = {char: rf"\{name}" for char, name in GREEK.items()} | {
-    "µ": r"\mu", "⊙": r"\odot", "‖": r"\|", "×": r"\times", "′": "'", "−": "-", "²": "^2",
+    "µ": r"\mu", "⊙": r"\odot", "‖": r"\|", "×": r"\times", "′": "'", "−": "-", "²": "^2", "·": r"\cdot",
     "ℓ": r"\ell", "ς": r"\varsigma", "ϕ": r"\phi", "ϵ": r"\epsilon", "ϑ": r"\vartheta",
 }  # fmt: skip
 
