@@ -8,7 +8,7 @@ from morgen.emit.bundle import global_names
 from morgen.emit.literals import Call, Verbatim
 from morgen.functions import FUNCTIONS
 from morgen.graph.nodes import POINT, consumers, walk
-from morgen.passes.exposure import exposed, exposing_arrays
+from morgen.passes.exposure import exposed, exposing_all
 from morgen.passes.objective import Objective
 from morgen.printers.kernel import Kernel, Variables, key, signature
 from morgen.printers.loops import LOOP_NAMES, LoopPrinter
@@ -29,7 +29,7 @@ def print_kernel(kernel: Kernel, objective: Objective, target: str) -> tuple[str
     options: dict[str, Any] = {}
     if kernel.name in _UNCHECKED:
         if compiled:
-            kernel = replace(kernel, schedule=exposing_arrays(kernel.schedule))
+            kernel = replace(kernel, schedule=exposing_all(kernel.schedule))
         elif vectors := _broadcast_vectors(kernel):
             options["by_row"] = vectors
         options["exposes"] = tuple(map(key, exposed(kernel.schedule)))

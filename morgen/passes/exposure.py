@@ -1,10 +1,10 @@
 """Find the arguments that need no test for NaN and infinity, because the cost would show them."""
 
 from morgen.graph import algebra
-from morgen.graph.nodes import Node, make, symbols, walk
+from morgen.graph.nodes import Node, Role, make, symbols, walk
 from morgen.passes.schedule import Schedule
 
-_GIVEN = ("parameter", "input", "output")
+_GIVEN: tuple[Role, ...] = ("parameter", "input", "output")
 
 
 def exposed(schedule: Schedule) -> list[Node]:
@@ -21,8 +21,8 @@ def _passes_on(node: Node) -> bool:
     return is_arithmetic or (node.op == "contract" and not node.name) or node.calls("sin", "cos")
 
 
-def exposing_arrays(schedule: Schedule) -> Schedule:
-    """`schedule` with 0 * array added to the first result, for each array that it would hide.
+def exposing_all(schedule: Schedule) -> Schedule:
+    """`schedule` with 0 * symbol added to the first result, for each symbol that it would hide.
 
     In a compiled loop that costs next to nothing, while a test beforehand is one more pass.
     """
@@ -30,7 +30,7 @@ def exposing_arrays(schedule: Schedule) -> Schedule:
     shown = exposed(schedule)
     zeros = [
         algebra.total(make("multiply", (algebra.ZERO, node)), node.axes)
-        for node in symbols([first.node], "parameter", "input", "output")
-        if node.axes and node not in shown
+        for node in symbols([first.node], *_GIVEN)
+        if node not in shown
     ]
     return Schedule(schedule.steps, (first._replace(node=algebra.add(first.node, *zeros)), *rest))

@@ -6,7 +6,7 @@ import functools
 import hashlib
 import importlib
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from morgen.runtime.scalars import (
     scalar_tanh,
     scalar_where,
 )
-from morgen.runtime.spec import Array, Kernel, Values
+from morgen.runtime.spec import NUMPY_ONE, Array, Kernel, Values
 
 
 def import_numba() -> Any:
@@ -102,7 +102,8 @@ class CompiledKernel(Kernel):
         import_numba()
 
     def __call__(self, values: Values) -> Any:
-        results = compile_loops(self.function, self.kinds)(*map(values.__getitem__, self.keys))
-        return [np.float64(each) if type(each) is float else each for each in results]
+        return self.quietly(map(values.__getitem__, self.keys))
 
-    quietly = __call__  # compiled code never warns
+    def quietly(self, arguments: Iterable[Any]) -> Any:
+        results = compile_loops(self.function, self.kinds)(*arguments)
+        return [NUMPY_ONE * each if type(each) is float else each for each in results]

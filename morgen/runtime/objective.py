@@ -102,14 +102,14 @@ def evaluate_sums(
     missing: str,
     constants: Any,
     levels: Any,
-) -> Sequence[Any]:
+) -> Any:
     """The results of "cost" or "cost_and_gradient", for the arguments of a public function."""
     if spec.tuned and weights is sigma is constants is levels is None and missing == "raise":
         shortcut = find_shortcut(spec, kernel, params, given)
-        if shortcut and (values := shortcut.values(params, given)):
-            sums = shortcut.kernel.quietly(values)
-            if math.isfinite(sums[0]):
-                return add_penalty(shortcut.data, values, sums)
+        if shortcut and (sums := shortcut.results(params, given)) and math.isfinite(sums[0]):
+            if "penalty" in spec.kernels:
+                sums = add_penalty(shortcut.data, read_params(spec, params), sums)
+            return sums
     params = read_params(spec, params)
     data = observed(spec, params, given, weights, sigma, missing, constants, levels)
     return add_penalty(data, params, cost_sums(data, params, kernel))

@@ -38,8 +38,8 @@ def evaluate_model(
 ) -> Any:
     if spec.tuned and constants is levels is None:
         shortcut = find_shortcut(spec, "model", params, inputs)
-        if shortcut and (values := shortcut.values(params, inputs)):
-            return one_or_all(shortcut.kernel.quietly(values))
+        if shortcut and (predictions := shortcut.results(params, inputs)):
+            return one_or_all(predictions)
     params = read_params(spec, params)
     data = Data(spec, inputs, params, constants, levels)
     shapes = [("#points", *axes) for axes in spec.outputs.values()]

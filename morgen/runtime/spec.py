@@ -1,5 +1,6 @@
 """What a generated module tells the runtime about its problem."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 Array = np.ndarray[Any, Any]
 Values = dict[str, Any]  # arrays and numbers, by name
 Axes = dict[str, tuple[str, ...]]  # by name, the axes apart from the rows
+
+NUMPY_ONE = np.float64(1)  # a product with it is the fastest way from float to np.float64
 
 
 class Kernel:
@@ -25,9 +28,10 @@ class Kernel:
     def __call__(self, values: Values) -> Any:
         return self.function(*map(values.__getitem__, self.keys))
 
-    def quietly(self, values: Values) -> Any:
+    def quietly(self, arguments: Iterable[Any]) -> Any:
+        """The results for `arguments`, in the order of the keys, without NumPy's warnings."""
         with np.errstate(all="ignore"):
-            return self(values)
+            return self.function(*arguments)
 
 
 class Spec(NamedTuple):
