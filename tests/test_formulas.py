@@ -10,11 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import sympy as sp
+from hypothesis import HealthCheck, assume, given, settings
 from markdown_it import MarkdownIt
 
 import morgen
 from morgen.functions import FUNCTIONS, Function, Trait
 from morgen.sampling import samples
+from tests.declarations import cases
 from tests.formula_reader import Reader, from_latex, sections
 
 EXAMPLES = {path.stem: path for path in sorted(Path(__file__).parents[1].glob("examples/*.toml"))}
@@ -79,8 +81,8 @@ def computed(problem):
 
 
 def assert_true(problem, text, latex=None):
-    given, cost, gradient = computed(problem)
-    reader = Reader(text, given)
+    known, cost, gradient = computed(problem)
+    reader = Reader(text, known)
     equations = re.findall(r"^(.*) &= (.*?)(?: \\\\)?$", latex or "", re.MULTILINE)
     assert latex is None or equations
     values = reader.run([from_latex(" = ".join(sides), reader.shapes) for sides in equations])
@@ -109,10 +111,10 @@ def test_the_reader_notices_a_wrong_formula(right, wrong):
 @pytest.mark.parametrize("case", ["sines", "cross_entropy", "hill", "groups"])
 def test_the_printed_model_is_the_generated_model(case):
     problem = declared(case)
-    given = computed(problem)[0]
+    known = computed(problem)[0]
     values = assert_true(problem, problem.derivation("index").text())
-    params = {name: given[name] for name in problem.declaration.parameters}
-    inputs = [given[name] for name in problem.declaration.inputs]
+    params = {name: known[name] for name in problem.declaration.parameters}
+    inputs = [known[name] for name in problem.declaration.inputs]
     np.testing.assert_allclose(values["hat(y)"], problem.load().model(params, *inputs))
 
 
@@ -145,6 +147,25 @@ def test_a_new_function_prints(monkeypatch):
     assert r"\mathrm{soft\_sign}" in problem.derivation().latex()
     assert_true(problem, problem.derivation().text())
     assert_symbolic_gradient(problem)
+
+
+@settings(
+    max_examples=25,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(cases())
+def test_random_declarations_print_true_formulas(case):
+    problem = morgen.Problem(**case.arguments)
+    arrays, cost, gradient = computed(problem)
+    assume(all(np.isfinite(each).all() for each in (cost, *gradient.values())))
+    assume(not problem.declaration.label_axes)  # their levels, not `sizes`, set an axis's length
+    assert_true(problem, problem.derivation("index").text())
+    assert_symbolic_gradient(problem)
+    if not any(1 in np.shape(array) for array in arrays.values()):  # the reader needs that
+        assert_true(problem, problem.derivation().text())
 
 
 def test_the_structure_is_stated():
@@ -233,19 +254,19 @@ def slope_letters(problem, name):
 
 
 def assert_symbolic_gradient(problem):
-    given, _, gradient = computed(problem)
-    sizes = Reader(problem.derivation("index").text(), given).sizes
+    known, _, gradient = computed(problem)
+    sizes = Reader(problem.derivation("index").text(), known).sizes
     assert list(problem.gradient) == list(gradient)
     for name, expression in problem.gradient.items():
         letters = slope_letters(problem, name)
-        arguments = [*map(sp.Symbol, [*given, *sizes, *letters])]
+        arguments = [*map(sp.Symbol, [*known, *sizes, *letters])]
         extras = {"where": lambda test, a, b: a if test else b, "sign": np.sign}
         # SymPy takes many seconds to print its own Heaviside as code.
         expression = expression.replace(sp.Heaviside, sp.Function("heaviside"))
         function = sp.lambdify(arguments, expression, [extras, "scipy", "numpy"])
         for place in np.ndindex(np.shape(gradient[name])):
             with np.errstate(invalid="ignore"):
-                value = function(*given.values(), *sizes.values(), *place)
+                value = function(*known.values(), *sizes.values(), *place)
             assert value == pytest.approx(np.asarray(gradient[name])[place], rel=1e-9, abs=1e-13)
 
 
@@ -257,12 +278,12 @@ def test_symbolic_gradient_is_the_generated_gradient(case):
 @pytest.mark.parametrize("case", ["sines", "groups", "where", "list", "quadratic_form"])
 def test_symbolic_gradient_takes_substitutions(case):
     problem = declared(case)
-    given, _, gradient = computed(problem)
-    sizes = Reader(problem.derivation("index").text(), given).sizes
+    known, _, gradient = computed(problem)
+    sizes = Reader(problem.derivation("index").text(), known).sizes
     lengths = {sp.Symbol(name, integer=True, positive=True): n for name, n in sizes.items()}
     entries = {
         sp.IndexedBase(name)[place] if place else sp.Symbol(name): np.asarray(array)[place].item()
-        for name, array in given.items()
+        for name, array in known.items()
         for place in np.ndindex(np.shape(array))
     }
     name, expression = next(iter(problem.gradient.items()))
@@ -278,6 +299,22 @@ def test_symbolic_gradient_takes_substitutions(case):
 def test_symbolic_gradient_keeps_a_shift_in_its_exponent():
     slope = morgen.Problem("y ~ a*exp(-0.51234*(t - 2000))", inputs="t").gradient["a"]
     assert max(abs(number) for number in slope.atoms(sp.Float)) < 2000
+
+
+def test_symbolic_gradient_speaks_in_the_symbols_of_a_sympy_declaration():
+    n, c = morgen.axes("n c")
+    x, y, W = sp.symbols("x y W", cls=sp.IndexedBase)
+    lam = sp.Symbol("lam")
+    problem = morgen.Problem(
+        {y[c]: sp.Sum(x[n] * W[n, c], n)},
+        inputs=[x],
+        penalty=lam * sp.Sum(W[n, c] ** 2, n, c),
+        constants={lam: 0.1},
+    )
+    P, N = sp.symbols("P N", integer=True, positive=True)
+    g = sum((x[p, 0] * W[0, 1] + x[p, 1] * W[1, 1] - y[p, 1]) ** 2 for p in range(3)) / 3
+    slope = problem.gradient["W"].subs({n: 0, c: 1, P: 3, N: 2}).doit()
+    assert sp.expand(slope - (g + lam * W[0, 1] ** 2).diff(W[0, 1])) == 0
 
 
 def layers(count, skip):

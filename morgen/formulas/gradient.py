@@ -16,15 +16,16 @@ from morgen.graph.nodes import POINT, Index, Node, walk
 from morgen.passes.objective import COUNT, Objective
 
 # Written out, a value is copied for each use, so skip connections double the size with each layer.
-MAX_OPERATIONS = 100_000
-MAX_DEPTH = 120  # SymPy recurses, several frames for each level
+MAX_OPERATIONS = 100_000  # for one parameter
+MAX_DEPTH = 150  # SymPy recurses, several frames for each level
 
 
 def symbolic_gradient(objective: Objective) -> dict[str, Any]:
     """The derivative of g by one entry of each parameter, in that parameter's own indices."""
     mean = objective.mean_cost(weighted=False, with_gradient=True)
-    _, *gradient = Tidy().objective(mean, objective.penalty_schedule)
-    _check_size(gradient)
+    penalty = objective.penalty_schedule
+    _check_size([result.node for result in mean.results + penalty.results])
+    _, *gradient = Tidy().objective(mean, penalty)
     names = Names(objective.declaration, capitals=False)
     return {
         parameter.name: _Writer(names, node, parameter.indices).expression()
@@ -38,7 +39,7 @@ def _check_size(roots: list[Node]) -> None:
     for node in walk(roots):
         sizes[node] = 1 + sum(sizes[arg] for arg in node.args)
         depths[node] = 1 + max((depths[arg] for arg in node.args), default=0)
-    if sum(sizes[root] for root in roots) > MAX_OPERATIONS or max(depths.values()) > MAX_DEPTH:
+    if max(sizes.values()) > MAX_OPERATIONS or max(depths.values()) > MAX_DEPTH:
         raise ValueError(
             "Written out in full, this gradient is too large or too deep for SymPy. "
             "problem.derivation() gives it in named steps, and problem.load().gradient computes it."

@@ -81,6 +81,7 @@ _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=25mm]{geometry}
 \usepackage{amsmath,array,longtable}
 \setlength{\parindent}{0pt}
+\setcounter{LTchunksize}{200}
 \newcommand{\formula}[2]{{\raggedright\lineskiplimit=4pt\lineskip=4pt\hangindent=7em
   \sbox0{$\displaystyle #1$}\ifdim\wd0<5em\hspace*{\dimexpr5em-\wd0}\fi
   $\displaystyle #1 #2$\par}\medskip}
@@ -102,14 +103,15 @@ def as_latex(parts: Sequence[Part]) -> str:
 def _latex_lines(part: Part) -> Iterator[str]:
     def escaped(text: str) -> str:
         composed = unicodedata.normalize("NFC", text)
-        return re.sub(r'[\\{}_^~#$%&<>|"]', lambda c: rf"\texttt{{\char{ord(c[0])}}}", composed)
+        safe = re.sub(r'[\\{}_^~#$%&"]', lambda c: rf"\texttt{{\char{ord(c[0])}}}", composed)
+        return re.sub("[<>|]", r"$\g<0>$", safe)
 
     yield rf"\subsection*{{{part.title}}}"
     for left, right, sign in part.equations:
         yield rf"\formula{{{left.latex}}}{{{sign.latex} {right.latex}}}"
     if part.rows:
         yield r"\begin{longtable}[l]{ll>{\raggedright\arraybackslash}p{0.4\linewidth}}"
-        yield " & ".join(_HEADINGS) + r" \\ \hline \endhead"
+        yield " & ".join(_HEADINGS) + r" \\* \hline\noalign{\nobreak}"
         for symbol, shape, role in part.rows:
             yield rf"\rule{{0pt}}{{2.6ex}}${symbol.latex}$ & ${shape.latex}$ & {escaped(role)} \\"
         yield r"\end{longtable}"
@@ -125,8 +127,9 @@ _ACCENTS = dict(
 )  # fmt: skip
 _LETTERS = {"ß": "ss", "æ": "ae", "Æ": "AE", "œ": "oe", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L"}
 _SYMBOLS = {char: rf"\{name}" for char, name in GREEK.items()} | {
-    "µ": r"\mu", "⊙": r"\odot", "‖": r"\|", "×": r"\times", "′": "'", "−": "-", "²": "^2", "·": r"\cdot",
-    "ℓ": r"\ell", "ς": r"\varsigma", "ϕ": r"\phi", "ϵ": r"\epsilon", "ϑ": r"\vartheta",
+    "µ": r"\mu", "⊙": r"\odot", "‖": r"\|", "×": r"\times", "′": "'", "−": "-", "²": "^2",
+    "·": r"\cdot", "ℓ": r"\ell", "ς": r"\varsigma", "ϕ": r"\phi", "ϵ": r"\epsilon",
+    "ϑ": r"\vartheta",
 }  # fmt: skip
 
 
