@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 MAX_TEXT = 200_000  # characters in one formula argument
 MAX_NESTING = 60  # brackets, calls and powers inside each other
+MAX_DEPTH = 130  # operations inside each other, within one formula
+MAX_OUTPUTS = 200  # declared one by one; the Jacobian has a part for each, by each parameter
 MAX_NODES = 20_000  # operations in the declared graph
 MAX_FACTORS = 64  # factors in one product, whose gradient grows with their square
 MAX_RANK = 8  # indices on one value

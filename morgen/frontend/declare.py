@@ -50,8 +50,9 @@ def declare(
 
     features = [feature.value for feature in scope.features.values()]
     nodes = walk([*symbols.values(), *features, *predictions.values(), cost, penalty])
-    if len(nodes) > MAX_NODES:
-        raise DeclarationError(f"The model has {len(nodes)} operations; the limit is {MAX_NODES}.")
+    operations = sum(max(len(node.args) - 1, 1) for node in nodes)
+    if operations > MAX_NODES:
+        raise DeclarationError(f"The model has {operations} operations; the limit is {MAX_NODES}.")
     default_sizes = names.stated_sizes | options.read_sizes(sizes, names)
     options.check_sizes(default_sizes, scope.exact_sizes, scope.least_sizes, nodes)
 
@@ -61,7 +62,8 @@ def declare(
     bounds = options.read_bounds(bounds)
     for argument, keys in (("start", start), ("bounds", bounds), ("fixed", fixed)):
         options.check_keys(argument, keys, having("parameter"))
-    options.check_constants(constant_values, having("constant"))
+    constant_ranges = {name: CONSTANT_RANGES[name] for name in built_in}
+    options.check_constants(constant_values, having("constant"), constant_ranges)
 
     return Declaration(
         parameters=having("parameter"),
@@ -78,7 +80,7 @@ def declare(
         exact_sizes=scope.exact_sizes,
         least_sizes=scope.least_sizes,
         constant_values=constant_values,
-        constant_ranges={name: CONSTANT_RANGES[name] for name in built_in},
+        constant_ranges=constant_ranges,
         start=start,
         bounds=bounds,
         fixed=fixed,

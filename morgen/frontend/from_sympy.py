@@ -1,12 +1,13 @@
 """Read the SymPy spelling, in the order in which SymPy prints it."""
 
 import math
+import numbers
 from dataclasses import replace
 from typing import Any
 
 import sympy as sp
 
-from morgen.errors import MAX_NESTING, MAX_NODES, DeclarationError
+from morgen.errors import MAX_DEPTH, MAX_NODES, DeclarationError
 from morgen.frontend.syntax import COMPARISONS, Expr, call
 from morgen.functions import ALIASES
 
@@ -14,7 +15,7 @@ _LOGIC = {sp.And: "and", sp.Or: "or", sp.Not: "not"}
 
 
 def read_sympy(value: Any) -> Expr:
-    return _Reader().read(value, 0)
+    return _Reader().read(value, 0).shallow()
 
 
 def _number(value: float) -> Expr:
@@ -27,18 +28,18 @@ class _Reader:
 
     def read(self, value: Any, depth: int) -> Expr:
         self.count += 1
-        if depth > 2 * MAX_NESTING or self.count > 5 * MAX_NODES:
+        if depth > MAX_DEPTH or self.count > 5 * MAX_NODES:
             raise DeclarationError(
                 "The SymPy expression is too deep or too large. Name its inner parts as features."
             )
         if isinstance(value, list | tuple | sp.Tuple | sp.MatrixBase | sp.NDimArray):
             return Expr("list", self.each(value, depth))
-        try:
-            value = sp.sympify(value, strict=True)
-        except sp.SympifyError:
+        # Nothing else may reach sympify, which runs the strings inside a container as Python.
+        if not isinstance(value, sp.Basic | numbers.Real):
             raise DeclarationError(
                 f"Expected text or a SymPy expression, but got a {type(value).__name__}."
-            ) from None
+            )
+        value = sp.sympify(value, strict=True)
         return self.leaf(value, depth) or self.operation(value, depth)
 
     def each(self, values: Any, depth: int) -> tuple[Expr, ...]:

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -21,8 +22,8 @@ def read_inputs(inputs: Any) -> list[str]:
     if isinstance(inputs, str):
         inputs = inputs.replace(",", " ").split()
     names = [_name_of(item) for item in (inputs if isinstance(inputs, list | tuple) else [inputs])]
-    for name in names:
-        if names.count(name) > 1:
+    for name, count in Counter(names).items():
+        if count > 1:
             raise DeclarationError(f"`inputs` lists {name!r} twice.")
     return names
 
@@ -62,13 +63,18 @@ def check_keys(argument: str, keys: Iterable[str], parameters: Mapping[str, Node
             raise DeclarationError(f"`{argument}` names {key!r:.60}, which lacks its last ']'.")
 
 
-def check_constants(values: Mapping[str, Any], constants: Mapping[str, Node]) -> None:
+def check_constants(
+    values: Mapping[str, Any], constants: Mapping[str, Node], ranges: Mapping[str, Any]
+) -> None:
     for name, symbol in constants.items():
         if np.ndim(values[name]) != len(symbol.indices):
             raise DeclarationError(
                 f"The constant {name!r} has {len(symbol.indices)} subscript(s) in the formulas, "
                 f"but its value has shape {np.shape(values[name])}."
             )
+    for name, (low, high) in ranges.items():
+        if not low < values[name] < high:
+            raise DeclarationError(f"The constant {name!r} must lie between {low:g} and {high:g}.")
 
 
 def plain_numbers(value: Any, label: str) -> Any:
@@ -102,6 +108,12 @@ def read_bounds(given: Any) -> dict[str, Any]:
             default if side is None else plain_numbers(side, f"bounds[{name!r}]")
             for side, default in zip(pair, (-math.inf, math.inf), strict=True)
         )
+        try:
+            is_ordered = np.less_equal(*bounds[name]).all()
+        except ValueError:
+            raise DeclarationError(f"The two sides of bounds[{name!r}] differ in shape.") from None
+        if not is_ordered:
+            raise DeclarationError(f"bounds[{name!r}] must have lower <= upper: {pair!r:.60}")
     return bounds
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from morgen.costs import CATALOGUE
-from morgen.errors import DeclarationError, suggestion
+from morgen.errors import MAX_OUTPUTS, DeclarationError, suggestion
 from morgen.frontend.from_sympy import read_sympy
 from morgen.frontend.syntax import Equation, Expr, call, spell
 from morgen.frontend.text import parse_equations, parse_expression
@@ -43,6 +43,11 @@ def read_statements(
     outputs = [equation.target for equation in equations if equation.is_output]
     if not outputs:
         raise DeclarationError("The model has no output. Declare one with '~', as in 'y ~ a*x'.")
+    if len(outputs) > MAX_OUTPUTS:
+        raise DeclarationError(
+            f"The model has {len(outputs)} outputs; the limit is {MAX_OUTPUTS}. "
+            "One output with an index, as in y[c], can have any length."
+        )
     name = cost if isinstance(cost, str) and cost in CATALOGUE else None
     written = _catalogue_cost(name, outputs) if name else _expression(cost)
     if written.kind == "name":
@@ -55,7 +60,11 @@ def read_statements(
 
 def _expression(value: Any) -> Expr:
     if isinstance(value, list | tuple):
-        return Expr("list", tuple(map(_expression, value)))
+        return Expr("list", tuple(map(_element, value)))
+    return _element(value)
+
+
+def _element(value: Any) -> Expr:
     return parse_expression(value) if isinstance(value, str) else read_sympy(value)
 
 

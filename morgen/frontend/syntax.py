@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from morgen.errors import DeclarationError
+from morgen.errors import MAX_DEPTH, DeclarationError
 
 COMPARISONS = {
     "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal",
@@ -53,6 +53,17 @@ class Expr:
             expr = pending.pop()
             yield expr
             pending.extend(reversed(expr.args))
+
+    def shallow(self) -> Expr:
+        """This expression, unless it is too deep for the stages that read it recursively."""
+        level = [self]
+        for _ in range(MAX_DEPTH):
+            if not (level := [arg for expr in level for arg in expr.args]):
+                return self
+        raise level[0].error(
+            f"The formula has operations more than {MAX_DEPTH} deep. "
+            "Name its inner parts as features."
+        )
 
     def substitute(self, values: Mapping[str, Expr]) -> Expr:
         if self.kind == "name" and self.name in values:

@@ -30,7 +30,7 @@ def parse_equations(text: str) -> list[Equation]:
     parser = _Parser(text)
     equations = []
     while parser.skip_ends():
-        target = parser.atom()
+        target = parser.atom().shallow()
         if target.kind != "name":
             raise target.error("An equation starts with a name, as in 'y ~ a*x' or 'f = a*x'.")
         sign = parser.accept("~", "=")
@@ -103,7 +103,7 @@ class _Parser:
         expr = self.disjunction()
         if self.next.kind not in ("end", "stop"):
             raise self.unexpected("an operator, such as '*'")
-        return expr
+        return expr.shallow()
 
     def disjunction(self) -> Expr:
         return self.joined("or", "|", lambda: self.joined("and", "&", self.comparison))

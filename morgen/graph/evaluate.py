@@ -26,6 +26,8 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "heaviside": lambda u, v: v if u == 0 else u > 0,
     "cbrt": lambda u: mpmath.sign(u) * mpmath.cbrt(abs(u)),
     "loggamma": lambda u: mpmath.loggamma(u).real,
+    "airyaiprime": lambda u: mpmath.airyai(u, derivative=1),
+    "airybiprime": lambda u: mpmath.airybi(u, derivative=1),
     "erfcinv": lambda u: mpmath.erfinv(1 - u),
 }
 

@@ -1,6 +1,6 @@
 """Put model, cost and penalty together into what is minimised, and differentiate it."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import permutations
 
 from morgen.declaration import Declaration, hat
@@ -89,7 +89,9 @@ class Objective:
         elif self.terms is None:
             cost = multiply(ROW_WEIGHTS, self.cost)
         else:
-            entries = ((multiply(weights(y), self.terms[y.name]), y) for y in self.outputs)
+            # An entry of weight 0 may lie outside the domain of a cost such as Poisson's.
+            weigh = multiply if self.takes_sigma else partial(algebra.apply, "chain")
+            entries = ((weigh(weights(y), self.terms[y.name]), y) for y in self.outputs)
             cost = add(*(total(entry, y.indices[1:]) for entry, y in entries))
         names, values = dict(self.names), {}
         for y in self.outputs:

@@ -1,0 +1,22 @@
+"""What several test files need."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = sorted((ROOT / "examples").glob("*.toml"))
+
+
+def python(script, *arguments, **options):
+    """What `script` prints in a new process, which must succeed."""
+    command = [sys.executable, "-W", "error", "-c", script, *map(str, arguments)]
+    run = subprocess.run(command, capture_output=True, text=True, **{"cwd": ROOT} | options)
+    assert run.returncode == 0, run.stderr
+    return run.stdout
+
+
+def kernel(source, name):
+    """The source of one kernel of a module."""
+    return re.search(rf"def _{name}\(.*?\n\n", source, re.DOTALL).group()
