@@ -106,12 +106,13 @@ def labels(table: Table, column: int, omit: bool, levels: list[Any] | None) -> A
         raise ValueError(f"{place(found.index(None))} has no label. {_OMIT}")
     spellings: dict[str, str] = {}
     for code, label in enumerate(found):
-        if levels is None and isinstance(label, str):
-            if (first := spellings.setdefault(_essence(label), label)) != label:
-                raise ValueError(
-                    f"{place(code)}: {label!r} is nearly the label {first!r}. Spell them alike or, "
-                    "if they are different groups, list all with --levels (levels=...)."
-                )
+        if levels is not None or not isinstance(label, str):
+            continue
+        if (first := spellings.setdefault(_essence(label), label)) != label:
+            raise ValueError(
+                f"{place(code)}: {label!r} is nearly the label {first!r}. Spell them alike or, "
+                "if they are different groups, list all with --levels (levels=...)."
+            )
     return np.array(found, dtype=object).take(codes)
 
 
