@@ -223,7 +223,7 @@ def test_version_1_of_the_json_stays_readable():
 
 COLUMNS = {
     "psi": ["--columns", "t=time", "--columns", "y=nm_*"],
-    "muon": ["--columns", "t=time", "--columns", "y=bkwd:top", "--sigma", "sigma_*", "--rows", "time=0.1:15"],
+    "muon": ["--columns=t=time", "--columns=y=bkwd:top", "--sigma=sigma_*", "--rows=t=0.1:15"],
     "puromycin": [],
     "energy": ["--columns", "x=:glazing_distribution", "--columns", "y=*_load"],
     "concrete": ["--columns", "x=cement:fine_aggregate", "--columns", "y=slump,flow,strength_28d"],

@@ -41,6 +41,8 @@ SPELLINGS = {
     "decimal commas, quotes": 'x,y\n"0,5",1250\n"1,25",-3\n2,"0,001"\n',
     "thousands in quotes": 'x,y\n0.5,"1,250"\n1.25,-3\n2,0.001\n',
     "aligned": "   x       y\n 0.5    1250\n1.25 \t  -3  \n   2   0.001\n",
+    "tabs, names with spaces": "n\tx\ty\na 1001\t0.5\t1250\na 1002\t1.25\t-3\na 1003\t2\t.001",
+    "commas, names with spaces": "x,y,n\n.5,1250,a 1234567\n1.25,-3,a 1234567\n2,.001,a 1234567",
     "bars": CLEAN.replace(",", " | "),
     "padded, other case": " X , Y \n 0.5 , 1250 \n1.25, -3\n2,\u00a00.001\n",
     "units in names": "X (s),y [mV]\n" + CLEAN[4:],
@@ -79,6 +81,7 @@ FAULTS = {
     "x,y\n1,2\nx,y\n3,4\n": "line 3, column 'x': 'x' is not a number",
     "x,y\n1,2\n3,4,5\n6,7\n": "line 3 has the cell '5' beyond.*decimal commas",
     "x,y\n0,5,1,5\n1,5,2,5\n": "line 2 has the cell '1' beyond",
+    "x,y,z\n1,2,3\n4,5\n": "line 3 has fewer than 3 cells",
     "x z y\n1 2 3\n4 5\n6 7 8\n": "line 3 has fewer than 3 cells",
     "x;y\n1;1.250\n2;3.500\n": "line 2, column 'y': '1.250' could be 1.250 or 1250.*--decimal",
     'x,y\n1,900\n2,"1,250"\n': "line 3, column 'y': '1,250' could be 1.250 or 1250",
@@ -118,7 +121,7 @@ def test_skipped_lines_are_reported(read):
 
 
 def test_missing_values_may_stay(read):
-    y = read("x,y\n1,\n2,NA\n3,n/a\n4,NaN\n5\n6,7.5\n", omit=True)[1]
+    y = read("x,y\n1,\n2,NA\n3,n/a\n4,NaN\n5,null\n6,7.5\n", omit=True)[1]
     np.testing.assert_array_equal(y, [np.nan] * 5 + [7.5])
 
 
@@ -178,6 +181,13 @@ def test_the_end_of_a_long_file(read, tail, separator):
 def test_a_fault_far_down_has_its_line(read, fault):
     with pytest.raises(ValueError, match=f"line {2 * HEAD + 3}\\b"):
         read(long_file("\n" + fault))
+
+
+def test_a_long_file_tells_an_empty_cell_from_an_absent_one(read):
+    text = "x,y,z\n" + "1,2,3\n" * HEAD + "\n4,5,\n"
+    assert read(text)[1][-1] == 5
+    with pytest.raises(ValueError, match=f"line {HEAD + 4} has fewer than 3 cells"):
+        read(text + "6,7")
 
 
 def test_a_long_clean_file_is_exact_and_not_read_row_by_row(read, monkeypatch):

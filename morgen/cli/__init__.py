@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import io
 import sys
 import warnings
@@ -16,6 +17,7 @@ class Commands(click.Group):
     """Reports what a user can mend as a message, never as a traceback."""
 
     def invoke(self, context: click.Context) -> Any:
+        gc.freeze()  # or each collection, and the exit, would walk all of SymPy again
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -16,7 +16,6 @@ from morgen.runtime.spec import Array
 from morgen.tables.numbers import AMBIGUOUS, is_number
 
 HEAD = 500  # the lines that tell the separator and hold the header
-_SEPARATORS = "\t;,| "
 
 Rows = dict[int, list[str]]  # by line
 
@@ -58,21 +57,25 @@ def _single_spaced(text: str) -> str:
 
 
 def _likeliest_separator(head: list[str]) -> str:
-    """The one that leaves the most text as whole numbers. A tie goes to the first."""
-    sample = [line[:2000] for line in head if line.strip() and not line.startswith("#")][-30:]
+    """Of those that split most rows of numbers, the one that leaves the most numbers whole."""
+    lines = [line[:2000].strip(" \n") for line in head if not line.startswith("#")]
+    rows = [line for line in lines if re.search(r'(^|[\t;,| ])"?[+−.-]*[0-9]', line)][-5:]
+    rows = rows or list(filter(None, lines))[-5:]
 
-    def score(separator: str) -> tuple[int, int]:
-        rows = [line.split(separator.strip(" ") or None) for line in sample]
-        cells = [cell.strip().strip('"') for row in rows if len(row) > 1 for cell in row]
-        numbers = [cell.rstrip(",").replace(" ", "") for cell in cells if is_number(cell)]
-        return sum(map(len, numbers)), sum(len(row) > 1 for row in rows)
+    def digits(separator: str) -> int:
+        cells = [cell.strip().strip('"') for row in rows for cell in row.split(separator)]
+        return sum(len(cell) for cell in cells if _is_intact_number(cell))
 
-    def splits_most(separator: str) -> bool:
-        return 2 * sum(separator in line.strip(" ") for line in numeric) > len(numeric)
+    found = [mark for mark in "\t;,| " if 2 * sum(mark in row for row in rows) > len(rows)]
+    # Names and notes have spaces too, so these separate only where nothing else does.
+    words = [word for row in rows for word in row.split()]
+    if found == [",", " "] and all(_is_intact_number(word) for word in words if "," in word):
+        return " "
+    return max([mark for mark in found if mark != " "] or found or ["\t"], key=digits)
 
-    # A space in a title or a comma in a note does not make a separator.
-    numeric = [line for line in sample if re.search(r'(^|[\t;,| ])"?[+−.-]*[0-9]', line)][-5:]
-    return max(filter(splits_most, _SEPARATORS), key=score, default="\t")
+
+def _is_intact_number(cell: str) -> bool:
+    return is_number(cell) and not cell.startswith(",") and not cell.endswith(",")
 
 
 def _split(lines: list[str], separator: str) -> Rows:
@@ -104,7 +107,17 @@ def _split_regular(text: str, separator: str, width: int) -> pl.DataFrame | None
         cells = pl.read_csv((first + text).encode(), separator=separator, infer_schema=False)
     except pl.exceptions.PolarsError:
         return None
-    return cells if cells.height == text.count("\n") + (not text.endswith("\n")) else None
+    if cells.height != text.count("\n") + (not text.endswith("\n")):
+        return None
+    if not cells.to_series(-1).has_nulls():
+        return cells
+    # To Polars, an empty cell and an absent one are both null.
+    lines = pl.Series([text]).str.split("\n")[0][: cells.height]
+    marks = lines.str.count_matches(separator, literal=True)
+    return cells.select(
+        pl.when(marks >= at).then(pl.col(name).fill_null("")).alias(name)
+        for at, name in enumerate(cells.columns)
+    )
 
 
 def _grid(rows: Rows, separator: str = "", transpose: bool = False) -> Grid:

@@ -163,13 +163,17 @@ def _check_widths(grid: Grid, width: int, word: str) -> None:
                 f"{word} {grid.lines[row]} has the cell {cells[row]!r:.40} beyond the table's "
                 f"{width} columns.{hint} Mend the {word}, or state --separator or --header"
             )
-    # Between spaces an empty cell leaves no trace, so those after it would slip to the left.
-    if grid.separator == " " and (short := columns[width - 1].is_null()).any():
-        raise ValueError(
-            f"{word} {grid.lines[short.arg_true()[0]]} has fewer than {width} cells, and spaces "
-            "cannot tell which is absent. Write NaN for a missing value, and quote a name that "
-            "has a space"
-        )
+    # A row may end before its notes. If it lacks a number, others may have slipped to the left.
+    last = columns[width - 1]
+    if grid.separator and last.has_nulls():
+        numeric = any(is_number(cell.strip()) for cell in last.drop_nulls().head(HEAD))
+        if numeric or grid.separator == " ":
+            raise ValueError(
+                f"{word} {grid.lines[last.is_null().arg_true()[0]]} has fewer than {width} cells, "
+                "so it is unclear which is absent. Write NaN for a missing value"
+                + ", and quote a name that has a space"
+                * (grid.separator == " ")
+            )
 
 
 def _check_total(grid: Grid, word: str) -> None:

@@ -43,7 +43,7 @@ def _holds_text(cells: Array) -> bool:
 def _from_text(table: Table, column: int, cells: pl.Series) -> Array:
     mark = table.decimal or proven_mark(cells.head(_SAMPLE))
     plain = cells.cast(pl.Float64, strict=False)
-    all_plain = plain.null_count() == cells.null_count()
+    all_plain = not plain.has_nulls() or is_missing(cells.filter(plain.is_null())).all()
     if all_plain and (mark == "." or not cells.str.contains(".", literal=True).any()):
         return plain.to_numpy()
     mark = mark or proven_mark(cells) or _mark_of_table(table, column, cells)
