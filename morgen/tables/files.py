@@ -41,8 +41,7 @@ def read_file(
         names, columns, lines, notes = lay_out(grid, wanted, header, word)
     except (ValueError, pl.exceptions.PolarsError) as error:
         raise ValueError(f"Cannot read {source}: {error}.") from None
-    # Semicolons are the sign of a country in which 1.234 is more than a thousand.
-    usual_decimal = None if grid.separator == ";" else "."
+    usual_decimal = {";": ",", ",": "."}.get(grid.separator)
     return Table(names, columns, source, lines, word, decimal, usual_decimal, notes)
 
 

@@ -15,6 +15,7 @@ from morgen.extras import require
 from morgen.runtime.spec import Array
 from morgen.tables.numbers import AMBIGUOUS, is_number
 
+COMMENT = ("#", "%", "//", "```")
 HEAD = 500  # the lines that tell the separator and hold the header
 
 Rows = dict[int, list[str]]  # by line
@@ -58,9 +59,9 @@ def _single_spaced(text: str) -> str:
 
 def _likeliest_separator(head: list[str]) -> str:
     """Of those that split most rows of numbers, the one that leaves the most numbers whole."""
-    lines = [line[:2000].strip(" \n") for line in head if not line.startswith("#")]
-    rows = [line for line in lines if re.search(r'(^|[\t;,| ])"?[+−.-]*[0-9]', line)][-5:]
-    rows = rows or list(filter(None, lines))[-5:]
+    lines = [line[:2000].strip(" \n") for line in head if not line.startswith(COMMENT)]
+    rows = [line for line in lines if re.search(r'(^|[\t;,| ])"?[+−.-]*[0-9]', line)][-3:]
+    rows = rows or list(filter(None, lines))[-3:]
 
     def digits(separator: str) -> int:
         cells = [cell.strip().strip('"') for row in rows for cell in row.split(separator)]
@@ -129,7 +130,7 @@ def _grid(rows: Rows, separator: str = "", transpose: bool = False) -> Grid:
         remarks = [
             line
             for line, row in rows.items()
-            if not is_number(row[0]) and (row[0].startswith("#") or not any(row[1:]))
+            if not is_number(row[0]) and (row[0].startswith(COMMENT) or not any(row[1:]))
         ]
         columns = [
             row + [None] * (width - len(row)) for at, row in rows.items() if at not in remarks

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from morgen.runtime.spec import Array
-from morgen.tables.grid import HEAD, Grid
+from morgen.tables.grid import COMMENT, HEAD, Grid
 from morgen.tables.numbers import MISSING, is_number
 from morgen.tables.table import abridged
 
@@ -90,14 +90,13 @@ def _trimmed(row: tuple[str | None, ...]) -> list[str]:
 
 
 def _is_comment(row: list[str]) -> bool:
-    return row[0].startswith(("#", "%", "//")) and row[0].lower() not in MISSING
+    return row[0].startswith(COMMENT) and row[0].lower() not in MISSING
 
 
 def _as_names(row: list[str], separator: str) -> list[str]:
     """A row's cells without a comment sign in front, as `numpy.savetxt` writes one."""
     names = [" ".join(cell.split()) for cell in row]
-    if names[0].startswith("#"):
-        names[0] = names[0].lstrip("# ")
+    names[0] = re.sub(r"^(#+|%$) *", "", names[0])
     if separator == " ":  # `Time (s)` is one name
         return re.sub(r"\n(?=[(\[])", " ", "\n".join(filter(None, names))).split("\n")
     return names
@@ -111,14 +110,20 @@ def _find_header(
     width = statistics.mode([len(row) for row in reversed(sample or head)])
     numeric = {at for row in sample for at, cell in enumerate(row) if is_number(cell)}
 
-    def rank(at: int) -> tuple[bool, bool, int, bool]:
+    def names_in(at: int) -> list[str]:
         names = _as_names(head[at], separator)
+        # A header that was typed above the data may have spaces for separators.
+        return names[0].split() if len(names) == 1 and len(names[0].split()) == width else names
+
+    def rank(at: int) -> tuple[bool, bool, int, bool, bool]:
+        names = names_in(at)
         sought = {name for column, name in enumerate(names) if column in numeric and wanted(name)}
-        return bool(sought), len(names) == width, len(sought), not _is_comment(head[at])
+        plain = not _is_comment(head[at]), len(head[at]) == width
+        return bool(sought), len(names) == width, len(sought), *plain
 
     worded = [at for at, row in enumerate(head) if not all(map(is_number, row))]
     if worded and rank(best := max(worded, key=rank))[0]:
-        return _as_names(head[best], separator), best + 1
+        return names_in(best), best + 1
 
     def is_preamble(row: list[str]) -> bool:
         worded = any(cell.lower() not in MISSING and not is_number(cell) for cell in row)
@@ -141,15 +146,12 @@ def _is_units(row: list[list[str]], below: list[list[str]]) -> bool:
 
 def _comments(grid: Grid) -> Array:
     """Which rows are remarks. `#3` and `#N/A` are cells, and `# 3` is a remark."""
-    first = grid.cells.to_series(0)
-    marked = first.str.starts_with("#") | first.str.starts_with("```")
+    marked = grid.cells.to_series(0).str.contains(f"^({'|'.join(COMMENT)})")
     comments = marked.fill_null(False).to_numpy().copy()
     for at in np.flatnonzero(comments).tolist():
         cell, *others = grid.cells.row(at)
         alone = not any(others) and cell.lower() not in MISSING and not cell.endswith("!")
-        comments[at] = (
-            alone or cell.startswith(("# ", "##")) or (cell, grid.separator) == ("#", " ")
-        )
+        comments[at] = alone or not cell.split()[0].strip("".join(COMMENT))
     return comments
 
 
@@ -168,11 +170,11 @@ def _check_widths(grid: Grid, width: int, word: str) -> None:
     if grid.separator and last.has_nulls():
         numeric = any(is_number(cell.strip()) for cell in last.drop_nulls().head(HEAD))
         if numeric or grid.separator == " ":
+            row = last.is_null().arg_true()[0]
+            text = grid.separator.join(_trimmed(grid.cells.row(row)))
             raise ValueError(
-                f"{word} {grid.lines[last.is_null().arg_true()[0]]} has fewer than {width} cells, "
-                "so it is unclear which is absent. Write NaN for a missing value"
-                + ", and quote a name that has a space"
-                * (grid.separator == " ")
+                f"{word} {grid.lines[row]} has fewer than {width} cells: {text!r:.60}. Write NaN "
+                "for a missing value, start a remark with #, and quote a name that has a space"
             )
 
 

@@ -19,7 +19,7 @@ class Table:
     lines: Array | None = None  # of a file: the line of each row, counted from 1
     row_word: str = "line"
     decimal: str | None = None  # the decimal mark, if it was stated
-    usual_decimal: str | None = "."  # the mark to assume where the numbers cannot tell
+    usual_decimal: str | None = None  # the mark that goes with the separator
     notes: list[str] = field(default_factory=list)  # what was left out
     kept: Array | None = None  # the rows in use, if not all
 

@@ -41,36 +41,41 @@ def _holds_text(cells: Array) -> bool:
 
 
 def _from_text(table: Table, column: int, cells: pl.Series) -> Array:
-    mark = table.decimal or proven_mark(cells.head(_SAMPLE))
     plain = cells.cast(pl.Float64, strict=False)
-    all_plain = not plain.has_nulls() or is_missing(cells.filter(plain.is_null())).all()
-    if all_plain and (mark == "." or not cells.str.contains(".", literal=True).any()):
-        return plain.to_numpy()
-    mark = mark or proven_mark(cells) or _mark_of_table(table, column, cells)
+    if not plain.has_nulls() or is_missing(cells.filter(plain.is_null())).all():
+        has_points = (table.decimal or proven_mark(cells.head(_SAMPLE))) == "."
+        if has_points or not cells.str.contains(".", literal=True).any():
+            return plain.to_numpy()
+    mark = table.decimal or _decimal_mark(table, column, cells)
     values = parsed(cells, mark)
     wrong = values.is_null() & ~is_missing(cells) & ~plain.is_infinite().fill_null(False)
     if wrong.any():
         row = wrong.arg_true()[0]
-        other = {".": "comma", ",": "point"}[mark]
-        has_other_mark = proven_mark(cells[row : row + 1]) is not None
-        fault = f"has a decimal {other}, unlike the rest" if has_other_mark else "is not a number"
+        fault = "is not a number"
+        if proven_mark(cells[row : row + 1]):
+            fault += f" if the decimal mark is {mark!r}"
         raise ValueError(f"{table.place(row, column)}: {cells[row]!r:.60} {fault}.")
     return values.fill_null(plain).to_numpy()
 
 
-def _mark_of_table(table: Table, column: int, cells: pl.Series) -> str:
-    """The decimal mark of a column that shows none, unless that would be a guess."""
-    ambiguous = cells.str.strip_chars().str.contains(AMBIGUOUS)
+def _decimal_mark(table: Table, column: int, cells: pl.Series) -> str:
+    """The mark that the column's cells prove, or else those of the table. It is never a guess."""
+    mark = proven_mark(cells)
+    ambiguous = cells.str.strip_chars().str.contains(AMBIGUOUS).fill_null(False)
     if not ambiguous.any():
+        return mark or "."
+    if mark is None and table.lines is not None:
+        marks = {proven_mark(other.head(_SAMPLE)) for other in table.columns} - {None}
+        mark = marks.pop() if len(marks) == 1 else None
+    if mark is None and table.usual_decimal != "," and not cells.str.contains(",").any():
         return "."
-    others = table.columns if table.lines is not None else []
-    marks = {proven_mark(other.head(_SAMPLE)) for other in others} - {None}
-    if len(marks) == 1:
-        return str(marks.pop())
-    commas = ambiguous & cells.str.contains(",", literal=True)
-    if table.usual_decimal and not marks and not commas.any():
-        return table.usual_decimal
-    row = (commas if commas.any() else ambiguous).arg_true()[0]
+    if mark is not None:
+        # One cell with the wrong mark must not make all the others a thousand times larger.
+        ambiguous &= ~cells.str.contains(mark, literal=True)
+        shows_both = cells.str.contains(r"[.].*,|,.*[.]").any()
+        if mark == table.usual_decimal or shows_both or not ambiguous.any():
+            return mark
+    row = ambiguous.arg_true()[0]
     cell = cells[row].strip()
     raise ValueError(
         f"{table.place(row, column)}: {cell!r} could be {cell.replace(',', '.')} or "
