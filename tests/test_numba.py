@@ -138,13 +138,15 @@ HARD_PLACES = [
 
 
 def test_values_and_derivatives_in_hard_places():
-    lines = [f"y{at} ~ {row[0].format(f'a{at}')}" for at, row in enumerate(HARD_PLACES)]
-    module = Problem("\n".join(lines), inputs="x", constants={"two": 2}).load(target="numba")
+    listed = ", ".join(row[0].format(f"a{at}") for at, row in enumerate(HARD_PLACES))
+    problem = Problem(f"f[j] = [{listed}]\ny[j] ~ f[j]", inputs="x", constants={"two": 2})
+    module = problem.load(target="numba")
+    assert module.SPEC.kernels["jacobian"].compiled
     params = {f"a{at}": row[1] for at, row in enumerate(HARD_PLACES)}
     for at, (formula, _, x, values, slopes) in enumerate(HARD_PLACES):
-        np.testing.assert_allclose(module.model(params, x)[at], values, 2e-6, err_msg=formula)
-        jacobian = module.jacobian(params, x).reshape(len(lines), len(x), len(lines))
-        np.testing.assert_allclose(jacobian[at, :, at], slopes, 2e-6, err_msg=formula)
+        np.testing.assert_allclose(module.model(params, x)[:, at], values, 2e-6, err_msg=formula)
+        jacobian = module.jacobian(params, x).reshape(len(x), len(params), len(params))
+        np.testing.assert_allclose(jacobian[:, at, at], slopes, 2e-6, err_msg=formula)
 
 
 def test_a_kernel_that_needs_scipy_stays_with_numpy():

@@ -4,11 +4,10 @@ import functools
 import re
 
 import mpmath
-import numba
 import numpy as np
 import pytest
 
-from morgen.runtime import compiled, scalars, tiles
+from morgen.runtime import compiled, elementwise, scalars, tiles
 
 FLOATS = np.finfo(float)
 
@@ -22,8 +21,8 @@ def over_points(out, u, count):
 def loop(name):
     if name in ("sin", "cos"):
         return compiled.jitted_helper(tiles.sine_row, compiled.scalar_numpy())
-    scope = {"FUNCTION": getattr(scalars, f"scalar_{name}")}
-    return compiled.jitted(type(over_points)(over_points.__code__, scope), np)
+    scope = {"FUNCTION": getattr(scalars, f"scalar_{name}", None) or getattr(elementwise, name)}
+    return compiled.jitted(type(over_points)(over_points.__code__, scope), compiled.scalar_numpy())
 
 
 def evaluate(name, u):
@@ -73,8 +72,7 @@ def test_special_values_are_those_of_numpy(name):
     np.testing.assert_array_equal(np.signbit(found[found == 0]), np.signbit(expected[found == 0]))
 
 
-@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "erf", "softplus"])
 def test_is_vectorised(name):
     evaluate(name, np.ones(1))
     (assembly,) = loop(name).inspect_asm().values()

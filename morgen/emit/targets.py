@@ -18,6 +18,7 @@ TARGETS = ("numpy", "numba")
 
 _KERNEL_NAMES = {"np", "float", "stack", "sum_rows", "sum_by_label", "logsumexp", "chain_sum"}
 _ELEMENTWISE = ("add", "multiply", "apply")
+_MOST_ARRAYS = 100  # the time to compile grows with the square of the arrays that are returned
 # The runtime judges the arguments of these by the cost, as far as the cost shows them.
 _UNCHECKED = ("cost", "cost_and_gradient")
 
@@ -25,7 +26,7 @@ _UNCHECKED = ("cost", "cost_and_gradient")
 def print_kernel(kernel: Kernel, objective: Objective, target: str) -> tuple[str, Call]:
     declared = [*objective.parameters, *objective.declaration.constants.values()]
     declared += [*objective.declaration.inputs.values(), *objective.outputs]
-    compiled = target == "numba" and not _needs_scipy(kernel)
+    compiled = target == "numba" and _compiles(kernel)
     options: dict[str, Any] = {}
     if kernel.name in _UNCHECKED:
         if compiled:
@@ -60,9 +61,13 @@ def _broadcast_vectors(kernel: Kernel) -> tuple[str, ...]:
     )
 
 
-def _needs_scipy(kernel: Kernel) -> bool:
-    nodes = walk(result.node for result in kernel.schedule.results)
-    return any(node.op == "apply" and "special." in FUNCTIONS[node.name].code for node in nodes)
+def _compiles(kernel: Kernel) -> bool:
+    """The other kernels stay with NumPy."""
+    results = kernel.schedule.results
+    calls = (node for node in walk(result.node for result in results) if node.op == "apply")
+    needs_scipy = any("special." in FUNCTIONS[node.name].code for node in calls)
+    arrays = sum(bool(kernel.layout(result.layout)) for result in results)
+    return not needs_scipy and arrays <= _MOST_ARRAYS
 
 
 @cache

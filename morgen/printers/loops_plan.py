@@ -12,7 +12,7 @@ from morgen.printers.kernel import Kernel
 _INLINE = ("add", "multiply", "apply", "rename", "pick")
 _REDUCTIONS = ("sum", "contract", "logsumexp", "scatter")
 # With more arrays in a loop, the compiler gives up proving that they do not overlap.
-_WRITES_PER_LOOP = 8
+_WRITES_PER_LOOP = 10
 
 Kind = Literal[
     "value",  # one entry of `node`
@@ -40,8 +40,9 @@ class Loop:
     local: set[Node] = field(default_factory=set)  # values that need no array to be read here
 
     def accepts(self, task: Task) -> bool:
-        writes = sum(each.kind in ("element", "result") for each in self.tasks)
-        return self.is_open and {*task.axes} == {*self.tasks[0].axes} and writes < _WRITES_PER_LOOP
+        writes = sum(not _is_total(each) for each in self.tasks)
+        has_room = writes < _WRITES_PER_LOOP or _is_total(task) or POINT not in task.axes
+        return self.is_open and {*task.axes} == {*self.tasks[0].axes} and has_room
 
 
 class Stage(NamedTuple):
@@ -136,6 +137,11 @@ class Plan:
 
 def sums_points(node: Node) -> bool:
     return node.op in _REDUCTIONS and POINT not in node.axes and POINT in _spanned(node)
+
+
+def _is_total(task: Task) -> bool:
+    """Whether `task` adds to a number in a register, and so writes no array inside the loop."""
+    return task.kind == "term" and sums_points(task.node)
 
 
 def _by_label(node: Node) -> bool:

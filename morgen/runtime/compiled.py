@@ -41,7 +41,7 @@ def jitted(function: Any, numpy: Any, **options: Any) -> Any:
     names = {name: scope[name] for name in used & scope.keys()} | {"np": numpy}
     for name, value in names.items():
         if isinstance(value, types.FunctionType):
-            names[name] = jitted_helper(scalar_chain if name == "chain" else value, numpy)
+            names[name] = jitted_helper(value, numpy)
     # Numba's cache knows code by its name, and imports its module. This file may be imported
     # under any name or none, so the function takes a name from its content instead.
     copy = types.FunctionType(code, names | {"__name__": "builtins"})
@@ -52,10 +52,27 @@ def jitted(function: Any, numpy: Any, **options: Any) -> Any:
 
 @functools.cache
 def jitted_helper(function: Any, numpy: Any) -> Any:
+    if function.__name__ == "horner":
+        return import_numba().extending.intrinsic(unrolled_horner)
+    if function.__name__ == "chain":
+        function = scalar_chain
     # No flag here lets the compiler assume that a value is finite.
     freedoms = {"contract", "reassoc"} if function.__name__ == "accumulate" else {"contract"}
     on_numbers = Array not in function.__annotations__.values()
     return jitted(function, numpy, fastmath=freedoms, forceinline=on_numbers)
+
+
+def unrolled_horner(typing: Any, coefficients: Any, u: Any) -> Any:
+    """`horner` in LLVM's instructions. As a loop, a long one would keep its caller scalar."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.extract_value(args[0], 0)
+        for at in range(1, len(coefficients)):
+            product = builder.fmul(value, args[1], flags=["contract"])
+            value = builder.fadd(product, builder.extract_value(args[0], at), flags=["contract"])
+        return value
+
+    return coefficients.dtype(coefficients, coefficients.dtype), emit
 
 
 @functools.cache
