@@ -13,6 +13,7 @@ TOLERANCE = 1e-6
 _STEP = 1e-5
 _POINTS = 4  # compared at least, and up to _MOST_POINTS while some derivative is 0 at all of them
 _MOST_POINTS = 24
+_MOST_ELEMENTS = 30  # of one parameter
 _ATTEMPTS = 400
 
 
@@ -110,15 +111,19 @@ def _comparisons(module: Any, sample: Sample) -> Iterator[Comparison]:
     ):
         ends = np.cumsum([value.size for value in params.values()])
         for name, columns in zip(params, np.split(derivative, ends[:-1], axis=1), strict=True):
-            yield Comparison(title, name, *_compare(columns, *_differences(function, params, name)))
+            chosen = np.random.default_rng(0).permutation(params[name].size)[:_MOST_ELEMENTS]
+            differences = _differences(function, params, name, chosen)
+            yield Comparison(title, name, *_compare(columns[:, chosen], *differences))
 
 
-def _differences(function: Callable[[Any], Any], params: Any, name: str) -> tuple[Any, Any]:
-    """The derivative of `function` by each element of one parameter, and its uncertainty."""
+def _differences(
+    function: Callable[[Any], Any], params: Any, name: str, elements: Any
+) -> tuple[Any, Any]:
+    """The derivative of `function` by some elements of one parameter, and its uncertainty."""
     slopes, doubts = [], []
-    for place in np.ndindex(params[name].shape):
+    for place in elements:
         step = np.zeros(params[name].shape)
-        step[place] = size = _STEP * abs(params[name][place])
+        step.flat[place] = size = _STEP * abs(params[name].flat[place])
         far_left, left, middle, right, far_right = values = np.array(
             [function(params | {name: params[name] + k * step}) for k in (-2, -1, 0, 1, 2)]
         )

@@ -46,7 +46,8 @@ def samples(declaration: Declaration, seed: int, count: int) -> Iterator[Sample]
             if symbol.role == "labels":
                 return rng.permutation(shape[0]) % sizes[declaration.label_axes[symbol.name]]
             if symbol.name in starts and attempt % 2:
-                return np.asarray(starts[symbol.name] * rng.uniform(0.98, 1.02, shape))
+                jitter = rng.uniform(0.98, 1.02, shape)
+                return np.asarray(np.resize(starts[symbol.name], shape) * jitter)
             return rng.uniform(*intervals[attempt if attempt < 3 else choose()], shape)
 
         def choose() -> int:
@@ -68,10 +69,9 @@ def small_sizes(declaration: Declaration) -> dict[str, int]:
     arrays = declaration.parameters | declaration.constants
     arrays |= declaration.inputs | declaration.outputs
     sizes = dict(declaration.exact_sizes)
-    for name, value in (declaration.start | declaration.constant_values).items():
-        if name in arrays and np.ndim(value) == len(arrays[name].indices):
-            axes = (index.axis for index in arrays[name].indices)
-            sizes |= zip(axes, np.shape(value), strict=True)
+    for name, value in declaration.constant_values.items():
+        axes = (index.axis for index in arrays[name].indices)
+        sizes |= zip(axes, np.shape(value), strict=True)
     axes_of_arrays = [index.axis for symbol in arrays.values() for index in symbol.indices]
     for axis in (*axes_of_arrays, *declaration.label_axes.values()):
         if axis not in sizes and axis != POINT.axis:

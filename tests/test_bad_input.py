@@ -65,7 +65,7 @@ W = sp.IndexedBase("W")
         ({y: sp.oo * a * x}, {}, "finite"),
         ({y: x * sp.Sum(W[b], (b, 1, 3))}, {}, "a sum covers a whole axis"),
         ({y: sp.Piecewise((a, x > 0))}, {}, "last branch"),
-        ({y: sp.Sum(x * sp.Sum(sp.Piecewise((a, W[n] > 0), (0, True)), n), b)}, {}, "morgen.where"),
+        ({y: sp.Sum(W[b] * sp.Sum(sp.Piecewise((x, n > b), (0, True)), n), b)}, {}, "morgen.where"),
     ],
 )
 def test_the_error_names_the_culprit(model, options, message):

@@ -12,7 +12,8 @@ from tests.support import ROOT
 
 rng = np.random.default_rng(0)
 X, Y = rng.integers(1, 9, (6, 3)).astype(float), rng.integers(1, 9, (6, 4)).astype(float)
-PARAMS = {name: rng.normal(size=s) for name, s in dict(v=2, V=(3, 2), w=4, W=(2, 4)).items()}
+SHAPES = {"v": 2, "V": (3, 2), "w": 4, "W": (2, 4)}
+PARAMS = {name: rng.normal(size=shape) for name, shape in SHAPES.items()}
 
 
 @pytest.fixture(scope="module")

@@ -62,7 +62,8 @@ KNOWN = [
      {"k": 1}, [0.5, 1], [0.520500, 0.842701], {"k": [0.439391, 0.415107]}),
     (["exp(a)*erfc(x)", "exp(a)*(1 - erf(x))", "(1 + erf(-x))*exp(a)", sp.exp(a) * sp.erfc(x)],
      {"a": 900}, [30], [0.01879589], {"a": 0.01879589}),
-    (["a*exp(-0.5*(x - 2000))", a * sp.exp(-0.5 * (x - 2000))],
+    (["a*exp(-0.5*(x - 2000))", a * sp.exp(-0.5 * (x - 2000)),
+      a * sp.sqrt(sp.exp(-1.0 * (x - 2000.0))), a / sp.sqrt(sp.exp(x - 2000.0))],
      {"a": 1}, [2001], [0.606531], {"a": 0.606531}),
     (["a*2^(1 - x)", a * 2 ** (1 - x)], {"a": 3}, [1, 2, 3], [3, 1.5, 0.75], {}),
     (["a*x^5", a * x**5], {"a": 1}, [10000], [1e20], {"a": 1e20}),
@@ -155,6 +156,13 @@ def test_limits_match_the_formula_at_high_precision(line):
     # The cost stabilises the prediction again, which must not make it any longer.
     stable = problem.objective.predictions["y"]
     assert stabilise([stable])[stable] is stable
+
+
+def test_a_piecewise_may_test_a_sum():
+    n, W = morgen.axes("n"), sp.IndexedBase("W")
+    z = sp.Sum(W[n] * x, n)
+    module = Problem({y: sp.Piecewise((z, z > 0), (0, True))}, inputs=[x]).load(include="predict")
+    assert_allclose(module.model({"W": [1, 2]}, [-1, 1]), [0, 3])
 
 
 def test_a_literal_keeps_its_last_digit():

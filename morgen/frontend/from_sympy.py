@@ -68,6 +68,8 @@ class _Reader:
             return Expr("add", self.each(value.as_ordered_terms(), depth))
         if value.is_Mul:
             return self.product(value, depth)
+        if value.is_Pow and isinstance(value.base, sp.exp) and value.exp.is_Rational:
+            return call("exp", self.read(value.base.exp * value.exp, depth + 1))
         if value.is_Pow:
             return call("power", *self.each(value.args, depth))
         if value.is_Relational:
@@ -87,7 +89,8 @@ class _Reader:
         coefficient, rest = value.as_coeff_Mul()
         above, below = [], []
         for factor in rest.as_ordered_factors():
-            if factor.is_Pow and factor.exp.is_Rational and factor.exp.is_negative:
+            divides = factor.is_Pow and factor.exp.is_Rational and factor.exp.is_negative
+            if divides and not isinstance(factor.base, sp.exp):
                 below.append(self.read(factor.base**-factor.exp, depth + 1))
             else:
                 above.append(self.read(factor, depth + 1))
@@ -115,7 +118,7 @@ class _Reader:
 
     def piecewise(self, value: Any, depth: int) -> Expr:
         bound = {variable for inner in value.atoms(sp.Sum) for variable in inner.variables}
-        if any(condition.has(*bound) for _, condition in value.args if bound):
+        if any(bound & condition.free_symbols for _, condition in value.args):
             raise DeclarationError(
                 "SymPy has lifted a Piecewise out of the sum that binds its index. "
                 "Use morgen.where(condition, a, b) instead."

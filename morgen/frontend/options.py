@@ -104,12 +104,12 @@ def read_bounds(given: Any) -> dict[str, Any]:
     for name, pair in by_name(given, "bounds").items():
         if not isinstance(pair, list | tuple) or len(pair) != 2:
             raise DeclarationError(f"bounds[{name!r}] must be a pair (lower, upper).")
-        bounds[name] = tuple(
+        lower, upper = bounds[name] = tuple(
             default if side is None else plain_numbers(side, f"bounds[{name!r}]")
             for side, default in zip(pair, (-math.inf, math.inf), strict=True)
         )
         try:
-            is_ordered = np.less_equal(*bounds[name]).all()
+            is_ordered = np.less_equal(lower, upper).all()
         except ValueError:
             raise DeclarationError(f"The two sides of bounds[{name!r}] differ in shape.") from None
         if not is_ordered:
