@@ -52,6 +52,7 @@ _RECORDS = [
     ),
     Function("exp", sp.exp, "np.exp({u})", UNBOUNDED),
     Function("log", sp.log, "np.log({u})", UNBOUNDED),
+    Function("exp2", lambda u: 2**u, "np.exp2({u})", UNBOUNDED),
     Function("expm1", lambda u: sp.exp(u) - 1, "np.expm1({u})", UNBOUNDED),
     Function("log1p", lambda u: sp.log(1 + u), "np.log1p({u})", UNBOUNDED),
     Function("log2", lambda u: sp.log(u, 2), "np.log2({u})", UNBOUNDED),
