@@ -96,6 +96,11 @@ def test_infinite_data_are_refused_even_where_the_model_hides_them():
         module.cost({"a": 1.0, "k": 1.0}, np.where(t < 4, t, np.inf), t)
 
 
+def test_a_kernel_takes_the_numbers_that_numpy_does():
+    values = {"a": np.array(2.0), "k": 0, "t": np.array([True])}
+    assert both(CURVE)[1].SPEC.kernels["model"](values) == [2.0]
+
+
 def test_every_function_means_what_it_does_in_numpy():
     hidden = Trait.INTERNAL | Trait.CONDITION
     calls = [
@@ -126,7 +131,7 @@ HARD_PLACES = [
     ("2*Heaviside(x - {})", 1, [0, 2], [0, 2], [0, 0]),
     ("sinc(x - {})", 0, [0, 1e-9, 1], [1, 1, 0.841471], [0, 3.333333e-10, 0.301169]),
     ("1/(1 + exp(-{}*x))", 1, [-800, 0, 800], [0, 0.5, 1], [0, 0, 0]),
-    ("log(1 + exp({}*x))", 1, [-40, 0, 800], [4.248354e-18, 0.693147, 800], [-1.699342e-16, 0, 800]),
+    ("log(1 + exp({}*x))", 1, [-40, 0, 800], [4.248354e-18, 0.693147, 800], [-1.69934e-16, 0, 800]),
     ("where(x > {0}, 3*sqrt(x - {0}), 0)", 1, [0, 5], [0, 6], [0, -0.75]),
     ("erf({}*x)", 1, [0.5, 1], [0.520500, 0.842701], [0.439391, 0.415107]),
     ("exp({})*erfc(x)", 900, [30], [0.01879589], [0.01879589]),

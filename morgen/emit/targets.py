@@ -11,7 +11,7 @@ from morgen.graph.nodes import POINT, consumers, walk
 from morgen.passes.exposure import exposed, exposing_all
 from morgen.passes.objective import Objective
 from morgen.printers.kernel import Kernel, Variables, key, signature
-from morgen.printers.loops import LOOP_NAMES, LoopPrinter
+from morgen.printers.loops import LOOP_NAMES, argument_kinds, loop_body
 from morgen.printers.numpy import NumpyPrinter
 
 TARGETS = ("numpy", "numba")
@@ -36,8 +36,8 @@ def print_kernel(kernel: Kernel, objective: Objective, target: str) -> tuple[str
         options["exposes"] = tuple(map(key, exposed(kernel.schedule)))
     if compiled:
         variables = Variables(kernel, declared, _reserved() | LOOP_NAMES)
-        printer = LoopPrinter(kernel, variables)
-        body, options["kinds"] = printer.body(), printer.kinds()
+        body = loop_body(kernel, variables)
+        options["kinds"] = argument_kinds(kernel, variables)
     else:
         variables = Variables(kernel, declared, _reserved())
         body = NumpyPrinter(kernel, variables).body()

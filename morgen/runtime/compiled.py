@@ -106,6 +106,10 @@ def compile_loops(function: Callable[..., Any], kinds: str) -> Any:
     return dispatcher
 
 
+def of_kind(value: Any, kind: str) -> Any:
+    return np.array(value, float if kind[0] == "f" else np.intp, ndmin=int(kind[1:]))[()]
+
+
 class CompiledKernel(Kernel):
     """A kernel that is written as loops."""
 
@@ -119,7 +123,12 @@ class CompiledKernel(Kernel):
         import_numba()
 
     def __call__(self, values: Values) -> Any:
-        return self.quietly(map(values.__getitem__, self.keys))
+        try:
+            return self.quietly(map(values.__getitem__, self.keys))
+        except TypeError:  # NumPy takes more than Numba does, such as a 0-d array for a number
+            return self.quietly(
+                map(of_kind, map(values.__getitem__, self.keys), self.kinds.split())
+            )
 
     def quietly(self, arguments: Iterable[Any]) -> Any:
         results = compile_loops(self.function, self.kinds)(*arguments)
