@@ -112,6 +112,12 @@ def test_points_may_depend_on_a_sum_over_points(batched):
     assert_targets_agree(Kernel("twice", "Two sweeps.", schedule(results, {}), batched), problem)
 
 
+def test_a_batched_kernel_may_have_nothing_to_compute():
+    constant = schedule([Result("one", algebra.ONE, (POINT,))], {})
+    kernel = built(Kernel("one", "One.", constant, batched=True), MODELS["linear"], "numba")
+    np.testing.assert_array_equal(kernel({}), [[[1.0]]], strict=True)
+
+
 def test_a_curve_and_its_gradient_are_one_loop():
     problem = MODELS["decay_peak"]
     chosen = {kernel.name: kernel for kernel in kernels.descent_kernels(problem.objective)}

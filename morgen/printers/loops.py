@@ -18,7 +18,7 @@ LOOP_NAMES = {
 def loop_body(kernel: Kernel, variables: Variables) -> list[str]:
     storage = Storage(kernel, variables)
     work = [line for stage in storage.plan.stages for line in _stage(storage, stage)]
-    if kernel.batched:
+    if kernel.batched and work:
         work = storage.nested([FIT], work)
     arrays, outputs = list(storage.allocations()), storage.outputs
     returned = ", ".join(outputs) if outputs[1:] else f"({outputs[0]},)"

@@ -40,9 +40,17 @@ class Loop:
     local: set[Node] = field(default_factory=set)  # values that need no array to be read here
 
     def accepts(self, task: Task) -> bool:
-        writes = sum(not _is_total(each) for each in self.tasks)
-        has_room = writes < _WRITES_PER_LOOP or _is_total(task) or POINT not in task.axes
+        has_room = (
+            POINT not in task.axes
+            or sum(map(self._writes, [*self.tasks, task])) <= _WRITES_PER_LOOP
+        )
         return self.is_open and {*task.axes} == {*self.tasks[0].axes} and has_room
+
+    def _writes(self, task: Task) -> bool:
+        """Whether `task` may add an array to those written. A sum over points is in a register."""
+        if task.kind == "result":
+            return task.node not in self.local
+        return not sums_points(task.node)
 
 
 class Stage(NamedTuple):
@@ -137,11 +145,6 @@ class Plan:
 
 def sums_points(node: Node) -> bool:
     return node.op in _REDUCTIONS and POINT not in node.axes and POINT in _spanned(node)
-
-
-def _is_total(task: Task) -> bool:
-    """Whether `task` adds to a number in a register, and so writes no array inside the loop."""
-    return task.kind == "term" and sums_points(task.node)
 
 
 def _by_label(node: Node) -> bool:
