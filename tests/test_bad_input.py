@@ -46,6 +46,8 @@ W = sp.IndexedBase("W")
         ("y[b] ~ W[b + 1]*x", {}, "must be an index"),
         ("f[b] = [x, 1]\ny ~ a*f[2]", {}, "past the end"),
         ("y ~ where(x, a, 0)", {}, "needs a condition"),
+        ("y ~ a*x + 0^-1*2", {}, "finite real number"),
+        ("y ~ a*x*(1e-200^-1)^2", {}, "finite real number"),
         ("y ~ a*x/(1 - 1)", {}, "Division by zero"),
         ("y ~ a*x", {"cost": "hubr"}, "Did you mean 'huber'"),
         ("y ~ a*x", {"cost": "(a - y)^2"}, "must use a prediction"),

@@ -4,18 +4,25 @@ For a long run with fresh examples: MORGEN_EXAMPLES=10000 pytest tests/test_rand
 """
 
 import os
+from dataclasses import replace
 
 import mpmath
 import numpy as np
 import pytest
 import sympy as sp
 from hypothesis import HealthCheck, assume, given, settings
+from numpy.testing import assert_allclose
 
 from morgen import Problem
 from morgen.costs import CATALOGUE
+from morgen.emit.kernels import jacobian_kernel, model_kernel
 from morgen.emit.module import TARGETS
 from morgen.graph.evaluate import Evaluation
 from morgen.graph.nodes import POINT
+from morgen.printers.kernel import Variables, signature
+from morgen.printers.numpy import NumpyPrinter
+from morgen.runtime import arrays as array_functions
+from morgen.runtime import elementwise
 from tests.declarations import AXIS_OF, LABELS, Reading, cases, in_sympy
 
 EXAMPLES = int(os.environ.get("MORGEN_EXAMPLES", 0))
@@ -36,6 +43,20 @@ def close(actual, expected, tolerance=1e-8):
     actual, expected = np.asarray(actual, float), np.asarray(expected, float)
     assert actual.shape == expected.shape
     return np.all(abs(actual - expected) <= tolerance * (1 + abs(expected).max()))
+
+
+def points_last(array, indices):
+    return np.moveaxis(array, 0, -1) if POINT in indices else array
+
+
+def run(kernel, arrays, sizes):
+    names = vars(elementwise) | vars(array_functions)
+    variables = Variables(kernel, [], names)
+    body = NumpyPrinter(kernel, variables).body()
+    exec("\n".join([signature("_run", variables.arguments.values()), *body]), names)
+    given = (arrays[s] if s.role else sizes[s.indices[0].axis] for s in variables.arguments)
+    with np.errstate(all="ignore"):
+        return names["_run"](*given)
 
 
 class Truth:
@@ -90,21 +111,52 @@ class Truth:
         means = [sum(each) / len(each) + penalty for each in (costs, costs * self.weights)]
         return np.array([*predictions, *means], object)
 
-    def verify_graph(self, problem):
-        declaration = problem.declaration
+    def arrays_and_sizes(self, declaration):
         symbols = declaration.parameters | declaration.constants | declaration.inputs
         arrays = {symbol: self.values[name] for name, symbol in symbols.items()}
         sizes = {letter: self.case.sizes[axis] for letter, axis in (AXIS_OF | LABELS).items()}
         sizes[POINT.axis] = len(self.weights)
         for symbol, array in arrays.items():
             sizes |= zip((index.axis for index in symbol.indices), array.shape, strict=True)
+        return arrays, sizes
+
+    def verify_graph(self, problem):
+        declaration = problem.declaration
         with mpmath.workdps(30):
-            evaluation = Evaluation(declaration.predictions.values(), arrays, sizes)
+            roots = declaration.predictions.values()
+            evaluation = Evaluation(roots, *self.arrays_and_sizes(declaration))
         predictions = [
             evaluation.array(declaration.predictions[name], y.indices)
             for name, y in declaration.outputs.items()
         ]
         assert close(np.concatenate(predictions, axis=None), self.exact[:-2])
+
+    def verify_batched(self, problem):
+        """The kernels of two fits at once, which share their data, against those of each."""
+        arrays, sizes = self.arrays_and_sizes(problem.declaration)
+        fits = [
+            {
+                s: np.array(array, int if s.role == "labels" else float)
+                for s, array in arrays.items()
+            }
+            for _ in range(2)
+        ]
+        fits[1] |= {s: fits[1][s] * 0.9 for s in problem.objective.parameters}
+        batch = {
+            s: np.stack(
+                [points_last(fit[s], s.indices) for fit in fits[: 1 + (s.role == "parameter")]]
+            )
+            for s in arrays
+        }
+        for kernel in (model_kernel(problem.objective), jacobian_kernel(problem.objective)):
+            together = run(replace(kernel, batched=True), batch, sizes)
+            for at, fit in enumerate(fits):
+                alone = run(kernel, fit, sizes)
+                for result, one, both in zip(kernel.schedule.results, alone, together, strict=True):
+                    one = points_last(one, result.layout)
+                    assert both.ndim == one.ndim + 1
+                    both = np.broadcast_to(both, (2, *one.shape))
+                    assert_allclose(both[at], one, rtol=1e-7, atol=1e-9)
 
     def verify(self, module):
         params, options = self.params, {"levels": self.levels}
@@ -159,6 +211,7 @@ def test_sympy_gives_the_true_values_gradient_and_jacobian(case):
     truth, problem = Truth(case), Problem(**sympy_arguments(case))
     truth.verify_graph(problem)
     truth.verify(problem.load())
+    truth.verify_batched(problem)
 
 
 @pytest.mark.parametrize("target", [target for target in TARGETS if target != "numpy"])

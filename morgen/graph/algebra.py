@@ -93,11 +93,12 @@ def power(base: Node, exponent: Node | float) -> Node:
         return ONE
     if exponent is ONE:
         return base
-    if exponent is MINUS_ONE:
+    if exponent is MINUS_ONE and base is not ZERO:
         return _reciprocal(base)
-    if base.op == exponent.op == "number":
+    inner, sign = split_power(base)
+    if inner.op == exponent.op == "number":
         with np.errstate(all="ignore"):
-            return number(np.float64(base.value) ** exponent.value)
+            return number(np.float64(inner.value) ** (sign * exponent.value))
     return make("apply", (base, exponent), name="power")
 
 

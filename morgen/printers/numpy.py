@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from morgen.graph.algebra import ONE, ZERO
 from morgen.graph.nodes import POINT, Index, Node
@@ -18,7 +18,7 @@ class Operands:
         self.printer = printer
         widest_first = sorted(node.args, key=lambda arg: -len(arg.axes))
         axes = dict.fromkeys(i for arg in widest_first for i in printer.layout_of(arg))
-        self.layout = printer.kernel.layout(axes) if axes else ()
+        self.layout = printer.ordered(axes)
 
     def __call__(self, node: Node) -> Code:
         return self.printer.aligned(self.printer.code(node), self.layout)
@@ -69,6 +69,10 @@ class NumpyPrinter:
     def shape(self, layout: Layout) -> str:
         lengths = [self.variables.length(index) for index in layout]
         return lengths[0] if len(lengths) == 1 else f"({', '.join(lengths)})"
+
+    def ordered(self, axes: Collection[Index]) -> Layout:
+        """`axes` in the kernel's order. What comes from indices alone has no axis for the fits."""
+        return tuple(index for index in self.kernel.layout(axes) if index in axes)
 
     def layout_of(self, node: Node) -> Layout:
         return self.code(node).layout
@@ -135,8 +139,7 @@ class NumpyPrinter:
     def _stack(self, node: Node) -> Code:
         operands = Operands(self, node)
         listed = ", ".join(operands(arg).text for arg in node.args)
-        axes = (*operands.layout, *node.indices)
-        layout = self.kernel.layout(axes) if operands.layout else axes
+        layout = self.ordered((*operands.layout, *node.indices))
         return Code(f"stack([{listed}], axis={layout.index(node.indices[0])})", ATOM, layout)
 
     def _by_label(self, node: Node) -> Code:
@@ -157,9 +160,7 @@ class NumpyPrinter:
     def _contract(self, node: Node) -> Code:
         a, b = map(self.code, node.args)
         kept = _without(dict.fromkeys(a.layout + b.layout), node.indices)
-        layout = self.kernel.layout(kept) if kept or self.kernel.batched else ()
-        if FIT not in kept:
-            layout = _without(layout, [FIT])
+        layout = self.ordered(kept)
         own = [_without(code.layout, (*node.indices, FIT)) for code in (a, b)]
         if not node.name and not layout and a.layout == b.layout and len(a.layout) > 1:
             return Code(f"np.vdot({a.text}, {b.text})")
