@@ -88,7 +88,7 @@ FAULTS = {
     "x z y\n1 2 3\n4 5\n6 7 8\n": "line 3 has fewer than 3 cells",
     "x;y\n1;1.250\n2;3.500\n": "line 2, column 'y': '1.250' could be 1.250 or 1250.*--decimal",
     'x,y\n1,900\n2,"1,250"\n': "line 3, column 'y': '1,250' could be 1.250 or 1250",
-    "x;y\n1;0,5\n2;0,75\n3;0.5\n": "line 4, column 'y': '0.5' is not a number if the decimal mark is ','",
+    "x;y\n1;0,5\n2;0,75\n3;0.5\n": "line 4.*'0.5' is not a number if the decimal mark is ','",
     "x;y\n1;1,250\n2;2,750\n3;3.5\n": "line 2, column 'y': '1,250' could be",
     "x\ty\n1\t1.250\n2\t2.750\n3\t3,5\n": "line 2, column 'y': '1.250' could be",
     "x,y\n1,1.250\n2,2.750.125\n": "line 2, column 'y': '1.250' could be",

@@ -69,8 +69,8 @@ class Scene:
         return _columns(self.fit.predict(*self._arguments(x, codes)), len(x))
 
     def band(self, x: Array, codes: Array) -> list[Array]:
-        """The lower and upper confidence limits, if this kind of fit has any."""
-        if not hasattr(self.fit, "interval"):
+        """The lower and upper confidence limits."""
+        if not hasattr(self.fit, "interval"):  # from a module that ends at gradient descent
             return []
         limits = self.fit.interval(*self._arguments(x, codes), level=self.level)
         return [_columns(side, len(x)) for side in limits]

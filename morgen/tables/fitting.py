@@ -1,5 +1,6 @@
 """`morgen.fit`: from a model and a table to a fit."""
 
+import functools
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -79,7 +80,13 @@ def fit(
     result.problem = problem
     result.columns = {name: [table.names[at] for at in each] for name, each in binding.items()}
     result.notes = [*_roles(problem, result.columns), *table.notes]
+    result.summary = functools.partial(_summary, result)
     return result
+
+
+def _summary(result: Any) -> str:
+    """A module knows nothing of tables, so what was read goes in front of its own summary."""
+    return "\n".join([*result.notes, "", type(result).summary(result)])
 
 
 def columns_like(result: Any, frame: Any) -> list[Array]:
