@@ -58,9 +58,9 @@ def _executed(name: str, source: str) -> Module:
         value = getattr(module, public)
         if isinstance(value, types.FunctionType):
             setattr(module, public, functools.update_wrapper(_Function(value), value))
-    if "Fit" in module.__all__:
+    for result in filter(None, map(vars(module).get, ("Fit", "Fits"))):
         # The module comes first in the pickle, so that it is there when the fit's parts need it.
-        copyreg.pickle(module.Fit, lambda fit: (_blank_fit, (module,), vars(fit)))
+        copyreg.pickle(result, lambda fit: (_blank, (module, type(fit).__name__), vars(fit)))
     return module
 
 
@@ -76,5 +76,5 @@ def _saved(name: str, source: str) -> str:
     return str(path)
 
 
-def _blank_fit(module: Module) -> Any:
-    return object.__new__(module.Fit)
+def _blank(module: Module, class_name: str) -> Any:
+    return object.__new__(getattr(module, class_name))

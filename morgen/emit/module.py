@@ -27,8 +27,8 @@ INCLUDES = ("fit", "descent", "predict")
 _TEMPLATE_NAMES = {
     "params", "weights", "sigma", "missing", "constants", "levels", "alpha", "steps", "seed",
     "start", "bounds", "fixed", "method", "restarts", "callback", "data", "slopes", "model",
-    "gradient", "cost_and_gradient", "SPEC", "STRUCTURE", "PARAMS", "CONSTANTS", "LEVELS",
-    "sums", "float",
+    "gradient", "cost_and_gradient", "SPEC", "PLAN", "PARAMS", "CONSTANTS", "LEVELS",
+    "sums", "float", "limits",
 }  # fmt: skip
 _COST_OPTIONS = {
     "weights": None, "sigma": None, "missing": '"raise"', "constants": None, "levels": None,

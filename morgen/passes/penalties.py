@@ -10,7 +10,8 @@ from morgen.passes.objective import additive_terms
 
 def split(penalty: Node) -> tuple[list[Node], Node]:
     """The terms without abs(parameter), and the rest with the parameter in its place."""
-    smooth, absolute = [], []
+    smooth: list[Node] = []
+    absolute: list[Node] = []
     for term in additive_terms(penalty):
         kinks = [node for node in walk([term]) if node.calls("abs") and is_element(node.args[0])]
         marks = {node: algebra.symbol("#", "prepared", node.axes) for node in kinks}

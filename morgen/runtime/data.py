@@ -66,6 +66,7 @@ class Data:
         self.sizes = shapes.complete()
         self.rows = self.count = self.sizes.pop("#points", 1)
         self.weighted = False  # whether `arrays` holds weights and sigmas too
+        self.known_sigma: list[str] = []  # the outputs for which the caller gave one
         self.holes = False  # whether some entries are missing or have no weight
         self.scanned = False  # whether the values have been checked
 

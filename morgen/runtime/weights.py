@@ -37,6 +37,8 @@ def attach_weights(data: Data, weights: Any, sigma: Any, batched: bool = False) 
             key = f"{kind}.{output}"
             data.arrays[key] = np.broadcast_to(array, array.shape[: -len(shape)] + shape)
             data.axes[key] = axes
+            if kind == "sigma" and value is not None:
+                data.known_sigma.append(output)
     if isinstance(weights, Mapping) and not spec.separable and len(spec.outputs) > 1:
         raise ValueError(
             "This cost is not a sum over outputs, so they cannot have their own weights."

@@ -1,0 +1,104 @@
+"""The kernel that linearises one part of a problem: its predictions and Jacobian columns."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from morgen.emit.literals import Call
+from morgen.frontend.operations import is_condition
+from morgen.graph import algebra
+from morgen.graph.algebra import ONE
+from morgen.graph.nodes import POINT, Index, Node, symbols, walk
+from morgen.graph.rewrite import replacing
+from morgen.passes.jacobian import Product, channel_slots, entries, jacobian, separate
+from morgen.passes.objective import Objective
+from morgen.passes.schedule import Result, schedule
+from morgen.passes.structure import Part
+from morgen.printers.kernel import Kernel
+
+
+class Linearisation(NamedTuple):
+    kernels: list[Kernel]
+    outputs: dict[str, list[Call]]  # the runtime's `Column` of each result, by output
+    prepared: list[str]  # the names of the results of the kernel that runs once per fit
+
+
+def linearisation(objective: Objective, part: Part, suffix: str, coupled: bool) -> Linearisation:
+    """With `coupled`, no parameter counts as belonging to one entry of an output."""
+    results: list[Result] = []
+    names: dict[Node, str] = {}
+    outputs: dict[str, list[Call]] = {}
+    for y in part.outputs:
+        array = entries(objective.predictions[y.name], y.indices)
+        names |= array.names(objective.names)
+        elsewhere = (objective.predictions[other.name] for other in part.outputs if other is not y)
+        shared = part.parameters if coupled else symbols(elsewhere, "parameter")
+        own = {
+            p: at for p in part.parameters if p not in shared and (at := channel_slots(array, p))
+        }
+        derivatives = jacobian(array, part.parameters, own)
+        results.append(Result(f"hat_{y.name}", array.value, (POINT, *array.channels)))
+        outputs[y.name] = []
+        products = _products(derivatives, own, array.channels)
+        for parameter in sorted(derivatives, key=lambda each: each not in own):
+            slots = own.get(parameter, ())
+            free = [index for at, index in enumerate(parameter.indices) if at not in slots]
+            for column, mix, summed in products[parameter]:
+                layout = (*array.channels, *free, *summed)
+                name = f"{y.name}_d_{parameter.name}"
+                results.append(Result(f"d_{name}", column, (POINT, *layout)))
+                results += [] if mix is ONE else [Result(f"mix_{name}", mix, layout)]
+                details = {
+                    "own": slots,
+                    "summed": tuple(index.axis for index in summed),
+                    "mixed": mix is not ONE,
+                    "by_channel": any(index in array.channels for index in column.axes),
+                }
+                keywords = {key: value for key, value in details.items() if value}
+                outputs[y.name].append(Call("Column", (parameter.name,), keywords))
+    return _with_preparation(results, names, suffix, outputs)
+
+
+def _products(
+    derivatives: dict[Node, Node], own: Collection[Node], channels: tuple[Index, ...]
+) -> dict[Node, list[Product]]:
+    """Columns that all channels share, if that can be had for every parameter."""
+    plain = {parameter: [Product(value, ONE)] for parameter, value in derivatives.items()}
+    shared = {}
+    for parameter, value in derivatives.items():
+        products = separate(value, channels)
+        if products is None:
+            return plain
+        has_mix = products[1:] or products[0].mix is not ONE
+        # A summed index multiplies the columns, which only pays for a scalar.
+        too_wide = any(len(each.summed) > (not parameter.indices) for each in products)
+        if too_wide or (has_mix and parameter in own):
+            return plain
+        shared[parameter] = products
+    return shared
+
+
+def _with_preparation(
+    results: list[Result], names: dict[Node, str], suffix: str, outputs: dict[str, list[Call]]
+) -> Linearisation:
+    """Move what does not depend on the parameters into a kernel of its own."""
+
+    def is_fixed(node: Node) -> bool:
+        is_work = node.op in ("add", "stack", "sum", "apply") and not is_condition(node)
+        return is_work and "parameter" not in node.roles and POINT in node.axes
+
+    roots = [result.node for result in results]
+    fixed = [node for node in walk(roots, stop=is_fixed) if is_fixed(node)]
+    stand_ins = {
+        node: algebra.symbol(f"{names.get(node, 'fixed')}.{at + 1}", "prepared", node.axes)
+        for at, node in enumerate(fixed)
+    }
+    new = replacing(roots, stand_ins)
+    results = [result._replace(node=new[result.node]) for result in results]
+    names_now = {new[node]: name for node, name in names.items() if node in new}
+    summary = "For the solvers: each prediction, then its derivative by each parameter."
+    kernels = [Kernel(f"columns{suffix}", summary, schedule(results, names_now), batched=True)]
+    if fixed:
+        once = schedule([Result(stand_ins[node].name, node, node.axes) for node in fixed], names)
+        summary = "For the solvers: what does not depend on the parameters."
+        kernels.append(Kernel(f"prepare{suffix}", summary, once, batched=True))
+    return Linearisation(kernels, outputs, [each.name for each in stand_ins.values()])

@@ -1,0 +1,182 @@
+"""Find what gives each nonlinear parameter its natural size, from where it stands in the formula.
+
+Going up from a parameter, the term `coefficient * parameter^power` soon meets something that it
+must be comparable to: the other terms of a sum, the unit of a function's argument, or the output.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from morgen.functions import FUNCTIONS, Trait
+from morgen.graph import algebra
+from morgen.graph.algebra import ONE, add, apply, multiply, negative, split_power
+from morgen.graph.nodes import POINT, Node, consumers, symbols, walk
+
+Kind = Literal["location", "offset", "scale", "frequency", "phase", "exponent", "base"]
+
+_ANCHORS_PER_PARAMETER = 3
+_STEPS_PER_PARAMETER = 200
+_LARGEST_HELPER = 40  # nodes; a larger coefficient is taken as 1, which keeps deep models cheap
+
+
+class Anchor(NamedTuple):
+    parameter: Node
+    kind: Kind = "scale"
+    coefficient: Node = ONE
+    power: float = 1.0
+    rest: Node = ONE  # what the term is compared with
+    log_factor: float = 0.0  # if not 0, the term is in exp(log_factor * parameter) instead
+    waits: bool = False  # whether it ignores parameters that have no value yet
+    amplitude: bool = False  # whether a linear parameter can undo its size
+
+
+def anchor_stages(
+    predictions: Mapping[Node, Node], nonlinear: Sequence[Node], linear: Sequence[Node]
+) -> list[list[Anchor]]:
+    """Anchors for all of `nonlinear`, in stages that each use only the parameters before."""
+    finder = _Finder(predictions, linear)
+    stages: list[list[Anchor]] = []
+    pending = list(nonlinear)
+    while pending:
+        finder.unknown = set(pending)
+        found = {parameter: finder.anchors(parameter) for parameter in pending}
+        ready = {p: [anchor for anchor in found[p] if not anchor.waits] for p in pending}
+        chosen = {parameter: anchors for parameter, anchors in ready.items() if anchors}
+        if not chosen:
+            chosen = found if len(stages) > 3 else {pending[0]: found[pending[0]]}
+        stages.append([a for anchors in chosen.values() for a in anchors[:_ANCHORS_PER_PARAMETER]])
+        pending = [parameter for parameter in pending if parameter not in chosen]
+    return stages
+
+
+class _Finder:
+    def __init__(self, predictions: Mapping[Node, Node], linear: Sequence[Node]) -> None:
+        self.outputs = {prediction: y for y, prediction in predictions.items()}
+        self.users = consumers(walk(predictions.values()))
+        self.linear = set(linear)
+        self.unknown: set[Node] = set()
+        self._sizes: dict[Node, int] = {}
+        self._inside: dict[Node, frozenset[Node]] = {}
+        for node in self.users:
+            self._sizes[node] = min(1 + sum(self._sizes[arg] for arg in node.args), 10**6)
+            small = self._sizes[node] <= _LARGEST_HELPER
+            self._inside[node] = frozenset(symbols([node], "parameter") if small else ())
+
+    def anchors(self, parameter: Node) -> list[Anchor]:
+        found: dict[Anchor, None] = {}
+        pending = [(parameter, Anchor(parameter))] if parameter in self.users else []
+        for _ in range(_STEPS_PER_PARAMETER):
+            if not pending:
+                break
+            node, term = pending.pop(0)
+            if node in self.outputs and not term.amplitude:
+                found[term._replace(kind="offset", rest=self.outputs[node])] = None
+            for user in dict.fromkeys(self.users[node]):
+                for goes_on, result in self._through(user, node, term):
+                    if goes_on:
+                        pending.append((user, result))
+                    else:
+                        found[result] = None
+        # An anchor that involves the data knows their units.
+        informed = [a for a in found if POINT in a.coefficient.axes + a.rest.axes or a.waits]
+        return informed or list(found) or [Anchor(parameter)]
+
+    def _is_known(self, node: Node) -> bool:
+        inside = self._inside[node]
+        small = self._sizes[node] <= _LARGEST_HELPER
+        return small and inside.isdisjoint(self.unknown) and inside.isdisjoint(self.linear)
+
+    def _is_awaited(self, node: Node, term: Anchor) -> bool:
+        inside = self._inside[node]
+        return not inside.isdisjoint(self.unknown) and term.parameter not in inside
+
+    def _through(self, user: Node, node: Node, term: Anchor) -> Iterator[tuple[bool, Anchor]]:
+        """What becomes of `term` in `user`: each result either goes on upwards or is an anchor."""
+        others = [arg for arg in user.args if arg is not node]
+        traits = FUNCTIONS[user.name].traits if user.op == "apply" else Trait.NONE
+        if user.op == "multiply":
+            yield True, self._scaled(term, others)
+        elif user.op == "add" or user.calls("max", "min") or Trait.CONDITION in traits:
+            yield from self._among(user, term, others)
+        elif user.op == "sum":
+            lengths = (algebra.power(algebra.length(i), 0.5) for i in user.indices)
+            yield True, term._replace(coefficient=multiply(term.coefficient, *lengths))
+        elif user.op != "apply" or user.calls("abs", "where"):
+            yield True, term
+        elif split_power(user)[0] is node:
+            exponent = split_power(user)[1]
+            size = apply("abs", term.coefficient) if exponent % 1 else term.coefficient
+            raised = algebra.power(size, exponent) if term.coefficient is not ONE else ONE
+            yield True, term._replace(coefficient=raised, power=term.power * exponent)
+        else:
+            yield from self._inside_function(user, node, term, traits)
+
+    def _scaled(self, term: Anchor, factors: list[Node]) -> Anchor:
+        # Functions of other parameters are mostly of order 1, and their tails would mislead.
+        sized = [
+            factor
+            for factor in factors
+            if not (split_power(factor)[0].op == "apply" and self._inside[factor])
+        ]
+        return term._replace(
+            coefficient=multiply(term.coefficient, *filter(self._is_known, sized)),
+            waits=term.waits or any(self._is_awaited(factor, term) for factor in sized),
+            amplitude=term.amplitude
+            or any(
+                self._inside[f] & self.linear or self._sizes[f] > _LARGEST_HELPER for f in factors
+            ),
+        )
+
+    def _among(self, user: Node, term: Anchor, others: list[Node]) -> Iterator[tuple[bool, Anchor]]:
+        varies = POINT in term.coefficient.axes
+        by_point = sorted(others[:50], key=lambda other: POINT not in other.axes)
+        known = [each for each in by_point if self._is_known(each) and each is not algebra.ZERO][:3]
+        if not varies and any(
+            POINT in each.axes and self._is_awaited(each, term) for each in by_point
+        ):
+            term = term._replace(waits=term.waits or not (known and POINT in known[0].axes))
+        locates = bool(known) and not varies and POINT in known[0].axes
+        if known and not term.amplitude and user not in self.outputs:
+            singular = any(_is_singular_at_zero(above, user) for above in self.users[user])
+            kind: Kind = "location" if locates and not singular else "offset"
+            rest = add(*known) if user.op == "add" else negative(known[0])
+            yield False, term._replace(kind=kind, rest=rest)
+        if not locates or user in self.outputs:
+            yield True, term
+
+    def _inside_function(
+        self, user: Node, node: Node, term: Anchor, traits: Trait
+    ) -> Iterator[tuple[bool, Anchor]]:
+        varies = POINT in term.coefficient.axes
+        base = user.args[0].value if user.calls("power") else math.e * user.calls("exp")
+        if base > 0 and term.coefficient.op == "number" and term.power == 1 and not term.log_factor:
+            log_factor = math.log(base) * term.coefficient.value
+            yield True, term._replace(coefficient=ONE, log_factor=log_factor)
+        if Trait.PERIODIC in traits or user.calls("sinc"):
+            yield False, term._replace(kind="frequency" if varies else "phase")
+        elif user.calls("power") and node is user.args[0]:
+            exponent = user.args[1]
+            if not varies and POINT in exponent.axes and self._is_known(exponent):
+                yield False, term._replace(kind="base", rest=exponent)
+            else:
+                yield False, term
+        else:
+            yield False, term._replace(kind="scale" if varies else "exponent")
+
+
+def _is_singular_at_zero(user: Node, node: Node) -> bool:
+    if user.calls("power") and user.args[0] is node:
+        exponent = split_power(user)[1]
+        return exponent < 0 or exponent % 1 != 0 or user.args[1].op != "number"
+    return user.calls("log", "log2", "log10")
+
+
+def components(predictions: Sequence[Node], nonlinear: Sequence[Node]) -> dict[str, int]:
+    """For each nonlinear parameter, the first additive term that has it: a peak, say, or a decay."""
+    found: dict[str, int] = {}
+    terms = [term for prediction in predictions for term in algebra.terms_of(prediction)]
+    for at, term in enumerate(terms):
+        for parameter in symbols([term], "parameter"):
+            found.setdefault(parameter.name, at)
+    return {each.name: found[each.name] for each in nonlinear if each.name in found}

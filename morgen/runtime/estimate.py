@@ -1,0 +1,164 @@
+"""The errors of a solved task: of its parameters, and of anything that is computed from them."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.blocks import slices
+from morgen.runtime.goodness import Goodness, measure_goodness
+from morgen.runtime.job import Job
+from morgen.runtime.layout import shapes_of
+from morgen.runtime.marquardt import ILL_CONDITIONED
+from morgen.runtime.noise import ByChannel, ByRow, Piece
+from morgen.runtime.smooth import Smooth
+from morgen.runtime.spec import Array
+from morgen.runtime.task import Solution, Task
+
+
+class Estimate:
+    """Arrays have a first axis for the fits, and vectors are padded as in `Limits`."""
+
+    def __init__(
+        self,
+        task: Task,
+        theta: Array,
+        inflation: Array,
+        solutions: list[tuple[Job, Solution]] | None = None,
+    ) -> None:
+        self.task, self.theta, self.known = task, theta, task.source.data.known_sigma
+        self.careful = bool((inflation > ILL_CONDITIONED).any())
+        self.solutions = solutions
+        self.fixed = np.broadcast_to(task.lower == task.upper, theta.shape)
+        self.on_bound = ((theta <= task.lower) | (theta >= task.upper)) & ~self.fixed
+        self.kinked = np.full(theta.shape, task.plan.loss == "absolute")
+        self.free = ~(self.fixed | self.on_bound)
+        if task.kinks is not None:
+            self.kinked |= task.kinks > 0
+            self.free &= (task.kinks == 0) | (theta != 0)
+        self.kinked &= ~self.fixed
+
+    @functools.cached_property
+    def jobs(self) -> list[tuple[Job, Any]]:
+        """Each part's job, and its sums at the optimum if the solver left them."""
+        if self.solutions:
+            return [(job, None if self.careful else found.sums) for job, found in self.solutions]
+        split = (bool(part.independent) and part.dense_penalty for part in self.task.plan.parts)
+        return [
+            (Job(self.task, *pair), None) for pair in zip(self.task.plan.parts, split, strict=True)
+        ]
+
+    @functools.cached_property
+    def pieces(self) -> list[Piece]:
+        if self.task.plan.loss == "general":
+            entries = sum(float(each.entries.sum()) for each in self.goodness.values())
+            return [ByRow(Smooth(self.task), self.theta[0, :-1], self.free[0, :-1], entries)]
+        return [
+            ByChannel(
+                job, job.gather(self.theta), job.gather(self.free), self.known, sums, self.careful
+            )
+            for job, sums in self.jobs
+        ]
+
+    @functools.cached_property
+    def goodness(self) -> dict[str, Goodness]:
+        found: dict[str, Goodness] = {}
+        for job, _ in self.jobs:
+            found |= measure_goodness(job, job.gather(self.theta))
+        return found
+
+    def _whole(self, arrays: list[Array], fill: Any) -> Array:
+        """One array of vectors for each piece, as vectors of all parameters."""
+        whole = np.full(self.theta.shape, fill)
+        for piece, array in zip(self.pieces, arrays, strict=True):
+            whole[:, piece.layout.positions] = array.reshape(len(whole), -1, piece.layout.size)
+        return whole
+
+    @functools.cached_property
+    def unfelt(self) -> Array:
+        """The free parameters on which no row depends at all."""
+        active = self._whole([piece.uncertainty.factor.active for piece in self.pieces], False)
+        return np.asarray(self.free & ~active)
+
+    @functools.cached_property
+    def undetermined(self) -> Array:
+        drifting = self._whole(
+            [piece.uncertainty.is_undetermined() for piece in self.pieces], False
+        )
+        return np.asarray((drifting & self.free) | self.unfelt)
+
+    @property
+    def lacks_error(self) -> Array:
+        return np.asarray(self.on_bound | self.kinked | self.undetermined)
+
+    def stderr(self) -> Array:
+        variance = self._whole([piece.uncertainty.variance() for piece in self.pieces], 0.0)
+        return np.sqrt(np.where(self.lacks_error, np.nan, np.where(self.fixed, 0.0, variance)))
+
+    def dof(self) -> Array:
+        dof = sum(piece.dof.reshape(len(self.theta), -1).sum(axis=1) for piece in self.pieces)
+        return np.asarray(dof)
+
+    def covariance(self) -> Array:
+        fits, size = self.theta.shape
+        whole = np.zeros((fits, size, size))
+        for piece in self.pieces:
+            places, block = piece.layout.positions, piece.uncertainty.covariance()
+            whole[:, places[:, :, None], places[:, None]] = block.reshape(
+                fits, -1, *block.shape[1:]
+            )
+        for mask, value in ((self.lacks_error, np.nan), (self.fixed, 0.0)):
+            whole[mask[:, :, None] | mask[:, None]] = value
+        return whole[:, :-1, :-1]
+
+    def spread(self, slopes: Array, given: Any = False) -> tuple[Array, Array]:
+        """The variance of quantities with these slopes, by fit and quantity, and its "doubt".
+
+        The doubt is the sum of each channel's squared share over its degrees of freedom.
+        Parameters in `given` are taken as exact, although they have no error.
+        """
+        fits, count, _ = slopes.shape
+        slopes = np.where(self.fixed[:, None], 0.0, slopes)
+        blind = (self.on_bound | self.kinked | self.unfelt) & ~np.asarray(given)
+        unknown = ((slopes != 0) & blind[:, None]).any(axis=2)
+        variance, doubt = np.zeros((2, fits, count))
+        for piece in self.pieces:
+            found, layout = piece.uncertainty, piece.layout
+            own = slopes[:, :, layout.positions].swapaxes(1, 2).reshape(-1, count, layout.size)
+            shares = found.contributions(own)
+            by_fit = (fits, layout.copies, count, -1)
+            variance += shares.reshape(by_fit).sum(axis=(1, 3))
+            doubt += (shares**2 / found.freedom[:, None]).reshape(by_fit).sum(axis=(1, 3))
+            unknown |= found.is_undetermined(own).reshape(by_fit).any(axis=(1, 3))
+        return np.where(unknown, np.nan, variance), doubt
+
+    def parameter_dof(self) -> Array:
+        """The degrees of freedom of each parameter's error."""
+        size, found = self.theta.shape[1], []
+        for part in slices(size, max(1, 200_000 // (size * len(self.theta)))):
+            unit = np.equal.outer(np.arange(size)[part], np.arange(size)) * 1.0
+            found.append(
+                effective_dof(*self.spread(np.broadcast_to(unit, (len(self.theta), *unit.shape))))
+            )
+        return np.concatenate(found, axis=1)
+
+    def derived_shapes(self) -> dict[str, tuple[int, ...]]:
+        features = self.task.spec.features
+        return shapes_of({name: features[name] for name in self.task.plan.derived}, self.task.sizes)
+
+    def derived(self, theta: Array) -> tuple[Array, Array]:
+        """The derived quantities as one vector for each fit, and their slopes."""
+        task, fits = self.task, len(theta)
+        values, slopes = [np.zeros((fits, 0))], [np.zeros((fits, 0, theta.shape[1]))]
+        results = iter(task.batched("derived", theta) if task.plan.derived else ())
+        for shape in self.derived_shapes().values():
+            values.append(np.broadcast_to(next(results), (fits, *shape)).reshape(fits, -1))
+            by_parameter = task.joined([next(results) for _ in task.shapes], (fits, *shape))
+            slopes.append(by_parameter.reshape(fits, math.prod(shape), -1))
+        return np.concatenate(values, axis=1), np.concatenate(slopes, axis=1)
+
+
+def effective_dof(variance: Array, doubt: Array) -> Array:
+    """Satterthwaite's degrees of freedom for a sum of estimated variances."""
+    return np.where(doubt > 0, variance**2 / doubt, np.inf)

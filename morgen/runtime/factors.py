@@ -1,0 +1,142 @@
+"""Solve with an arrowhead matrix: eliminate each channel's own parameters, then the shared ones.
+
+Both ways first scale every parameter to a diagonal of 1, which makes them blind to units.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.layout import Layout
+from morgen.runtime.spec import Array
+
+GRAM_FLOOR = 1e-12  # added to the scaled diagonal, so that no block is singular
+RANK_FLOOR = 1e-13  # a scaled singular value below this is rounding error
+
+
+def alike_by_channel(array: Array) -> Array:
+    """Just the first channel if all are the same, so that one factorisation serves them all."""
+    return array[:, :1] if (array == array[:, :1]).all() else array
+
+
+def unit_diagonal(matrix: Array, scale: Array) -> Array:
+    scaled = np.multiply(matrix * scale[..., None], scale[..., None, :], order="C")
+    scaled.reshape(*scaled.shape[:-2], -1)[..., :: scaled.shape[-1] + 1] = 1 + GRAM_FLOOR
+    return scaled
+
+
+def solve_by_channel(matrices: Array, right: Array) -> Array:
+    if matrices.shape[1] > 1:
+        return np.linalg.solve(matrices, right)
+    fits, channels, size, count = right.shape
+    together = right.swapaxes(1, 2).reshape(fits, size, channels * count)
+    solved = np.linalg.solve(matrices[:, 0], together)
+    return solved.reshape(fits, size, channels, count).swapaxes(1, 2)
+
+
+class GramFactor:
+    """From the blocks of H. Fast, but it cannot see directions weaker than GRAM_FLOOR."""
+
+    def __init__(self, layout: Layout, blocks: list[Array], diagonal: Array, free: Array | None):
+        self.layout = layout
+        self.scale = (diagonal + 1e-300) ** -0.5
+        if free is not None:
+            self.scale = self.scale * free
+        if not layout.width:
+            self.shared = unit_diagonal(blocks[0], self.scale)
+            return
+        own, shared = layout.halves(self.scale)
+        self.own = unit_diagonal(blocks[1], alike_by_channel(own))
+        coupling = blocks[2] * own[..., None] * shared[:, None, None]
+        self.response = solve_by_channel(self.own, coupling)
+        flat = (len(own), layout.owned, layout.shared)
+        absorbed = coupling.reshape(flat).swapaxes(1, 2) @ self.response.reshape(flat)
+        self.shared = unit_diagonal(blocks[0], shared) - absorbed if layout.shared else absorbed
+
+    def solve(self, right: Array) -> Array:
+        right = right * self.scale
+        if not self.layout.width:
+            return np.linalg.solve(self.shared, right[..., None])[..., 0] * self.scale
+        own, shared = self.layout.halves(right)
+        shared = shared - np.einsum("fcls,fcl->fs", self.response, own)
+        shared = np.linalg.solve(self.shared, shared[..., None])
+        own = solve_by_channel(self.own, own[..., None]) - self.response @ shared[:, None]
+        return np.asarray(self.layout.joined(own[..., 0], shared[..., 0]) * self.scale)
+
+    def inflation(self) -> Array:
+        """About the square of the condition number, for each fit."""
+        worst = np.linalg.inv(self.shared).max(axis=(1, 2), initial=1.0)
+        if self.layout.width:
+            worst = worst * (1 + np.abs(self.response).max(axis=(1, 2, 3), initial=0.0)) ** 2
+            worst = np.maximum(worst, np.linalg.inv(self.own).max(axis=(1, 2, 3)))
+        return np.asarray(worst)
+
+
+class RootFactor:
+    """From rows whose squares add up to H, by singular values. It sees all that float64 can.
+
+    With W = `own`, Y = `coupling` and V = `shared`, a row [a, b] of the Jacobian has the
+    uncorrelated, unit-sized coordinates [a W, (b - a W Y) V].
+    """
+
+    def __init__(
+        self, layout: Layout, blocks: list[Array], diagonal: Array, damping: Array, free: Any
+    ) -> None:
+        self.layout = layout
+        total = diagonal + damping
+        self.active = (total > 0) & (True if free is None else free)
+        self.scale = np.where(self.active, total, np.inf) ** -0.5
+        own_scale, shared_scale = layout.halves(self.scale)
+        own_damping, shared_damping = layout.halves(np.sqrt(damping))
+        rows, extra = blocks
+        rest = rows[..., layout.width :]
+        if layout.width:
+            own = with_damping(rows[..., : layout.width], alike_by_channel(own_damping))
+            basis, self.own, self.own_null = whitened(own, alike_by_channel(own_scale))
+            padding = np.zeros((*rest.shape[:2], own.shape[2] - rest.shape[2], layout.shared))
+            rest = np.concatenate([rest, padding], axis=2)
+            self.coupling = basis.swapaxes(2, 3) @ rest
+            rest = rest - basis @ self.coupling
+        else:
+            self.own = self.own_null = np.zeros((len(rows), 1, 0, 0))
+            self.coupling = np.zeros((len(rows), 1, 0, layout.shared))
+        rest = rest.reshape(len(rest), rest.shape[1] * rest.shape[2], layout.shared)
+        rest = with_damping(np.concatenate([rest, extra], axis=1), shared_damping)
+        _, self.shared, self.shared_null = whitened(rest, shared_scale)
+
+    def solve(self, right: Array) -> Array:
+        own, shared = self.layout.halves(right)
+        own = self.own.swapaxes(2, 3) @ own[..., None]
+        shared = shared[..., None] - (self.coupling.swapaxes(2, 3) @ own).sum(axis=1)
+        shared = self.shared @ (self.shared.swapaxes(1, 2) @ shared)
+        own = self.own @ (own - self.coupling @ shared[:, None])
+        return self.layout.joined(own[..., 0], shared[..., 0])
+
+    def inflation(self) -> Array:
+        own, shared = self.layout.halves(np.where(self.active, self.scale, np.inf))
+        worst = np.abs(self.shared / shared[..., None]).max(axis=(1, 2), initial=1.0)
+        return np.asarray(
+            np.maximum(worst, np.abs(self.own / own[..., None]).max(axis=(1, 2, 3), initial=1.0))
+            ** 2
+        )
+
+
+def with_damping(rows: Array, damping: Array) -> Array:
+    width = rows.shape[-1]
+    if rows.shape[-2] >= width and not damping.any():
+        return rows
+    lead = np.broadcast_shapes(rows.shape[:-2], damping.shape[:-1])
+    below = np.broadcast_to(damping[..., None] * np.eye(width), (*lead, width, width))
+    return np.concatenate([np.broadcast_to(rows, (*lead, *rows.shape[-2:])), below], axis=-2)
+
+
+def whitened(rows: Array, scale: Array) -> tuple[Array, Array, Array]:
+    """An orthonormal basis U of the columns, W with rows W = U, and the directions they miss."""
+    basis, values, directions = np.linalg.svd(rows * scale[..., None, :], full_matrices=False)
+    seen = values[..., None, :] > RANK_FLOOR
+    directions = directions.swapaxes(-1, -2) * scale[..., None]
+    return (
+        basis * seen,
+        directions / np.where(seen, values[..., None, :], np.inf),
+        directions * ~seen,
+    )

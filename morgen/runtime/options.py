@@ -1,0 +1,163 @@
+"""Read the start, bounds and fixed values of a fit."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.checks import numeric, require_known
+from morgen.runtime.data import Data
+from morgen.runtime.layout import shapes_of
+from morgen.runtime.plan import Plan
+from morgen.runtime.spec import Array, Spec, Values
+from morgen.runtime.task import Limits
+from morgen.runtime.vectors import unflatten
+
+
+def merged(spec: Spec, argument: str, declared: Values, given: Any) -> Values:
+    """The declared defaults under what the call gives. None removes a default."""
+    if given is None:
+        return declared
+    if not isinstance(given, Mapping) or not given.keys() <= spec.parameters.keys():
+        names = (
+            {str(key).partition("[")[0]: 0 for key in given}
+            if isinstance(given, Mapping)
+            else given
+        )
+        require_known(argument, names, spec.parameters)
+        given = {str(key): value for key, value in given.items()}
+    kept = {key: value for key, value in declared.items() if key.partition("[")[0] not in given}
+    return {key: value for key, value in {**kept, **given}.items() if value is not None}
+
+
+class Options:
+    def __init__(self, spec: Spec, plan: Plan, start: Any, bounds: Any, fixed: Any) -> None:
+        self.spec = spec
+        self.strict = bool(start or fixed)  # declared values just move inside the bounds of a call
+        self.start = self._arrays("start", merged(spec, "start", plan.start, start))
+        self.fixed = self._arrays("fixed", merged(spec, "fixed", plan.fixed, fixed))
+        self.lower: Values = {}
+        self.upper: Values = {}
+        for key, pair in merged(spec, "bounds", plan.bounds, bounds).items():
+            if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+                raise ValueError(f"bounds[{key!r}] must be a pair (lower, upper), not {pair!r}.")
+            self.lower[key] = numeric(f"bounds[{key!r}]", -np.inf if pair[0] is None else pair[0])
+            self.upper[key] = numeric(f"bounds[{key!r}]", np.inf if pair[1] is None else pair[1])
+
+    @staticmethod
+    def _arrays(argument: str, given: Values) -> Values:
+        return {
+            key: np.float64(value)
+            if type(value) is float
+            else numeric(f"{argument}[{key!r}]", value)
+            for key, value in given.items()
+        }
+
+    def rank(self, key: str) -> int:
+        return len(self.spec.parameters.get(key, ()))
+
+    def shaped(self) -> Values:
+        """Stand-ins for the parameters whose shapes a start or a fixed value gives."""
+        stated = {key: v for key, v in self.fixed.items() if 1 not in v.shape} | self.start
+        return {
+            key: value[(0,) * (value.ndim - self.rank(key))]
+            for key, value in stated.items()
+            if 0 < self.rank(key) <= value.ndim
+        }
+
+    def batch_shapes(self) -> list[tuple[int, ...]]:
+        every = (*self.start.items(), *self.fixed.items(), *self.lower.items(), *self.upper.items())
+        return [value.shape[: max(value.ndim - self.rank(key), 0)] for key, value in every]
+
+    def limits(self, data: Data, some: Any = None) -> Limits:
+        """`some(array, rank)` picks a batch of `fit_many` out of an array."""
+        start = self._vector("start", self.start, np.nan, data, some)
+        bounded = bool(self.lower or self.fixed)
+        lower = self._vector("bounds", self.lower, -np.inf, data, some)
+        upper = self._vector("bounds", self.upper, np.inf, data, some)
+        if not some:
+            for argument, given in (("start", self.start), ("fixed", self.fixed)):
+                for key, value in given.items():
+                    if not (np.isfinite(value).all() if value.ndim else math.isfinite(value)):
+                        raise ValueError(f"{argument}[{key!r}] must be finite, but it is {value}.")
+        if bounded:
+            fixed = self._vector("fixed", self.fixed, np.nan, data, some)
+            held = ~np.isnan(fixed)
+            start = np.where(held, fixed, start)
+            self._require(
+                (lower <= upper) & (lower < np.inf) & (upper > -np.inf),
+                data,
+                "The bounds of {} leave no room.",
+            )
+            if self.strict and not some:
+                outside = (start < lower) | (start > upper)
+                self._require(
+                    ~outside, data, "The start or fixed value of {} is outside its bounds."
+                )
+            lower, upper = np.where(held, fixed, lower), np.where(held, fixed, upper)
+            start = np.where(lower == upper, lower, np.clip(start, lower, upper))
+        return Limits(start, lower, upper, bounded)
+
+    def _require(self, holds: Array, data: Data, complaint: str) -> None:
+        if not holds.all():
+            raise ValueError(complaint.format(element_names(data)[np.argwhere(~holds)[0, 1]]))
+
+    def _vector(self, argument: str, given: Values, default: float, data: Data, some: Any) -> Array:
+        shapes = shapes_of(self.spec.parameters, data.sizes)
+        given = (
+            {key: some(value, self.rank(key)) for key, value in given.items()} if some else given
+        )
+        fits = max([len(value) for value in given.values()], default=1) if some else 1
+        vector = np.full((fits, sum(map(math.prod, shapes.values())) + 1), default)
+        vector[:, -1] = 0
+        views = unflatten(vector, shapes) if given else {}
+        for key in sorted(given, key=lambda key: "[" in key):
+            name, value = key.partition("[")[0], given[key]
+            target = views[name] if key == name else views[name][(slice(None), *element(data, key))]
+            try:
+                if not some and value.ndim >= target.ndim:
+                    raise ValueError
+                target[...] = value
+            except ValueError:
+                raise ValueError(
+                    f"{argument}[{key!r}] should broadcast to {target.shape[1:]}, "
+                    f"but has shape {value.shape[bool(some) :]}."
+                ) from None
+        return vector
+
+
+def level_names(data: Data) -> dict[str, list[str]]:
+    """By axis, the labels along it."""
+    return {axis: list(map(str, data.levels[name])) for name, axis in data.spec.labels.items()}
+
+
+def element(data: Data, key: str) -> tuple[int, ...]:
+    """The subscripts in a key such as "W[0, 1]" or "Vm[treated]"."""
+    match = re.fullmatch(r"([^\[]+)\[(.*)\]", key, re.DOTALL)
+    axes, labels = data.spec.parameters[key.partition("[")[0]], level_names(data)
+    written = match[2].split(",", max(len(axes) - 1, 0)) if match else []
+    subscripts = []
+    for axis, text in zip(axes, (each.strip().strip("'\"") for each in written), strict=False):
+        if text in labels.get(axis, ()):
+            subscripts.append(labels[axis].index(text))
+        elif text.isdecimal() and int(text) < data.sizes[axis]:
+            subscripts.append(int(text))
+    if not axes or len(subscripts) != len(axes):
+        ranges = [labels.get(axis) or f"0 to {data.sizes[axis] - 1}" for axis in axes]
+        raise ValueError(f"{key!r} is not an element. The subscripts can be: {ranges or 'none'}.")
+    return tuple(subscripts)
+
+
+def element_names(data: Data, axes: dict[str, tuple[str, ...]] | None = None) -> list[str]:
+    """A name for each element of the parameters, or of other arrays, in `pack` order."""
+    labels, names = level_names(data), []
+    for name, along in (data.spec.parameters if axes is None else axes).items():
+        for place in np.ndindex(*(data.sizes[axis] for axis in along)):
+            subscripts = [
+                labels[a][at] if a in labels else str(at)
+                for a, at in zip(along, place, strict=True)
+            ]
+            names.append(f"{name}[{', '.join(subscripts)}]" if along else name)
+    return names

@@ -1,0 +1,112 @@
+"""A whole problem as a plain function of one vector, for costs and sizes that allow no more."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from morgen.runtime.blocks import add_each, rows_per_block
+from morgen.runtime.data import Data
+from morgen.runtime.objective import add_penalty, counted_rows
+from morgen.runtime.spec import Array, Values
+from morgen.runtime.steps import one_sided, unblocked
+from morgen.runtime.task import Task
+
+FULL_MATRIX = 300  # parameters, up to which their rows' gradients are compared with each other
+
+
+class Spread(NamedTuple):
+    """How the rows' costs and gradients scatter. It gives each parameter a natural unit."""
+
+    scale: Array  # a change that moves a row's cost by about as much as the rows differ
+    squares: Array  # the sum of the outer products of the rows' gradients, or its diagonal
+    misfit: float  # the squared residuals over the squared data
+
+
+class Smooth:
+    """P * g for one fit. Its gradient leaves out the abs penalties, which `constraints` adds."""
+
+    def __init__(self, task: Task, seed: Any = 0) -> None:
+        self.task, self.seed, self.count = task, seed, float(task.count[0])
+        self.lower, self.upper = task.lower[0, :-1], task.upper[0, :-1]
+        self.kinks = 0.0 if task.kinks is None else self.count * task.kinks[0, :-1]
+        self.step = rows_per_block(task.spec, task.sizes)
+
+    def __call__(self, x: Array, rows: Array | None = None) -> tuple[float, Array]:
+        source = self.task.source if rows is None else self.task.source.pick(rows)
+        data, params = source.data, self.task.params(x)
+        kernel = "weighted_cost_and_gradient" if data.weighted else "cost_and_gradient"
+        work = functools.partial(run_on_rows, kernel, data.shared(kernel) | params)
+        cost, *slopes = add_penalty(data, params, source.fold(work, add_each, self.step))
+        gradient = self.count * np.concatenate(slopes, axis=None) - self.kinks * np.sign(x)
+        return self.count * float(cost), gradient
+
+    def constraints(self, x: Array, gradient: Array) -> tuple[Array, ...]:
+        return one_sided(x, gradient, self.kinks + 0 * x, self.lower, self.upper)
+
+    def spread(self, x: Array, full: bool = False) -> Spread:
+        data, full = self.task.source.data, full or len(x) <= FULL_MATRIX
+        values = data.shared("scores") | data.shared("model") | self.task.params(x)
+        work = functools.partial(score_sums, values, full)
+        step = max(1, min(self.step, 300_000 // len(x)))
+        total, square, squares, misfit, size = self.task.source.fold(work, add_each, step)
+        unit = np.sqrt(
+            max(square / self.count - (total / self.count) ** 2, 1e-12 * square / self.count)
+        )
+        scale = unit / np.sqrt((squares.diagonal() if full else squares) / self.count)
+        usable = np.isfinite(scale) & (scale > 0)
+        scale = np.where(usable, scale, np.where(x != 0, np.abs(x), 1.0))
+        return Spread(scale, squares, misfit / size if misfit else 0.0)
+
+    def is_optimal(self, x: Array, gradient: Array, tightness: float = 1.0) -> bool:
+        """Whether the rows' gradients cancel to within 1e-5 of a standard error.
+
+        That has no units. Where the rows have no gradients to compare, they must fit exactly.
+        """
+        spread = self.spread(x)
+        slope, lower, upper = self.constraints(x, gradient)
+        free = unblocked(x, slope, lower, upper) & (slope != 0)
+        full = spread.squares.ndim == 2
+        size = np.sqrt(spread.squares.diagonal() if full else spread.squares)
+        # A penalty pulls on a parameter even where no row does.
+        if (free & (size == 0)).any():
+            size = np.where(size > 0, size, np.abs(self(x + 1e-3 * spread.scale)[1] - gradient))
+        pull = (slope / size)[free]
+        distance = float((pull**2).max(initial=0))
+        if full and np.isfinite(distance) and free.any():
+            correlation = (spread.squares / np.outer(size, size))[np.ix_(free, free)]
+            np.fill_diagonal(correlation, 1 + 1e-12)
+            distance = float(pull @ np.linalg.solve(correlation, pull))
+        exact = spread.misfit <= 1e-22 * tightness**2 and "penalty" not in self.task.spec.kernels
+        return distance <= 1e-10 * tightness**2 or exact
+
+    def curvature(self, x: Array, scale: Array, free: Array) -> Array:
+        """The Hessian among the `free` parameters, by central differences of the gradient."""
+        hessian = np.zeros((len(x), len(x)))
+        for at in np.flatnonzero(free):
+            shift = max(1e-5 * scale[at], 1e-9 * abs(x[at])) * (np.arange(len(x)) == at)
+            below, above = (np.clip(x + side * shift, self.lower, self.upper) for side in (-1, 1))
+            hessian[at] = (self(above)[1] - self(below)[1]) * free / (above - below)[at]
+        return np.asarray(np.nan_to_num(hessian + hessian.T, posinf=0, neginf=0) / 2)
+
+
+def run_on_rows(kernel: str, values: Values, data: Data, rows: slice) -> Any:
+    return data.spec.kernels[kernel](values | counted_rows(data, rows))
+
+
+def score_sums(values: Values, full: bool, data: Data, rows: slice) -> list[Any]:
+    spec, values = data.spec, values | counted_rows(data, rows)
+    count = values["#points"]
+    if not data.weighted:
+        values["weights."] = np.ones(count)
+        for name in spec.outputs:
+            values[f"weights.{name}"] = values[f"sigma.{name}"] = np.ones(values[name].shape)
+    cost, *slopes = spec.kernels["scores"](values)
+    scores = np.concatenate([s.reshape(count, int(np.prod(s.shape[1:]))) for s in slopes], axis=1)
+    squares = scores.T @ scores if full else np.einsum("pn,pn->n", scores, scores)
+    misfit = size = 0.0
+    for name, hat in zip(spec.outputs, spec.kernels["model"](values), strict=True):
+        counts = values[f"weights.{name}"] > 0
+        misfit += float(((hat - values[name]) ** 2).sum(where=counts))
+        size += float((values[name] ** 2).sum(where=counts))
+    return [cost.sum(), cost @ cost, squares, misfit, size]

@@ -1,0 +1,46 @@
+"""Quantiles of Student's t distribution, which NumPy does not have."""
+
+import functools
+import math
+import statistics
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.spec import Array
+
+
+def half_width(level: float, dof: Any) -> Array:
+    """The t such that a share `level` lies between -t and t, for each number of degrees."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, as 0.95 does, but it is {level}.")
+    # Whole numbers stay exact. Others are themselves approximations, and three digits will do.
+    dof = np.where(
+        np.abs(dof - np.rint(dof)) < 1e-5, np.rint(dof), np.exp(np.round(np.log(dof), 3))
+    )
+    distinct, places = np.unique(dof, return_inverse=True)
+    widths = np.array([student_quantile(level, each) for each in distinct.tolist()])
+    return np.asarray(widths[places].reshape(dof.shape))
+
+
+@functools.cache
+def legendre_rule() -> tuple[Array, Array]:
+    nodes, weights = np.polynomial.legendre.leggauss(64)
+    return (nodes + 1) / 2, weights / 2
+
+
+def student_quantile(level: float, dof: float) -> float:
+    """With t = sqrt(dof) * sinh(u), the density is cosh(u)^-dof, so Newton's method climbs to it."""
+    normal = statistics.NormalDist().inv_cdf((1 + level) / 2)
+    if not 0.5 <= dof <= 1e6:
+        return normal * (1 + (normal**2 + 1) / (4 * dof)) if dof > 1e6 else math.nan
+    area = (
+        level * math.sqrt(math.pi) / 2 * math.exp(math.lgamma(dof / 2) - math.lgamma((dof + 1) / 2))
+    )
+    (nodes, weights), u = legendre_rule(), math.asinh(normal / math.sqrt(dof))
+    for _ in range(100):
+        step = (area - u * float(weights @ np.cosh(u * nodes) ** -dof)) * math.cosh(u) ** dof
+        u += step
+        if abs(step) < 1e-11 * u:
+            break
+    return math.sqrt(dof) * math.sinh(u)
