@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from morgen.frontend.options import by_name
 from morgen.frontend.statements import read_statements
 from morgen.problem import Problem
 
@@ -27,6 +28,7 @@ def to_json(fit: Any) -> str:
         "model": list(_equations(fit.problem).values()),
         "inputs": list(fit.problem.declaration.inputs),
         "outputs": list(fit.problem.declaration.outputs),
+        "sizes": by_name(fit.problem.arguments["sizes"], "sizes"),
         **{name: getattr(fit, name) for name in _FIELDS},
     }
     lines = (
@@ -61,9 +63,14 @@ def read_record(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"{path} has format_version {version!r:.20}, but this morgen reads {FORMAT}. "
             "Upgrade morgen."
         )
-    for name in ("params", "levels", "constants"):
+    for name in ("params", "levels", "constants", "sizes"):
         if not isinstance(record.setdefault(name, {}), dict):
             raise ValueError(f"In {path}, {name} must be an object, with an entry for each name.")
+    for name, labels in record["levels"].items():
+        if not isinstance(labels, list) or not all(
+            isinstance(x, str | int | float) for x in labels
+        ):
+            raise ValueError(f"In {path}, the levels of {name!r} must be a list of labels.")
     return record
 
 

@@ -1,6 +1,8 @@
 """A problem as a scikit-learn estimator."""
 
+import functools
 import math
+import pickle
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -9,7 +11,7 @@ import numpy as np
 from morgen.extras import require
 from morgen.problem import Problem
 from morgen.runtime.spec import Array, Spec
-from morgen.sources import BY_NAME, declared, model_arguments
+from morgen.sources import BY_NAME, model_arguments
 
 require("sklearn", "morgen.sklearn")
 
@@ -67,11 +69,10 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        problem = self._problem()
-        module = problem.load() if self.target == "numpy" else problem.load(target=self.target)
+        module = self._module()
         spec = module.SPEC
         X, y = validate_data(
-            self, _keeping_labels(X, spec), y, multi_output=_has_many(problem), y_numeric=True,
+            self, _keeping_labels(X, spec), y, multi_output=_has_many(spec), y_numeric=True,
             dtype=None if spec.labels else np.float64,
         )  # fmt: skip
         self._flat = y.ndim == 1
@@ -100,20 +101,26 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = _has_many(self._problem())
+        spec = self.fit_.spec if hasattr(self, "fit_") else self._module().SPEC
+        tags.target_tags.multi_output = _has_many(spec)
         return tags
 
-    def _problem(self) -> Problem:
+    def _module(self) -> Any:
         options = {name: getattr(self, name) for name in BY_NAME}
-        return declared(self.problem, model_arguments(self.problem, options))
+        return _generated(pickle.dumps(model_arguments(self.problem, options)), self.target)
 
     def _inputs(self, X: Array, spec: Spec) -> list[Array]:
         return _shared_out("X", X, spec.inputs, spec, getattr(self, "feature_names_in_", None))
 
 
-def _has_many(problem: Problem) -> bool:
-    outputs = problem.declaration.outputs.values()
-    return sum(len(output.indices) for output in outputs) > 1
+@functools.lru_cache(maxsize=64)
+def _generated(arguments: bytes, target: str) -> Any:
+    """A search clones the problem for each fold, and the clones can share one module."""
+    return Problem(**pickle.loads(arguments)).load(target=target)
+
+
+def _has_many(spec: Spec) -> bool:
+    return len(spec.outputs) > 1 or any(spec.outputs.values())
 
 
 def _keeping_labels(X: Any, spec: Spec) -> Any:

@@ -33,11 +33,3 @@ def model_arguments(model: Any, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _is_path(text: str) -> bool:
     return text.lower().endswith(".toml") or ("~" not in text and os.path.exists(text))
-
-
-def declared(model: Any, arguments: Mapping[str, Any]) -> Problem:
-    """The problem of these arguments: `model` itself, with its module, if they are its own."""
-    own = isinstance(model, Problem) and all(
-        arguments[name] is value for name, value in model.arguments.items()
-    )
-    return model if own else Problem(**arguments)

@@ -208,6 +208,17 @@ def test_a_kept_fit_becomes_a_predictor():
     assert "but the declaration says" in other.stderr
 
 
+def test_a_predictor_keeps_the_sizes_and_constants_of_the_fit():
+    Path("m.toml").write_text(
+        'model = "y ~ a*sum((x/u)^b, b)"\nsizes = {b = 2}\nconstants = {u = 1}'
+    )
+    result = run("fit", "m.toml", "d.csv", "--sizes", "b=3", "--constants", "u=2", "--json")
+    Path("fit.json").write_text(result.stdout)
+    run("generate", "m.toml", "--params", "fit.json", "-o", "predictor.py")
+    a = json.loads(result.stdout)["params"]["a"]
+    assert runpy.run_path("predictor.py")["predict"]([4]) == pytest.approx([a * (1 + 2 + 4)])
+
+
 def test_version_1_of_the_json_stays_readable():
     record = {
         "format_version": 1, "model": ["y ~ b[g]*x + c"], "inputs": ["x", "g"],

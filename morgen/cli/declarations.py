@@ -49,12 +49,11 @@ def generate(
     **overrides: Any,
 ) -> None:
     """Write a standalone module."""
-    arguments = model_arguments(declaration, overrides)
     settings: dict[str, Any] = {"target": target, "include": include or "fit"}
     if params is None:
-        problem = _problem(arguments)
+        problem = _problem(model_arguments(declaration, overrides))
     else:
-        problem, values = _fitted(arguments, params, overrides["constants"])
+        problem, values = _fitted(declaration, overrides, params)
         settings |= {"include": include or "predict", **values}
     if output is None:
         if check:
@@ -70,24 +69,19 @@ def generate(
         sys.exit(CHECK_FAILED)
 
 
-def _fitted(
-    arguments: dict[str, Any], path: str, constants: dict[str, Any]
-) -> tuple[Problem, dict[str, Any]]:
+def _fitted(declaration: str, overrides: dict[str, Any], path: str) -> tuple[Problem, Any]:
     """The problem that a kept fit belongs to, and the values for its predictor."""
-    record = read_record(path)
-    # A formula was fitted with whatever the table and the options then said.
-    words = Vocabulary(arguments)
-    known = {name: value for name, value in record["constants"].items() if name in words.ranks}
-    arguments = arguments | {"constants": known | (arguments.get("constants") or {})}
-    problem = _problem({"inputs": record.get("inputs")} | arguments)
+    record, arguments = read_record(path), model_arguments(declaration, overrides)
+    # What was in force for the fit outranks the declaration's defaults, but not today's options.
+    names = Vocabulary(arguments).ranks
+    for key in ("constants", "sizes"):
+        kept = {name: value for name, value in record[key].items() if name in names}
+        overrides = overrides | {key: kept | overrides[key]}
+    problem = _problem({"inputs": record.get("inputs")} | model_arguments(declaration, overrides))
     require_same_model(record, problem)
     if record.get("converged") is False:
         click.echo(f"Warning: the fit in {path} did not converge.", err=True)
-    return problem, {
-        "params": record["params"],
-        "levels": record["levels"],
-        "constants": known | constants,
-    }
+    return problem, {"params": record["params"], "levels": record["levels"]}
 
 
 @click.command()

@@ -64,7 +64,8 @@ def agreement(figure: Any, cell: Any, scene: Scene, output: int) -> None:
     top.tick_params(labelbottom=False)
     predicted = scene.predicted[:, output]
     _points(top, predicted, scene.observed[:, output], color="C0")
-    top.axline((predicted[0], predicted[0]), slope=1, color="C3", linewidth=1.4)
+    ends = [np.fmin.reduce(predicted), np.fmax.reduce(predicted)]
+    top.plot(ends, ends, color="C3", linewidth=1.4)
     _residuals_by_prediction(figure.add_subplot(cell[1], sharex=top), scene, output)
 
 
@@ -103,6 +104,8 @@ def history(axes: Any, fit: Any) -> None:
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     if costs.min() > 0 and costs.max() > 30 * costs.min():
         axes.set_yscale("log")
+    else:  # with zero in view, a change in the last digits does not look like progress
+        axes.axhline(0, linewidth=0)
 
 
 def _points(axes: Any, *coordinates: Array, **style: Any) -> Any:

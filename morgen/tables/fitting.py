@@ -9,7 +9,7 @@ import numpy as np
 
 from morgen.problem import Problem
 from morgen.runtime.spec import Array, Spec
-from morgen.sources import declared, model_arguments
+from morgen.sources import model_arguments
 from morgen.tables import values
 from morgen.tables.binding import Binding, bind
 from morgen.tables.files import read_file
@@ -66,7 +66,7 @@ def fit(
 
     binding = bind(words, table, columns)
     inputs = [name for name in words.candidates if name in binding or words.stated]
-    problem = declared(model, arguments if words.stated else arguments | {"inputs": inputs})
+    problem = _declared(model, arguments if words.stated else arguments | {"inputs": inputs})
     module = problem.load() if target == "numpy" else problem.load(target=target)
     data = [_data(table, each, module.SPEC, name, omit, levels) for name, each in binding.items()]
     outputs = {name: binding[name] for name in words.outputs}
@@ -82,6 +82,14 @@ def fit(
     result.notes = [*_roles(problem, result.columns), *table.notes]
     result.summary = functools.partial(_summary, result)
     return result
+
+
+def _declared(model: Any, arguments: Mapping[str, Any]) -> Problem:
+    """The problem of these arguments: `model` itself, with its module, if they are its own."""
+    own = isinstance(model, Problem) and all(
+        arguments[name] is value for name, value in model.arguments.items()
+    )
+    return model if own else Problem(**arguments)
 
 
 def _summary(result: Any) -> str:
