@@ -11,6 +11,7 @@ from morgen import Problem
 from morgen.emit import kernels
 from morgen.emit.bundle import bundle
 from morgen.emit.literals import literal
+from morgen.emit.solver import Solver
 from morgen.emit.targets import print_kernel
 from morgen.graph import algebra
 from morgen.graph.nodes import POINT, walk
@@ -97,7 +98,7 @@ def test_loops_compute_what_arrays_do(name, batched):
     problem = MODELS[name]
     objective = problem.objective
     chosen = [kernels.model_kernel(objective), kernels.jacobian_kernel(objective)]
-    chosen += kernels.descent_kernels(objective)
+    chosen += [*kernels.descent_kernels(objective), *Solver(objective).kernels]
     for kernel in chosen:
         assert_targets_agree(dataclasses.replace(kernel, batched=batched), problem)
 

@@ -154,6 +154,24 @@ def test_values_and_derivatives_in_hard_places():
         np.testing.assert_allclose(jacobian[:, at, at], slopes, 2e-6, err_msg=formula)
 
 
+@pytest.mark.filterwarnings("ignore:1 of 5 fits")
+def test_fits_agree_with_numpy():
+    rng, t = np.random.default_rng(0), np.linspace(0, 4, 64)
+    y = 2 * np.exp(-rng.uniform(0.5, 2, (5, 1)) * t) + rng.normal(0, 0.01, (5, 64))
+    y[3] = np.nan
+    modules, start = [CURVE.load(target=each) for each in ("numpy", "numba")], {"a": 1, "k": 1}
+    for fit in (
+        lambda module: module.fit(t, y[0]),
+        lambda module: module.fit_many(t, y, start=start, sigma=0.01),
+    ):
+        expected, found = map(fit, modules)
+        np.testing.assert_array_equal(found.converged, expected.converged)
+        for name in start:
+            np.testing.assert_allclose(found.params[name], expected.params[name], 1e-7)
+            np.testing.assert_allclose(found.stderr[name], expected.stderr[name], 1e-6)
+    assert found.converged.tolist() == [True, True, True, False, True]
+
+
 def test_a_kernel_that_needs_scipy_stays_with_numpy():
     module = both(Problem("y ~ gamma(a * x)", inputs="x"))[1]
     assert module.model({"a": 2.0}, [1, 2]) == pytest.approx([1, 6])
