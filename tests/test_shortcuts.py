@@ -105,3 +105,4 @@ def test_a_module_carries_only_what_its_problem_can_use():
     assert "def encode_labels" in grouped
     for absent in ("encode_labels", "read_constants", "Shortcut", "Thread", "numba"):
         assert absent not in plain
+    assert "covariance" not in MODELS["sines"].source(include="descent")

@@ -65,12 +65,15 @@ def runtime_names() -> set[str]:
 
 
 def global_names(source: str) -> set[str]:
+    """The names that `source` uses and does not define."""
+
     def within(table: symtable.SymbolTable) -> Iterator[str]:
         yield from (each.get_name() for each in table.get_symbols() if each.is_global())
         for child in table.get_children():
             yield from within(child)
 
-    return set(within(symtable.symtable(source, "<generated>", "exec")))
+    top = symtable.symtable(source, "<generated>", "exec")
+    return set(within(top)) - {each.get_name() for each in top.get_symbols() if each.is_assigned()}
 
 
 @cache
