@@ -74,6 +74,11 @@ def test_many_outputs_give_heat_maps(draw):
     np.testing.assert_allclose(maps["residual"], (y - fit.predict(x))[order].T)
 
 
+def test_a_model_without_inputs(draw):
+    below = draw(morgen.fit("y ~ m", {"y": [1, 2, 6]}))[1]
+    np.testing.assert_allclose(below.lines[0].get_xydata().T, [[3, 3, 3], [-2, -1, 3]])
+
+
 def test_other_data(line, draw):
     for given in ([[5, 6], [1, 2]], [pd.DataFrame({"y": [1, 2], "x": [5, 6]})]):
         assert draw(line, *given)[0].lines[0].get_xydata().tolist() == [[5, 1], [6, 2]]

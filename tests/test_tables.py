@@ -177,6 +177,21 @@ def test_missing_values_and_labels(kind):
     np.testing.assert_allclose(fit.params["b"], [2, -1])
 
 
+@pytest.mark.parametrize(
+    ("labels", "levels"),
+    [
+        (["a", np.nan, "b"], ["a", "b"]),
+        (pd.Series([2**60, None, 2**60 + 1], dtype="Int64"), [2**60, 2**60 + 1]),
+        (pl.Series([2**60, None, 2**60 + 1]), [2**60, 2**60 + 1]),
+        (pd.Series(["b", None, "a"], dtype="category"), ["a", "b"]),
+    ],
+)
+def test_a_missing_label_does_not_change_the_others(labels, levels):
+    assert (
+        morgen.fit("y ~ m[g]", {"g": labels, "y": [1, 2, 3]}, missing="omit").levels["g"] == levels
+    )
+
+
 def test_rows_in_a_range():
     frame = {"Time (s)": [-1, 0, 1, 2, 3, 4], "y": ["off", 1, 3, 4, 8, None]}
     fit = morgen.fit(LINE, frame, columns={"x": "time"}, rows={"x": (0, 3)})
@@ -184,6 +199,10 @@ def test_rows_in_a_range():
     assert "4 of 6 rows" in fit.summary()
     with pytest.raises(ValueError, match="row 5, column 'y'"):
         morgen.fit(LINE, frame, columns={"x": "time"}, rows={"time": (0, None)})
+    weighted = morgen.fit(
+        LINE, frame, columns={"x": 0}, rows={"x": (0, 3)}, weights=[9, 1, 1, 1, 2, 9]
+    )
+    assert_line(weighted, 0.617647, 2.323529)
     with pytest.raises(ValueError, match="No row"):
         morgen.fit(LINE, D, rows={"x": (7, 8)})
 

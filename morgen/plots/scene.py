@@ -107,7 +107,9 @@ def _side_by_side(arrays: Iterable[Array], rows: int) -> Array:
 
 
 def _columns(outputs: Any, rows: int) -> Array:
-    return _side_by_side(outputs if isinstance(outputs, tuple) else [outputs], rows)
+    arrays = outputs if isinstance(outputs, tuple) else [outputs]
+    # A model without inputs predicts one row.
+    return _side_by_side([np.broadcast_to(each, (rows, *each.shape[1:])) for each in arrays], rows)
 
 
 def _distinct_rows(codes: Array) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from morgen.problem import Problem
+from morgen.runtime.checks import numeric
 from morgen.runtime.spec import Array, Spec
 from morgen.sources import model_arguments
 from morgen.tables import values
@@ -149,11 +150,15 @@ def _weighting(kind: str, given: Any, chosen: Binding, table: Table, omit: bool)
             place = table.place(row, columns[others[0] if len(columns) > 1 else 0])
             rule = "be positive" if kind == "sigma" else "not be negative"
             raise ValueError(f"{place} holds {array[wrong][0]:g}, but {kind} must {rule}.")
+
+    def cut(stated: Any) -> Any:
+        return table.in_range(kind, numeric(kind, stated)) if np.ndim(stated) else stated
+
     if isinstance(given, Mapping):
-        return {**given, **arrays}
+        return {y: arrays[y] if y in arrays else cut(given[y]) for y in given}
     if len({tuple(columns) for columns in chosen.values()}) == 1:
         return next(iter(arrays.values()))
-    return arrays or given
+    return arrays or cut(given)
 
 
 def _roles(problem: Problem, columns: dict[str, list[str]]) -> list[str]:

@@ -34,15 +34,16 @@ class Table:
     def cells(self, column: int) -> pl.Series | Array:
         """A column's text as a series, or whatever else it holds as an array."""
         cells = self.columns[column]
-        if not _is_text(cells):
-            cells = _as_array(cells)
+        return self.in_range(
+            repr(self.names[column]), cells if _is_text(cells) else _as_array(cells)
+        )
+
+    def in_range(self, name: str, cells: pl.Series | Array) -> pl.Series | Array:
         if self.kept is None:
-            return cells  # type: ignore[no-any-return]
+            return cells
         if len(cells) != len(self.kept):
-            raise ValueError(
-                f"{self.names[column]!r} has {len(cells)} rows, but others have {len(self.kept)}."
-            )
-        return cells.filter(self.kept) if _is_text(cells) else cells[self.kept]  # type: ignore[no-any-return]
+            raise ValueError(f"{name} has {len(cells)} rows, but the table has {len(self.kept)}.")
+        return cells.filter(self.kept) if isinstance(cells, pl.Series) else cells[self.kept]
 
     def only(self, kept: Array, note: str) -> Self:
         return replace(self, kept=kept, notes=[*self.notes, note])
@@ -88,10 +89,12 @@ def _is_text(cells: Any) -> bool:
 
 
 def _as_array(cells: Any) -> Array:
+    """With None for what is missing, where NaN would make floats or text of the other cells."""
     if isinstance(cells, pl.Series):
-        # Polars would turn whole numbers into floats to make room for NaN.
-        exact = cells.has_nulls() and not cells.dtype.is_float()
-        return np.array(cells.to_list(), dtype=object) if exact else cells.to_numpy()
-    if hasattr(cells, "isna") and np.asarray(cells).dtype.kind == "O":
-        return np.asarray(cells.to_numpy(dtype=object, na_value=None))
-    return np.atleast_1d(np.asanyarray(cells))
+        has_gaps = cells.has_nulls() and not cells.dtype.is_float()
+        return np.array(cells.to_list(), dtype=object) if has_gaps else cells.to_numpy()
+    if hasattr(cells, "hasnans") and cells.dtype.kind != "f" and cells.hasnans:
+        return np.asarray(cells.astype(object).to_numpy(na_value=None))
+    array = np.atleast_1d(np.asanyarray(cells))
+    is_listed_text = array.dtype.kind == "U" and isinstance(cells, list | tuple)
+    return np.array(cells, dtype=object) if is_listed_text else array
