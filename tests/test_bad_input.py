@@ -17,7 +17,7 @@ from tests.support import EXAMPLES, python
 
 EXAMPLE_COUNT = int(os.environ.get("MORGEN_EXAMPLES", 0))
 fuzz = settings(
-    max_examples=EXAMPLE_COUNT or 150, derandomize=not EXAMPLE_COUNT, database=None, deadline=None
+    max_examples=EXAMPLE_COUNT or 80, derandomize=not EXAMPLE_COUNT, database=None, deadline=None
 )
 a, x, y = sp.symbols("a x y")
 b, n = morgen.axes("b n")

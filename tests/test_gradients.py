@@ -22,6 +22,12 @@ PROBLEMS = {path.stem: Problem.from_toml(path) for path in EXAMPLES} | {
     "list": Problem("f[b] = [x[0], 1, sin(a*x[1])]\ny[c] ~ sum(f[b]*W[b, c], b)", inputs="x"),
     "radial": Problem("y ~ sum(w[b]*exp(-sum((x[n] - M[n, b])^2, n)), b)", inputs="x"),
     "coupled cost": Problem("y[c] ~ w[c]*x", inputs="x", cost="sqrt(sum((hat(y[c]) - y[c])^2, c))"),
+    "unused index": Problem(
+        "y[c] ~ a*x", inputs="x", cost="logsumexp(hat(y[c]), c)", sizes={"c": 2}
+    ),
+    "swapped letters": Problem(
+        "y[j] ~ a[j]*x[j, 0, g]", inputs="x g", cost="sum(hat(y[j])*sum(x[c, j, g], c), j)"
+    ),
     "fitted noise": Problem(
         "y ~ a*x", inputs="x", cost="(hat(y) - y)^2/s^2 + log(s^2)", start={"s": 1}
     ),

@@ -14,10 +14,12 @@ from tests.support import EXAMPLES, ROOT, python
 LINE = Problem("y ~ a*x", inputs="x")
 LONG = "the_rate_at_which_the_second_compartment_empties"
 AWKWARD = [
-    Problem("ﬁ = fi*x\n速度 ~ ﬁ + τ*l + O*I + _ + __a + None + lambda + ℌ + H", inputs="x l"),
+    Problem("ﬁ = fi*x\nŷ ~ ﬁ + τ*l + O*I + _ + __a + None + lambda + ℌ + H", inputs="x l"),
     Problem(f"y ~ {LONG}*exp(-{LONG}_2*{LONG}_3)/(1 + {LONG}^2*{LONG}_4)", inputs=f"{LONG}_3"),
     Problem("y ~ " + " + ".join(f"a{i}*sin(k{i}*x + p{i})" for i in range(25)), inputs="x"),
-    Problem("y[c] ~ where(0 < x < 1, erf(V[s, c]), 1)*gamma(k*x)", inputs="x s", cost="huber"),
+    Problem(
+        "y[c] ~ where(0 < x < 1 | 2*K >= x, erf(V[s, c]), 1)*gamma(k*x)", inputs="x s", cost="huber"
+    ),
     Problem("y ~ a*x", inputs="x", start={"a": 1}, bounds={"a": (0, None)}, cost="poisson"),
 ]
 
@@ -26,10 +28,10 @@ def test_modules_pass_the_linter(tmp_path):
     problems = [*map(Problem.from_toml, EXAMPLES), *AWKWARD]
     for at, problem in enumerate(problems):
         for include in INCLUDES:
-            source = problem.write(tmp_path / f"{include}{at}.py", include=include).read_text()
-            assert "noqa" not in source
+            problem.write(tmp_path / f"{include}{at}.py", include=include)
     command = [sys.executable, "-m", "ruff", "check", "--no-cache", "--config", "pyproject.toml"]
-    run = subprocess.run([*command, tmp_path], cwd=ROOT, capture_output=True, text=True)
+    command += ["--ignore-noqa", tmp_path]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
 
 

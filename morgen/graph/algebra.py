@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -135,6 +136,13 @@ def total(node: Node, indices: Iterable[Index]) -> Node:
     return multiply(*(length(index) for index in indices if index not in present), summed)
 
 
+def logsumexp(node: Node, indices: Iterable[Index]) -> Node:
+    indices = tuple(indices)
+    present = tuple(index for index in node.axes if index in indices)
+    repeats = (apply("log", length(index)) for index in indices if index not in present)
+    return add(make("logsumexp", (node,), present) if present else node, *repeats)
+
+
 def rename(node: Node, letters: Mapping[Index, Index]) -> Node:
     """`node` with other letters on its axes. No two axes may get the same letter."""
     indices = tuple(letters.get(index, index) for index in node.axes)
@@ -149,11 +157,16 @@ def unrenamed(node: Node) -> Node:
 
 def views(root: Node, symbols: Collection[Node]) -> list[Node]:
     """The uses of `symbols` under `root`, each with its own subscripts."""
+    return [view for symbol in symbols for view in _views_by_symbol(root).get(symbol, ())]
 
-    def is_view(node: Node) -> bool:
-        return unrenamed(node) in symbols
 
-    return [node for node in walk([root], stop=is_view) if is_view(node)]
+@lru_cache(maxsize=1)  # callers ask for one parameter after another
+def _views_by_symbol(root: Node) -> dict[Node, list[Node]]:
+    found: dict[Node, list[Node]] = {}
+    for node in walk([root], stop=lambda node: unrenamed(node).op == "symbol"):
+        if unrenamed(node).op == "symbol":
+            found.setdefault(unrenamed(node), []).append(node)
+    return found
 
 
 def pick(node: Node, index: Index, element: int) -> Node:

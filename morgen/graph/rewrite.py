@@ -19,6 +19,8 @@ def rebuild(node: Node, args: Sequence[Node]) -> Node:
             return algebra.apply(node.name, *args)
         case "sum":
             return algebra.total(args[0], node.indices)
+        case "logsumexp":
+            return algebra.logsumexp(args[0], node.indices)
         case "rename":
             return algebra.rename(args[0], dict(zip(node.args[0].axes, node.indices, strict=True)))
         case "pick":

@@ -21,7 +21,7 @@ from morgen.graph.algebra import (
     swapped,
     terms_of,
 )
-from morgen.graph.nodes import Node, make
+from morgen.graph.nodes import Node
 from morgen.graph.rewrite import rebuild
 
 _LOG_OF = {
@@ -71,9 +71,7 @@ def logarithm(node: Node, depth: int = 4) -> Node | None:
         case "multiply":
             return add(*logs)
         case "sum":
-            if not set(node.indices) <= set(logs[0].axes):
-                return None
-            return make("logsumexp", (logs[0],), node.indices)
+            return algebra.logsumexp(logs[0], node.indices)
         case "rename":
             return rebuild(node, logs)
     return multiply(node.args[1], logs[0])

@@ -8,7 +8,7 @@ from morgen.functions import FUNCTIONS, Trait
 from morgen.graph import algebra
 from morgen.graph.algebra import ZERO, add, multiply, power, subtract, symbol, total
 from morgen.graph.nodes import POINT, Index, Node, symbols, walk
-from morgen.graph.rewrite import push_letters, replace, transform
+from morgen.graph.rewrite import replace, transform
 from morgen.passes.reverse import sweep
 from morgen.passes.schedule import Result, Schedule, schedule
 from morgen.passes.stable import stabilise
@@ -179,7 +179,13 @@ def _entry_term(term: Node, output: Node) -> Node | None:
         binds = node.args and node.op != "rename"
         if mixes_entries or (binds and not {*output.indices, *letters}.isdisjoint(node.indices)):
             return None
-    return push_letters(body, dict(zip(views[0].axes[1:], output.indices[1:], strict=True)))[body]
+
+    def is_leaf(node: Node) -> bool:
+        return node in views or not any(each.role in node.roles for each in own)
+
+    own_letters = dict(zip(views[0].axes[1:], output.indices[1:], strict=True))
+    leaves = filter(is_leaf, walk([body], stop=is_leaf))
+    return replace(body, {leaf: algebra.rename(leaf, own_letters) for leaf in leaves})
 
 
 def _under_sums(term: Node, own: tuple[Node, ...]) -> tuple[Node, list[Index]]:

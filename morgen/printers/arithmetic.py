@@ -1,6 +1,7 @@
 """Spell elementwise nodes as Python expressions. The NumPy and loop printers share this."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -62,8 +63,18 @@ def arithmetic(node: Node, operand: Operand) -> Code:
         repr(arg.value) if arg.op == "number" and arg.value % 1 == 0 else operand(arg).text
         for arg in node.args
     ]
-    text = function.code.format(**dict(zip("uvw", args, strict=False)))
+    template = function.code
+    if compares and _fixedness(args[0]) > _fixedness(args[1]):
+        sign = template.split()[1].translate(str.maketrans("<>", "><"))
+        template = f"{{v}} {sign} {{u}}"
+    text = template.format(**dict(zip("uvw", args, strict=False)))
     return Code(text, COMPARISON if compares else ATOM)
+
+
+def _fixedness(text: str) -> int:
+    """How much `text` looks like a constant, which linters want on the right of a comparison."""
+    names = re.findall(r"\b[^\W\d]\w*", text)
+    return 0 if "[" in text or not all(map(str.isupper, names)) else 1 if names else 2
 
 
 def _sum(node: Node, operand: Operand) -> Code:
