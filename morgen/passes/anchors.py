@@ -173,7 +173,7 @@ def _is_singular_at_zero(user: Node, node: Node) -> bool:
 
 
 def components(predictions: Sequence[Node], nonlinear: Sequence[Node]) -> dict[str, int]:
-    """For each nonlinear parameter, the first additive term that has it: a peak, say, or a decay."""
+    """For each nonlinear parameter, the first additive term that has it: a peak, say."""
     found: dict[str, int] = {}
     terms = [term for prediction in predictions for term in algebra.terms_of(prediction)]
     for at, term in enumerate(terms):

@@ -64,7 +64,8 @@ class Data:
         for name, value in params.items():
             shapes.add(name, value.shape, spec.parameters[name])
         self.sizes = shapes.complete()
-        self.rows = self.count = self.sizes.pop("#points", 1)
+        self.rows = self.sizes.pop("#points", 1)
+        self.count: float = self.rows  # P: the rows that remain
         self.weighted = False  # whether `arrays` holds weights and sigmas too
         self.known_sigma: list[str] = []  # the outputs for which the caller gave one
         self.holes = False  # whether some entries are missing or have no weight

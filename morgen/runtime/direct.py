@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.job import Job
-from morgen.runtime.marquardt import ILL_CONDITIONED, converge
+from morgen.runtime.least_squares import converge
+from morgen.runtime.optimality import ILL_CONDITIONED
 from morgen.runtime.plan import CONVERGED, NOT_FINITE, STALLED
 from morgen.runtime.reader import Reader, scaled
 from morgen.runtime.spec import Array, Values
@@ -52,7 +53,7 @@ def solve_unbounded(job: Job, origin: Array, free: Any) -> Solution:
     if not job.reader.loss and (cost < 0.5 * system.cost).any():  # a fit that is all but exact
         system = job.linearise(x - back)
         cost = system.cost
-    return Solution(x - back, cost, status, inflation, None if job.reader.root else system.sums)
+    return Solution(x - back, cost, status, inflation, None if job.reader.root else system)
 
 
 def refined(job: Job, origin: Array, x: Array, first: System, factor: Any) -> Array:
@@ -92,7 +93,7 @@ def exact_slopes(reader: Reader, step: Array, values: Values) -> list[tuple[Arra
         highs, lows = np.zeros(factors.shape), np.zeros(factors.shape)
         for at in range(output.width):
             product, error = two_product(columns[:, :, at], residual)
-            # Adding and removing a large number leaves multiples of its last digit: they sum exactly.
+            # Adding and removing a large number leaves only digits that sum exactly.
             large = 4 * product.shape[2] * np.abs(product).max(axis=2, keepdims=True)
             large = np.ldexp(1.0, np.frexp(large)[1])
             coarse = (product + large) - large

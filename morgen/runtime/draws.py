@@ -75,7 +75,8 @@ class Draws:
         first = self.rng.integers(PROBES * 3 // 2, size=(count, size))
         second = PROBES + self.rng.integers(PROBES, size=(count, size))
         draws = np.arange(count)[:, None]
-        return [array[(slice(None), draws, *element, other, row)] for row in (first, second)]
+        places: tuple[Any, ...] = (slice(None), draws, *element, other)
+        return [array[(*places, row)] for row in (first, second)]
 
     def _signs(self, like: Array, positive: Any) -> Array:
         return np.where(self.rng.random(like.shape[1:]) < positive, 1.0, -1.0)
@@ -94,7 +95,7 @@ class Draws:
             cancels = np.sign(cancels) * np.abs(cancels) ** (1 / power)
             alike = signs * (np.abs(rest[1] / unit[1]) * decades(-2, 2)) ** (1 / power)
             share = 0.9 if anchor.kind == "location" else 0.2
-            return np.where(rng.random(shape) < share, cancels, alike)
+            return np.asarray(np.where(rng.random(shape) < share, cancels, alike))
         if anchor.kind == "scale":
             # A rate goes with the distance between rows, unless the data's zero matters too.
             apart = np.abs(unit[1] - unit[0])
@@ -111,7 +112,7 @@ class Draws:
         """Half from the peaks of the misfit's spectrum, and half anywhere that the rows resolve."""
         rows, size = self.misfit.shape[2], math.prod(shape)
         units = units.reshape(*units.shape[: 1 + len(shape)], -1, units.shape[-1])[..., 0, :]
-        which = np.arange(math.prod(units.shape[1:-1])).reshape(units.shape[1:-1])
+        which: Array = np.arange(math.prod(units.shape[1:-1])).reshape(units.shape[1:-1])
         which = np.broadcast_to(which, shape).ravel()
         units = np.broadcast_to(
             units.reshape(len(units), -1, units.shape[-1]), (self.fits, which.max() + 1, rows)
@@ -128,11 +129,11 @@ class Draws:
         rank = (self.rng.random((count, size)) ** 2.5 * peaks.shape[2]).astype(int)
         peak = peaks[:, np.arange(size), rank] + lowest * self.rng.normal(size=(count, size))
         from_peak = self.rng.random((count, size)) < (0.15 if units.shape[1] > 1 else 0.5)
-        return np.abs(np.where(from_peak, peak, spread))
+        return np.asarray(np.abs(np.where(from_peak, peak, spread)))
 
     def _within_bounds(self, value: Array, place: Array) -> Array:
         value = np.where(np.isfinite(value), value, self.rng.normal(size=value.shape[1:]))
-        if self.job.lower is None or self.job.upper is None:
+        if self.job.lower is None:
             return value
         lower, upper = self.job.lower[:, None, place], self.job.upper[:, None, place]
         share = self.rng.random(value.shape[1:])

@@ -10,8 +10,8 @@ from morgen.runtime.blocks import slices
 from morgen.runtime.goodness import Goodness, measure_goodness
 from morgen.runtime.job import Job
 from morgen.runtime.layout import shapes_of
-from morgen.runtime.marquardt import ILL_CONDITIONED
 from morgen.runtime.noise import ByChannel, ByRow, Piece
+from morgen.runtime.optimality import ILL_CONDITIONED
 from morgen.runtime.smooth import Smooth
 from morgen.runtime.spec import Array
 from morgen.runtime.task import Solution, Task
@@ -43,7 +43,10 @@ class Estimate:
     def jobs(self) -> list[tuple[Job, Any]]:
         """Each part's job, and its sums at the optimum if the solver left them."""
         if self.solutions:
-            return [(job, None if self.careful else found.sums) for job, found in self.solutions]
+            return [
+                (job, None if self.careful else found.system and found.system.sums)
+                for job, found in self.solutions
+            ]
         split = (bool(part.independent) and part.dense_penalty for part in self.task.plan.parts)
         return [
             (Job(self.task, *pair), None) for pair in zip(self.task.plan.parts, split, strict=True)

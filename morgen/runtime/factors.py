@@ -20,7 +20,7 @@ def alike_by_channel(array: Array) -> Array:
 
 
 def unit_diagonal(matrix: Array, scale: Array) -> Array:
-    scaled = np.multiply(matrix * scale[..., None], scale[..., None, :], order="C")
+    scaled: Array = np.multiply(matrix * scale[..., None], scale[..., None, :], order="C")
     scaled.reshape(*scaled.shape[:-2], -1)[..., :: scaled.shape[-1] + 1] = 1 + GRAM_FLOOR
     return scaled
 

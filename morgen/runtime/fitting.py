@@ -91,7 +91,7 @@ def draw_start(spec: Spec, plan: Plan, seed: Any, *arguments: Any) -> Values:
         options = Options(spec, plan, None, None, None)
         task = task_of(plan, local_source(spec, options.shaped(), *arguments), options)
         settings = read_settings(task, "lbfgs", 0, seed)
-        normal = np.random.default_rng(settings.seed).normal(size=task.start.shape)
+        normal: Any = np.random.default_rng(settings.seed).normal(size=task.start.shape)
         normal = np.where((normal < task.lower) | (normal > task.upper), -normal, normal)
         theta = np.where(np.isnan(task.start), np.clip(normal, task.lower, task.upper), task.start)
         cost, gradient = Smooth(task)(theta[0, :-1])

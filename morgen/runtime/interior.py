@@ -65,7 +65,7 @@ class Hinges:
             slope = job.kinks[0] * job.count[0] / 2
             kinds.append((slope > 0, nothing, -slope, slope))
             steep = steep + 1e3 * slope
-        if job.lower is not None and job.upper is not None:
+        if job.lower is not None:
             usable = job.movable()[0] & (steep > 0)
             kinds.append((usable & np.isfinite(job.lower[0]), job.lower[0], -steep, nothing))
             kinds.append((usable & np.isfinite(job.upper[0]), job.upper[0], nothing, steep))
@@ -81,7 +81,7 @@ class Hinges:
         arrays, start = [], 0
         for counted in self.counted:
             arrays.append(np.zeros(counted.shape))
-            stop = start + np.count_nonzero(counted)
+            stop = start + int(np.count_nonzero(counted))
             arrays[-1][counted], start = flat[start:stop], stop
         return arrays
 

@@ -31,7 +31,9 @@ class Job:
         for name, value in task.source.data.constants.items():
             self.values[name] = layout.spread(value[None], spec.constants[name], task.fits)
         self.count = layout.spread(task.count, (), task.fits)
-        self.lower = self.upper = self.kinks = None
+        self.lower: Any = None
+        self.upper: Any = None
+        self.kinks = None
         if task.bounded or layout.padded:
             self.lower, self.upper = self.gather(task.lower), self.gather(task.upper)
         if task.kinks is not None:

@@ -4,6 +4,8 @@ Their vector holds first the slices that single channels own, channel by channel
 the channels share. So the Hessian is an arrowhead: small blocks, and one border that couples them.
 """
 
+import functools
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -53,6 +55,12 @@ class Layout:
         for name, place in self.places.items():
             self.positions[:, place] = self.spread(everything[name], spec.parameters[name], 1)
             (self.linear if name in plan.linear else self.nonlinear)[place] = True
+        # The nonlinear parameters of one peak, decay or unit have the same number here.
+        self.components = np.full(self.size, -1)
+        for name, term in part.components.items():
+            place = self.places[name]
+            last = np.arange(place.shape[-1]) + 1 if place.ndim else 0
+            self.components[place] = term * (self.size + 1) + last
         self.padded = bool((self.positions == total).any())
 
     def _places(self) -> dict[str, Array]:
@@ -117,6 +125,18 @@ class Layout:
             )
             first += count
         return outputs
+
+    @functools.cached_property
+    def swaps(self) -> Array:
+        """Orders of the vector that each exchange two components of the same length."""
+        numbers = np.unique(self.components[self.components >= 0])
+        groups = [np.flatnonzero(self.components == number) for number in numbers[:12]]
+        orders = []
+        for first, second in itertools.combinations(groups, 2):
+            if len(first) == len(second):
+                orders.append(np.arange(self.size))
+                orders[-1][first], orders[-1][second] = second, first
+        return np.array(orders, int).reshape(-1, self.size)
 
     def params(self, x: Array) -> Values:
         return {name: x[:, selector] for name, selector in self.selectors}

@@ -71,7 +71,7 @@ class ByChannel(Piece):
             bent = careful_job.system(
                 x, [s._replace(matrix=s.matrix * b) for s, b in zip(sums, shares, strict=True)]
             )
-        self.uncertainty = found = Uncertainty(bent.factor(0.0, free), rows.blocks[0])  # type: ignore[arg-type]
+        self.uncertainty = found = Uncertainty(bent.factor(0.0, free), rows.blocks[0])
 
         freedom = count - bread * found.leverage + np.zeros(squares.shape)
         self.dof = freedom.sum(axis=1)

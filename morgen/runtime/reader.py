@@ -17,7 +17,7 @@ COLUMN_ELEMENTS = 60_000  # in the columns of one block
 
 
 class Reader:
-    """All that is needed to work on rows, without the rows: it is what travels to other machines."""
+    """All that is needed to work on rows, without the rows. It can travel to other machines."""
 
     def __init__(self, source: Source, layout: Layout, loss: Any) -> None:
         self.spec, weighted = source.data.spec, source.data.weighted

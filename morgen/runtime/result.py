@@ -11,10 +11,10 @@ from morgen.runtime.bands import bands
 from morgen.runtime.data import Data
 from morgen.runtime.descent import Outcome
 from morgen.runtime.estimate import Estimate
-from morgen.runtime.options import Options
-from morgen.runtime.plan import Plan
 from morgen.runtime.intervals import profile_limits, wald_limits
 from morgen.runtime.layout import shapes_of
+from morgen.runtime.options import Options
+from morgen.runtime.plan import Plan
 from morgen.runtime.source import Source
 from morgen.runtime.spec import Array, Values
 from morgen.runtime.summary import describe

@@ -66,11 +66,7 @@ class Hunt:
         fits = len(start)
         self.cost, self.zero = np.full(fits, np.inf), np.zeros(fits)
         self.agreed, self.tried, self.stale = (np.zeros(fits, int) for _ in range(3))
-        self.components = np.full(job.layout.size, -1)
-        for name, term in job.layout.part.components.items():
-            place = job.layout.places[name]
-            last = np.arange(place.shape[-1]) + 1 if place.ndim else 0
-            self.components[place] = term * (job.layout.size + 1) + last
+        self.components = job.layout.components
 
     def run(self, restarts: int | None, seed: Any, watch: Watch | None) -> None:
         unknown = int((self.open & self.job.layout.nonlinear).sum(axis=1).max())

@@ -13,6 +13,7 @@ from morgen.runtime.reader import Reader
 from morgen.runtime.smooth import FULL_MATRIX, Smooth
 from morgen.runtime.spec import Array, Values
 from morgen.runtime.steps import propose
+from morgen.runtime.symmetry import nearest_equivalent
 from morgen.runtime.task import Solution, Task, Watch
 
 GRADIENT_METHODS = ("lbfgs", "gradient_descent", "adam")
@@ -44,13 +45,17 @@ class Solved(NamedTuple):
     solutions: list[tuple[Job, Solution]]  # of each part, from a method that has them
 
 
+def is_count(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and int(value) >= 0
+
+
 def read_settings(task: Task, method: Any, restarts: Any, seed: Any) -> Settings:
     plan = task.plan
-    if restarts is not None and not (isinstance(restarts, numbers.Integral) and int(restarts) >= 0):
+    if restarts is not None and not is_count(restarts):
         raise ValueError(f"restarts must be a whole number from 0, or None, not {restarts!r}.")
     if seed is None or isinstance(seed, np.random.Generator):
         seed = np.random.default_rng(seed).integers(2**62)
-    if not (isinstance(seed, numbers.Integral) and int(seed) >= 0):
+    if not is_count(seed):
         raise ValueError(f"seed must be a whole number from 0, not {seed!r}.")
     if method == "auto":
         method = next(iter(plan.methods))
@@ -148,7 +153,7 @@ def starting_point(job: Job, settings: Settings, watch: Watch | None) -> tuple[A
     if not np.count_nonzero(unknown):
         return start, votes
     x = job.clip(np.nan_to_num(start))
-    lost = (unknown & layout.nonlinear).any(axis=1)
+    lost: Any = (unknown & layout.nonlinear).any(axis=1)
     if lost.any():
         which = np.flatnonzero(lost)
         found = task.plan.search(
@@ -189,6 +194,7 @@ def solve_part(
             if watch:
                 watch.report(solution.x, solution.cost)
         votes[which] = found_votes
+    solution = nearest_equivalent(job, solution, job.gather(job.task.start), method)
     unlocated = np.zeros(x.shape, bool)
     if np.count_nonzero(dead):
         for place in layout.places.values():
@@ -202,11 +208,10 @@ def flat_parameters(job: Job, solution: Solution) -> Array:
 
     That is no fault where an amplitude is exactly 0, on its bound for instance.
     """
-    sums = solution.sums
-    if sums and all(each.mix is None and each.matrix.diagonal(0, 2, 3).all() for each in sums):
-        if job.layout.channels == 1 and job.layout.outputs[0].owners is None:
-            return np.zeros(solution.x.shape, bool)
-    system = job.system(solution.x, sums) if sums else job.variant(loss=None).linearise(solution.x)
+    system = None if job.reader.loss else solution.system
+    system = system or job.variant(loss=None).linearise(solution.x)
+    if np.count_nonzero(system.diagonal) == system.diagonal.size:
+        return np.zeros(solution.x.shape, bool)
     dead = (system.diagonal == 0) & job.layout.nonlinear & job.movable()
     dead &= True if system.ridge is None else system.ridge == 0
     switched_off = ((solution.x == 0) & job.layout.linear & (system.diagonal > 0)).any(axis=1)

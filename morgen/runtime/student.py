@@ -30,7 +30,7 @@ def legendre_rule() -> tuple[Array, Array]:
 
 
 def student_quantile(level: float, dof: float) -> float:
-    """With t = sqrt(dof) * sinh(u), the density is cosh(u)^-dof, so Newton's method climbs to it."""
+    """By Newton's method on u, where t = sqrt(dof) * sinh(u) and the density is cosh(u)^-dof."""
     normal = statistics.NormalDist().inv_cdf((1 + level) / 2)
     if not 0.5 <= dof <= 1e6:
         return normal * (1 + (normal**2 + 1) / (4 * dof)) if dof > 1e6 else math.nan

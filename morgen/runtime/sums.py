@@ -32,7 +32,7 @@ def triangle(rows: Array) -> Array:
     *lead, count, width = rows.shape
     if count < width:
         rows = np.concatenate([rows, np.zeros((*lead, width - count, width))], axis=-2)
-    return np.linalg.qr(rows, mode="r") if width else np.zeros((*lead, 0, 0))
+    return np.asarray(np.linalg.qr(rows, mode="r")) if width else np.zeros((*lead, 0, 0))
 
 
 def projected(columns: Array, residual: Array) -> Array:

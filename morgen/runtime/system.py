@@ -20,6 +20,8 @@ class System:
         self.ridge: Any = None  # what the penalty adds to the diagonal of H
         self.blocks: list[Array] = []
         self.diagonal: Any = None
+        self.cost: Any
+        self.size: Any
         first = sums[0]
         if layout.channels == 1 and first.mix is None and layout.outputs[0].owners is None:
             self.cost, self.size, self.gradient = first.cost[:, 0], first.size, first.slope[:, 0]

@@ -99,7 +99,7 @@ class Solution(NamedTuple):
     cost: Array  # P * g, up to a constant
     status: Array
     inflation: Array  # about the square of the condition number
-    sums: Any = None  # at `x`, if the solver still had them
+    system: Any = None  # the model at `x`, if the solver still had it
 
     def improved(self, which: Array, other: "Solution") -> "Solution":
         """With `other` in the place of the fits `which`."""

@@ -1,0 +1,80 @@
+"""The methods that are built on Levenberg-Marquardt."""
+
+import numpy as np
+
+from morgen.runtime.job import Job
+from morgen.runtime.marquardt import iterate
+from morgen.runtime.optimality import ILL_CONDITIONED
+from morgen.runtime.plan import CONVERGED, EXHAUSTED, STALLED, STOPPED
+from morgen.runtime.spec import Array
+from morgen.runtime.task import Solution, Watch
+
+
+def solve_by_marquardt(job: Job, x: Array, watch: Watch | None) -> Solution:
+    return converge(job, x, False, watch, 1e-3 if job.layout.nonlinear.any() else 1e-9)
+
+
+def solve_by_projection(job: Job, x: Array, watch: Watch | None) -> Solution:
+    return converge(job, x, bool(job.layout.linear.any()), watch)
+
+
+def solve_by_reweighting(job: Job, x: Array, watch: Watch | None) -> Solution:
+    """Safe weights lead downhill from afar, and the true curvature then finishes quickly."""
+    for softness in (1e-2, 1e-5, 1e-8) if job.task.plan.loss == "poisson" else ():
+        which = np.flatnonzero(np.isinf(job.linearise(x).cost))
+        if not len(which):
+            break
+        x = x.copy()
+        x[which] = iterate(job.take(which).variant(softness=softness), x[which], False, 100, 1e-8).x
+    x = iterate(job, x, False, 100, 1e-5, watch=watch).x
+    return converge(job.variant(caution=1e-4), x, False, watch, 1e-6)
+
+
+def converge(
+    job: Job, x: Array, project: bool, watch: Watch | None, damping: float = 1e-3
+) -> Solution:
+    """Iterate on the blocks of H, and go on with their roots where those were not enough."""
+    solution = iterate(job, x, project, damping=damping, watch=watch)
+    unsure = (solution.status != CONVERGED) | (solution.inflation > ILL_CONDITIONED)
+    which = np.flatnonzero(unsure & (solution.status < STOPPED))
+    if not len(which):
+        return solution
+    careful = job.take(which).variant(root=True)
+    watch = watch if len(which) == len(x) else None
+    finished = iterate(careful, solution.x[which], project, 200, damping=1e-20, watch=watch)
+    if job.task.plan.kinked:
+        finished = rest_on_kinks(careful, finished, project)
+    return solution.improved(which, finished._replace(system=None))
+
+
+def rest_on_kinks(job: Job, solution: Solution, project: bool) -> Solution:
+    """A parameter from which the cost rises both ways is at its best. Hold it, and fit the rest."""
+    for _ in range(4):
+        which = np.flatnonzero(np.isin(solution.status, (STALLED, EXHAUSTED)))
+        if not len(which) or job.layout.nonlinear.sum() > 100:
+            break
+        some, x = job.take(which), solution.x[which]
+        pinned = in_a_notch(some, x)
+        held = some.variant()
+        lower, upper = (-np.inf, np.inf) if some.lower is None else (some.lower, some.upper)
+        held.lower, held.upper = np.where(pinned, x, lower), np.where(pinned, x, upper)
+        rest = iterate(held, x, project, 100)
+        moved_off = (pinned & ~in_a_notch(some, rest.x)).any(axis=1)
+        rest.status[moved_off] = STALLED
+        solution = solution.improved(which, rest)
+    return solution
+
+
+def in_a_notch(job: Job, x: Array) -> Array:
+    system = job.linearise(x)
+    reach = 1e-7 * np.sqrt(np.abs(system.cost)[:, None] / system.diagonal)
+    reach = np.nan_to_num(reach, posinf=0) + 1e-14 * np.abs(x)
+    notched = np.zeros(x.shape, bool)
+    for at in np.flatnonzero(job.layout.nonlinear):
+        shift = reach * (np.arange(x.shape[1]) == at)
+        below, above = job.linearise(x - shift), job.linearise(x + shift)
+        # A smooth minimum changes its slope far less over so short a way.
+        jump = 100 * system.diagonal[:, at] * reach[:, at]
+        left, right = below.gradient[:, at], above.gradient[:, at]
+        notched[:, at] = (left <= 0) & (right >= 0) & (right - left > jump)
+    return notched

@@ -1,0 +1,52 @@
+"""The test that a fit must pass to count as converged."""
+
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.job import Job
+from morgen.runtime.plan import CONVERGED, EXHAUSTED, NOT_FINITE, STALLED
+from morgen.runtime.spec import Array
+from morgen.runtime.steps import constraints, dot, rounding, unblocked
+from morgen.runtime.system import System
+
+STEP_TOLERANCE = 1e-10  # relative to each parameter
+GAIN_TOLERANCE = 1e-21  # relative to the cost: a step of about 1e-10 standard errors
+ILL_CONDITIONED = 1e8  # an inflation beyond which the blocks of H have lost too many digits
+
+
+def is_settled(system: System, x: Array, step: Array, gain: Array, floor: Array) -> Any:
+    """Whether a step is too small to be worth taking, even for the last digits."""
+    small = (np.abs(step) <= STEP_TOLERANCE * np.abs(x)).all(axis=1)
+    return small | ~(gain > GAIN_TOLERANCE * np.abs(system.cost) + floor / 16)
+
+
+def verdict(job: Job, x: Array, system: System, rested: Array) -> tuple[Array, Array]:
+    """The optimality test, and the inflation. `rested` marks fits that no step could improve.
+
+    A fit has converged if the undamped step would gain no more than rounding. Where the Jacobian
+    loses rank at the optimum, that step is meaningless. There it suffices that no step of any
+    length helped, and that no single parameter can gain more than rounding.
+    """
+    gradient, lower, upper = constraints(job, x, system.gradient)
+    free = unblocked(x, gradient, lower, upper)
+    factor = system.factor(0.0, free)
+    back = factor.solve(gradient)
+    gain = dot(gradient, back)
+    noise, floor = rounding(system, x)
+    if job.reader.root:
+        curvature = system.diagonal if system.ridge is None else system.diagonal + system.ridge
+        alone = np.where(factor.active, gradient**2 / curvature, 0.0).max(axis=1)
+        optimal = (gain <= noise) | (rested & (alone <= 10 * noise))
+        # Where parameters have run off and cancel each other, rounding hides everything.
+        optimal &= (noise <= 1e-5 * np.abs(system.cost)) | (
+            np.abs(system.cost) <= 1e-9 * system.size
+        )
+    else:
+        optimal = (gain <= noise) & is_settled(system, x, back / 4, gain / 16, floor)
+    # A derivative whose square underflows has no curvature to be judged by.
+    if np.count_nonzero(system.diagonal) < system.diagonal.size:
+        unseen = (system.diagonal == 0) & (gradient != 0) & (job.penalty is None)
+        optimal &= ~(unseen if free is None else unseen & free).any(axis=1)
+    status = np.where(optimal, CONVERGED, np.where(rested, STALLED, EXHAUSTED))
+    return np.where(np.isfinite(system.cost), status, NOT_FINITE), factor.inflation()
