@@ -1,12 +1,11 @@
 """Libraries that only some features need."""
 
 import importlib.util
-import shlex
 
 # What to install for each module, where the two names differ.
 _PACKAGES = {
-    "dask": "dask[array,distributed]",
-    "distributed": "dask[array,distributed]",
+    "dask": '"dask[array,distributed]"',
+    "distributed": '"dask[array,distributed]"',
     "sklearn": "scikit-learn",
 }
 
@@ -14,8 +13,8 @@ _PACKAGES = {
 def require(module: str, purpose: str) -> None:
     """Say how to install `module` if it is absent. Call this before importing it."""
     if importlib.util.find_spec(module) is None:
-        package = shlex.quote(_PACKAGES.get(module, module)).replace("'", '"')
-        raise ModuleNotFoundError(
-            f"{purpose} needs {module}. Install it with: python -m pip install {package}",
-            name=module,
-        )
+        raise ModuleNotFoundError(f"{purpose} needs {module}. {remedy(module)}", name=module)
+
+
+def remedy(module: str) -> str:
+    return f"Install it with: python -m pip install {_PACKAGES.get(module, module)}"

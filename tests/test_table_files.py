@@ -170,7 +170,7 @@ def long_file(tail, separator=","):
     ("tail", "separator"),
     [
         ("7,8,b", ","),
-        ("\n,,\n# remark\n7,8\n\n", ","),
+        ("\n,,\n  # remark\n7,8\n\n", ","),
         ('7,8,"two\nlines"\n', ","),
         ('7, "8", "a, b"\n', ","),
         ('7,8,5" pipe\n', ","),

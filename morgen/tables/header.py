@@ -146,7 +146,7 @@ def _is_units(row: list[list[str]], below: list[list[str]]) -> bool:
 
 def _comments(grid: Grid) -> Array:
     """Which rows are remarks. `#3` and `#N/A` are cells, and `# 3` is a remark."""
-    marked = grid.cells.to_series(0).str.contains(f"^({'|'.join(COMMENT)})")
+    marked = grid.cells.to_series(0).str.contains(f"^ *({'|'.join(COMMENT)})")
     comments = marked.fill_null(False).to_numpy().copy()
     for at in np.flatnonzero(comments).tolist():
         cell, *others = grid.cells.row(at)
