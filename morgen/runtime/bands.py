@@ -71,16 +71,16 @@ def noise_scales(estimate: Estimate, data: Data, weights: Any, sigma: Any) -> di
     """sigma^2 / weight at the new rows. A sigma that the fit had serves where it can."""
     fitted, lead = estimate.task.source.data, estimate.task.source.lead
     if sigma is None and estimate.known:
-        sigma = {y: fitted.arrays[f"sigma.{y}"][(0,) * lead] for y in estimate.known}
-        same_rows = all(
-            np.array_equal(data.arrays[x], fitted.arrays[x][(0,) * lead]) for x in data.spec.inputs
+        sigma = {y: np.asarray(fitted.arrays[f"sigma.{y}"][(0,) * lead]) for y in estimate.known}
+        same_rows = data.rows == fitted.rows and all(
+            np.array_equal(data.arrays[x], np.asarray(fitted.arrays[x][(0,) * lead]))
+            for x in data.spec.inputs
         )
         for y, array in sigma.items():
             if not same_rows and (unrepeated(array) != array[0]).any():
                 raise ValueError(f"{y} had a sigma for each row. Pass sigma for the new rows too.")
-            sigma[y] = (
-                array if same_rows else np.broadcast_to(array[0], (data.rows, *array.shape[1:]))
-            )
+            shape = (data.rows, *(data.sizes[axis] for axis in data.spec.outputs[y]))
+            sigma[y] = np.broadcast_to(array if same_rows else array[0], shape)
     attach_weights(data, weights, sigma)
     return {
         y: data.arrays[f"sigma.{y}"] ** 2 / data.arrays[f"weights.{y}"] for y in data.spec.outputs

@@ -35,8 +35,22 @@ def blas_threads(spec: Spec, sizes: dict[str, int]) -> bool:
     return product > SERIAL_PRODUCT and not spec.kernels["model"].compiled
 
 
-def slices(length: int, step: int) -> list[slice]:
-    return [slice(start, start + step) for start in range(0, max(length, 1), step)]
+class Slices(Sequence[slice]):
+    """Made on demand, since a list of them would grow with the rows."""
+
+    def __init__(self, starts: range) -> None:
+        self.starts = starts
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, at: Any) -> Any:
+        start = self.starts[at]
+        return Slices(start) if isinstance(at, slice) else slice(start, start + self.starts.step)
+
+
+def slices(length: int, step: int) -> Sequence[slice]:
+    return [slice(0, step)] if length <= step else Slices(range(0, length, step))
 
 
 def thread_count() -> int:

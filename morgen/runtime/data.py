@@ -24,6 +24,7 @@ class Data:
 
     `given` are the inputs, then perhaps the outputs. `params` are whichever are known.
     With `batched`, axes in front of an array's declared ones are left for the caller.
+    With `coded`, columns of labels already hold positions among the `levels`.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class Data:
         constants: Any,
         levels: Any,
         batched: bool = False,
+        coded: bool = False,
     ) -> None:
         self.spec = spec
         self.axes = spec.inputs | spec.outputs
@@ -43,7 +45,7 @@ class Data:
         if levels and not spec.labels:
             require_known("levels", levels, spec.labels)
         if spec.labels:
-            codes, self.levels = encode_labels(spec, named, levels)
+            codes, self.levels = ({}, levels) if coded else encode_labels(spec, named, levels)
             named |= codes
             for name, axis in spec.labels.items():
                 source = f"the labels in {name} (pass `levels` if some are absent)"
@@ -80,7 +82,7 @@ class Data:
                 values[key] = self.sizes[key[1:]]
         return values
 
-    def blocks(self) -> list[slice]:
+    def blocks(self) -> Sequence[slice]:
         # A compiled kernel cuts its own tiles, so its blocks only share work among threads.
         scale = 4 if self.spec.kernels["model"].compiled else 1
         return slices(self.rows, scale * rows_per_block(self.spec, self.sizes))

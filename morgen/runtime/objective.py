@@ -30,10 +30,14 @@ def observed(
         attach_weights(data, weights, sigma)
     if data.weighted or missing != "raise":
         scan(data, missing)
+    require_rows(data)
+    return data
+
+
+def require_rows(data: Data) -> None:
     if not data.count:
         cause = "every row is missing or has weight 0" if data.rows else "the data have no rows"
         raise ValueError(f"There is nothing to fit: {cause}.")
-    return data
 
 
 def counted_rows(data: Data, rows: slice, unchecked: Sequence[str] = ()) -> Values:

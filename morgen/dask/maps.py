@@ -1,0 +1,217 @@
+"""Many independent fits, mapped lazily over the chunks of their batch axes."""
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+import numpy as np
+
+from morgen.dask.arrays import (
+    as_array,
+    by_output,
+    data_arrays,
+    in_chunks,
+    is_lazy,
+    largest,
+    leading_chunks,
+    outline,
+    stand_in,
+    unique_name,
+    unwrapped,
+)
+from morgen.dask.shipping import source_text
+from morgen.emit.loader import load_source
+from morgen.runtime.batch import Batch
+from morgen.runtime.data import Data
+from morgen.runtime.options import Options
+from morgen.runtime.solve import read_settings
+from morgen.runtime.spec import Spec, Values
+from morgen.runtime.weights import attach_weights
+
+SCALAR_FIELDS = {"cost": float, "dof": float, "converged": bool, "message": object}
+
+
+class Maps(NamedTuple):
+    """The fields of `fit_many`'s result, as lazy arrays with the batch axes in front."""
+
+    params: Values
+    stderr: Values
+    derived: Values
+    derived_stderr: Values
+    cost: Any
+    dof: Any
+    converged: Any
+    message: Any
+    levels: Values
+
+    def compute(self, **options: Any) -> "Maps":
+        """All fields in memory. Computing them one by one would run the fits each time."""
+        return Maps(*dask.compute(*self, **options))
+
+    def persist(self, **options: Any) -> "Maps":
+        return Maps(*dask.persist(*self, **options))
+
+
+class Slot(NamedTuple):
+    """Stands in a call for an array, of which each task receives a block."""
+
+    at: int
+
+
+def changed(spec: Spec, call: Values, change: Callable[[Any, int, float], Any]) -> Values:
+    """The call with `change(array, rank, harmless value)` in the place of each array."""
+    ranks = {name: 1 + len(axes) for name, axes in (spec.inputs | spec.outputs).items()}
+    ranks |= {name: len(axes) for name, axes in spec.parameters.items()}
+
+    def within(argument: str, value: Any, rank: int) -> Any:
+        if isinstance(value, Mapping):
+            return {key: within(argument, each, ranks.get(key, 0)) for key, each in value.items()}
+        if (
+            argument == "bounds"
+            and isinstance(value, tuple | list | np.ndarray)
+            and len(value) == 2
+        ):
+            return change(value[0], rank, -np.inf), change(value[1], rank, np.inf)
+        return change(value, rank, 1.0)
+
+    widest = max(ranks[y] for y in spec.outputs)
+    return {argument: within(argument, value, widest) for argument, value in call.items()}
+
+
+def checked_batch(module: Any, call: Values, settings: Values) -> Batch:
+    """Raise now for all that is wrong with the call, short of its lazy values."""
+    spec = module.SPEC
+    shapes = changed(spec, call, lambda array, _, fill: stand_in(array, fill))
+    options = Options(spec, module.PLAN, shapes["start"], shapes["bounds"], shapes["fixed"])
+    known = options.shaped(), settings["constants"], settings["levels"]
+    data = outline(spec, call["arrays"], *known, batched=True)
+    if call["weights"] is not None or call["sigma"] is not None:
+        attach_weights(data, shapes["weights"], shapes["sigma"], batched=True)
+    batch = Batch(module.PLAN, data, options, settings["missing"])
+    with np.errstate(all="ignore"):
+        chosen = read_settings(batch.blank(), *map(settings.get, ("method", "restarts", "seed")))
+    settings.update(seed=chosen.seed, levels=data.levels)  # the same for every chunk
+    return batch
+
+
+def fit_block(call: Values, settings: Values, module: Any, *blocks: Any) -> Values:
+    call = changed(module.SPEC, call, lambda v, *_: blocks[v.at] if isinstance(v, Slot) else v)
+    limits = call["start"], call["bounds"], call["fixed"]
+    fits = module.fit_batch(
+        *(module.SPEC, module.PLAN, limits),
+        callback=None,
+        given=list(call["arrays"].values()),
+        weights=call["weights"],
+        sigma=call["sigma"],
+        warn=False,
+        **settings,
+    )
+    return {field: getattr(fits, field) for field in Maps._fields}
+
+
+def field_of(block: Values, field: str, key: str | None, kind: type) -> Any:
+    return np.asarray(block[field] if key is None else block[field][key], kind)
+
+
+def solved_blocks(module: Any, call: Values, settings: Values, shape: tuple[int, ...]) -> Any:
+    """A Dask array over the batch, each of whose blocks is a dict of the fields of its fits."""
+    found: list[tuple[Any, int]] = []
+
+    def slot(array: Any, rank: int, _: float) -> Any:
+        lead = max(getattr(array, "ndim", 0) - rank, 0)
+        if not lead and not is_lazy(array):
+            return array
+        found.append((array, lead))
+        return Slot(len(found) - 1)
+
+    call = changed(module.SPEC, call, slot)
+    spanning = [array for array, lead in found if array.shape[:lead] == shape]
+    chunks = leading_chunks(largest(spanning or [np.broadcast_to(0.0, shape)]), len(shape))
+    axes, others, operands = list(range(len(shape))), itertools.count(len(shape)), []
+    for array, lead in found:
+        along = axes[len(axes) - lead :]
+        cuts = [chunks[axis] if array.shape[i] > 1 else (1,) for i, axis in enumerate(along)]
+        operands += [in_chunks(array, cuts), (*along, *(next(others) for _ in array.shape[lead:]))]
+    return da.blockwise(
+        *(functools.partial(fit_block, call, settings), tuple(axes)),
+        *(dask.delayed(load_source)(source_text(module)), None, *operands),
+        name=unique_name("fits"),
+        concatenate=True,
+        meta=np.empty((0,) * len(shape), object),
+    )
+
+
+def labelled_like(data: Data, given: tuple[Any, ...], shape: tuple[int, ...]) -> Any:
+    """A piece of an xarray argument that has the names and coordinates of the batch axes."""
+    pieces = [
+        array[(..., *(0,) * (1 + len(axes)))].drop_vars(
+            [c for c in array.coords if set(array[c].dims) & set(array.dims[-1 - len(axes) :])]
+        )
+        for array, axes in zip(given, data.axes.values(), strict=False)
+        if hasattr(array, "dims")
+    ]
+    like = next((piece for piece in pieces if piece.shape == shape), None)
+    if like is None:
+        return None
+    for piece in pieces:
+        if piece.dims != like.dims[like.ndim - piece.ndim :]:
+            raise ValueError(f"The batch axes do not agree: {piece.dims} and {like.dims}.")
+    return like
+
+
+def fit_many(
+    module: Any,
+    /,
+    *arrays: Any,
+    start: Any = None,
+    bounds: Any = None,
+    fixed: Any = None,
+    method: str = "auto",
+    restarts: int | None = None,
+    seed: Any = 0,
+    weights: Any = None,
+    sigma: Any = None,
+    missing: str = "raise",
+    constants: Any = None,
+    levels: Any = None,
+) -> Maps:
+    """`module.fit_many(*arrays, ...)` on each chunk of the batch. Nothing is fitted until computed.
+
+    If the data are xarray arrays, so are the results.
+    """
+    source_text(module)
+    spec = module.SPEC
+    limits = {"start": start, "bounds": bounds, "fixed": fixed}
+    call = changed(spec, limits, lambda v, *_: np.array(v) if type(v) is list else unwrapped(v))
+    call["arrays"] = data_arrays(spec, arrays)
+    for name, given in (("weights", weights), ("sigma", sigma)):
+        call[name] = by_output(functools.partial(as_array, name), given)
+    settings = {"method": method, "restarts": restarts, "seed": seed, "missing": missing}
+    settings |= {"constants": constants, "levels": levels}
+    batch = checked_batch(module, call, settings)
+    blocks = solved_blocks(module, call, settings, batch.shape)
+    like = labelled_like(batch.data, arrays, batch.shape)
+
+    def lazy(field: str, key: str | None, axes: tuple[str, ...], kind: type = float) -> Any:
+        array = blocks.map_blocks(
+            functools.partial(field_of, field=field, key=key, kind=kind),
+            name=unique_name(field),
+            chunks=(*blocks.chunks, *((batch.data.sizes[axis],) for axis in axes)),
+            new_axis=list(range(blocks.ndim, blocks.ndim + len(axes))),
+            meta=np.empty((0,) * (blocks.ndim + len(axes)), kind),
+        )
+        if like is None:
+            return array
+        dims = list(like.dims)
+        for axis in axes:
+            dims.append(f"{axis}_{len(dims)}" if axis in dims else axis)
+        return type(like)(array, coords=like.coords, dims=dims, name=key or field)
+
+    derived = {name: spec.features[name] for name in module.PLAN.derived}
+    named = zip(Maps._fields, (spec.parameters, spec.parameters, derived, derived), strict=False)
+    fields = {field: {k: lazy(field, k, a) for k, a in axes.items()} for field, axes in named}
+    fields |= {field: lazy(field, None, (), kind) for field, kind in SCALAR_FIELDS.items()}
+    return Maps(**fields, levels=batch.data.levels)
