@@ -1,6 +1,7 @@
 """The reference problems in ../shared/data, as declarations and arrays."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -29,12 +30,24 @@ class Curve:
         return float(-np.log10(max(error, 1e-16))) if np.isfinite(error) else 0.0
 
     def reaches_optimum(self, fit):
-        rss, size = fit.cost * len(self.y), self.data[-1] @ self.data[-1]
+        rss, size = (
+            fit.cost * len(self.y),
+            max(self.data[-1] @ self.data[-1], 1.0 * (not any(self.y))),
+        )
         return bool(rss <= self.rss * (1 + 1e-6) + 1e-20 * size)
 
 
+@cache
+def _entries(name):
+    return json.loads((DATA / f"{name}.json").read_text())
+
+
+def curve(name, number):
+    return Curve(_entries(name)[number])
+
+
 def curves(name):
-    return [Curve(entry) for entry in json.loads((DATA / f"{name}.json").read_text())]
+    return list(map(Curve, _entries(name)))
 
 
 class Reference:
@@ -76,6 +89,9 @@ def _numbers_or_labels(cells):
         return np.array(cells)
 
 
+def reference(number):
+    return Reference(_entries("references")[number])
+
+
 def references():
-    entries = json.loads((DATA / "references.json").read_text())
-    return [Reference(entry) for entry in entries]
+    return list(map(Reference, _entries("references")))
