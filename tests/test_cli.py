@@ -249,9 +249,9 @@ def test_reference_fits(shared, family):
     chosen = [each for each in references if each["name"].startswith(family)]
     assert chosen
     for reference in chosen:
-        options = reference["options"] | {"start": reference["start"]}
+        options = reference["options"]
         flags = [f"--{key}={options[key]}" for key in ("cost", "penalty") if key in options]
-        for key in ("sizes", "constants", "start"):
+        for key in ("sizes", "constants"):
             flags += [f"--{key}={name}={value}" for name, value in (options.get(key) or {}).items()]
         record = fitted(reference["model"], shared / reference["file"], *COLUMNS[family], *flags)
         assert record["cost"] == pytest.approx(reference["cost"], rel=1e-7, abs=1e-20)

@@ -33,12 +33,14 @@ class Outcome:
         self.levels = data.levels
         self.constants = data.constants
         self.spec = data.spec
+        self.sizes = data.sizes
 
     def predict(self, *inputs: Any) -> Any:
         """The model at the fitted parameters."""
         if len(inputs) != len(self.spec.inputs):
             raise TypeError(f"predict takes the inputs {', '.join(self.spec.inputs)}.")
-        return evaluate_model(self.spec, self.params, inputs, self.constants, self.levels)
+        spec = self.spec._replace(sizes=self.sizes)  # some may have come from the outputs alone
+        return evaluate_model(spec, self.params, inputs, self.constants, self.levels)
 
 
 def moved(params: Values, gradient: Values, alpha: float) -> Values:

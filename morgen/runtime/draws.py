@@ -18,6 +18,7 @@ class Draws:
 
     def __init__(self, job: Job, best: Array, misfit: Array, rng: np.random.Generator) -> None:
         """`misfit` is what is still unexplained, by fit, channel and row."""
+        misfit = np.broadcast_to(misfit, (len(best), *misfit.shape[1:]))
         self.job, self.best, self.misfit, self.rng = job, best, misfit, rng
         self.rows = job.whole()
         self.fits, count = len(best), misfit.shape[2]

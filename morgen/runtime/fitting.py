@@ -72,7 +72,8 @@ def fit_one(
         solved = solve(task, settings, watch)
     status = int(solved.status[0])
     message = message_for(task, status, solved.flat[0])
-    history = np.array([*solved.history[:-1], solved.cost[0]])
+    # The best so far: the last steps differ by rounding, and a search may have seen only a sample.
+    history = np.fmax(np.fmin.accumulate([*solved.history[:-1], solved.cost[0]]), solved.cost[0])
     params = task.params(solved.theta[0].copy())
     fit = Fit(source.data, params, history, status == CONVERGED, message, settings.method)
     fit.reason, fit.restarts = settings.reason, tuple(solved.votes[0].tolist())

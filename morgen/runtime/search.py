@@ -12,6 +12,7 @@ from morgen.runtime.steps import propose, solve_linear
 from morgen.runtime.task import Watch
 
 AGREEMENT = 1e-5  # restarts agree if their costs differ by less than this share
+SQUARES_FIRST = ("squares", "quadratic", "general")  # costs that are searched as least squares
 SEARCH_ELEMENTS = 3_000_000  # of copied rows and draws, for the fits that search at one time
 
 
@@ -66,7 +67,6 @@ class Hunt:
         fits = len(start)
         self.cost, self.zero = np.full(fits, np.inf), np.zeros(fits)
         self.agreed, self.tried, self.stale = (np.zeros(fits, int) for _ in range(3))
-        self.components = job.layout.components
 
     def run(self, restarts: int | None, seed: Any, watch: Watch | None) -> None:
         unknown = int((self.open & self.job.layout.nonlinear).sum(axis=1).max())
@@ -93,59 +93,30 @@ class Hunt:
                 break
 
     def _round(self, active: Array, rng: np.random.Generator, mutate: bool, count: int) -> None:
-        job, fits = self.job.take(active), len(active)
-        best, free = self.best[active], self.open[active]
-        varied = np.ones((self.draws, job.layout.size), bool)
-        groups = np.unique(self.components[self.components >= 0])
-        mutants = self.draws // 2 * (mutate and len(groups) > 0 and count > 1)
-        if mutants:
-            whole = self.components == rng.choice(groups, size=(mutants, 1))
-            scattered = rng.random(whole.shape) < rng.uniform(0.1, 0.6, size=(mutants, 1))
-            varied[:mutants] = np.where(
-                rng.random((mutants, 1)) < 0.6 * (len(groups) > 1), whole, scattered
-            )
+        """Draw, and polish the best `count`. With `mutate`, half keep part of the best so far."""
+        job, best, free = self.job.take(active), self.best[active], self.open[active]
+        layout = job.layout
+        mutants = self.draws // 2 if mutate and count > 1 else 0
+        varied = np.ones((self.draws, layout.size), bool)
+        varied[:mutants] = mutations(layout.components, mutants, rng)
         # What the caller gave stays as given, so that a partial start still guides every round.
-        base = np.where(free & job.layout.nonlinear, best, self.start[active])
-        drawn = Draws(job, base, self._misfit(job, best, mutate), rng)
-        x = drawn.draw(varied & free[:, None])
-        x, costs = screened(job, x)
-        costs[:, ~(varied & job.layout.nonlinear).any(axis=1)] = np.inf
-        from_mutants = count // 2 * bool(mutants)
-        ranks = [
-            np.argsort(rounded(part), axis=1, kind="stable")
-            for part in (costs[:, mutants:], costs[:, :mutants])
-        ]
-        chosen = np.concatenate(
-            [mutants + ranks[0][:, : count - from_mutants], ranks[1][:, :from_mutants]], axis=1
-        )
-        x = np.take_along_axis(x, chosen[..., None], axis=1).reshape(-1, x.shape[2])
-        many = job.take(np.repeat(np.arange(fits), chosen.shape[1]))
-        project = bool(job.layout.linear.any()) and job.task.plan.loss in (
-            "squares",
-            "quadratic",
-            "general",
-        )
-        ended = iterate(many, x, project, 40, 1e-7)
-        self._record(
-            active,
-            ended.x.reshape(fits, chosen.shape[1], -1),
-            ended.cost.reshape(fits, -1),
-            count - from_mutants,
-        )
+        base = np.where(free & layout.nonlinear, best, self.start[active])
+        draws = Draws(job, base, misfit(job, best if mutate else None), rng)
+        x, costs = screened(job, draws.draw(varied & free[:, None]))
+        if not mutate and not job.reader.loss:
+            self.zero = 1e-22 * typical_cost(job, costs)
+        costs[:, ~(varied & layout.nonlinear).any(axis=1)] = np.inf
 
-    def _misfit(self, job: Job, best: Array, fitted: bool) -> Array:
-        values = job.whole() | job.layout.params(best)
-        hats = [hat for hat, _, _ in job.reader.columns(values, len(best))] if fitted else []
-        pieces, size = [], 0.0
-        for at, output in enumerate(job.layout.outputs):
-            y, scale = values[f"flat.{output.name}"], values.get(f"scale.{output.name}", 1.0)
-            centred = y - np.median(y, axis=2, keepdims=True)
-            misfit = np.where(np.isfinite(hats[at]), y - hats[at], centred) if fitted else centred
-            pieces.append(np.broadcast_to(misfit * scale, (len(best), *y.shape[1:])))
-            size = size + values[f"size.{output.name}"]
-        if not fitted and not job.reader.loss:
-            self.zero = 1e-22 * size + np.zeros(len(best))
-        return np.concatenate(pieces, axis=1)
+        fresh = count - count // 2 if mutants else count
+        chosen = [
+            mutants + lowest(costs[:, mutants:], fresh),
+            lowest(costs[:, :mutants], count - fresh),
+        ]
+        x = np.take_along_axis(x, np.concatenate(chosen, axis=1)[..., None], axis=1)
+        many = job.take(np.arange(len(x)).repeat(x.shape[1]))
+        project = bool(layout.linear.any()) and job.task.plan.loss in SQUARES_FIRST
+        ended = iterate(many, x.reshape(-1, layout.size), project, 40, 1e-7)
+        self._record(active, ended.x.reshape(x.shape), ended.cost.reshape(len(x), -1), fresh)
 
     def _record(self, active: Array, x: Array, costs: Array, fresh: int) -> None:
         old = self.cost[active]
@@ -168,10 +139,44 @@ class Hunt:
         self.best[active], self.cost[active] = x[np.arange(len(active)), choice], least
 
 
-def rounded(costs: Array) -> Array:
-    """Costs to 7 digits, so that rounding does not decide between equal draws."""
+def mutations(components: Array, count: int, rng: np.random.Generator) -> Array:
+    """Which parameters each mutant draws anew: one whole component, or some from anywhere."""
+    numbers = np.unique(components[components >= 0])
+    scattered = rng.random((count, len(components))) < rng.uniform(0.1, 0.6, size=(count, 1))
+    if len(numbers) < 2:
+        return scattered
+    whole = components == rng.choice(numbers, size=(count, 1))
+    return np.where(rng.random((count, 1)) < 0.6, whole, scattered)
+
+
+def misfit(job: Job, best: Array | None) -> Array:
+    """What `best` leaves unexplained, by fit, channel and row. Without it, what a constant does."""
+    values, outputs = job.whole(), job.layout.outputs
+    hats: list[Any] = [np.nan] * len(outputs)
+    if best is not None:
+        hats = [
+            hat for hat, _, _ in job.reader.columns(values | job.layout.params(best), len(best))
+        ]
+    pieces = []
+    for output, hat in zip(outputs, hats, strict=True):
+        y, scale = values[f"flat.{output.name}"], values.get(f"scale.{output.name}", 1.0)
+        pieces.append(scale * (y - np.where(np.isfinite(hat), hat, np.median(y, 2, keepdims=True))))
+    fits = max(map(len, pieces))
+    return np.concatenate([np.broadcast_to(p, (fits, *p.shape[1:])) for p in pieces], axis=1)
+
+
+def typical_cost(job: Job, drawn: Array) -> Array:
+    """The squares of the data; or if all are 0, as in an equation to solve, those of a good draw."""
+    values = job.whole()
+    size = sum(values[f"size.{output.name}"] for output in job.layout.outputs)
+    good = np.nan_to_num(np.sort(drawn, axis=1)[:, drawn.shape[1] // 4], posinf=0)
+    return np.where(size, size, good)
+
+
+def lowest(costs: Array, count: int) -> Array:
+    """The places of the lowest, judged to 7 digits so that rounding does not decide a tie."""
     fraction, exponent = np.frexp(costs)
-    return np.asarray(np.ldexp(np.round(fraction, 7), exponent))
+    return np.argsort(np.ldexp(np.round(fraction, 7), exponent), axis=1, kind="stable")[:, :count]
 
 
 def screened(job: Job, x: Array) -> tuple[Array, Array]:

@@ -74,8 +74,7 @@ class Watch:
         self.cost_of: Callable[[Array], float] = lambda costs: float(costs.sum())
 
     def report(self, x: Array, costs: Array, stage: str = "") -> None:
-        if not stage:
-            self.history.append(self.cost_of(costs))
+        self.history.append(self.cost_of(costs))
         if self.callback and not self.stopped:
             self.iteration += 1
             progress = Progress(

@@ -1,0 +1,10 @@
+"""Run every benchmark, each in a process of its own: `python -m benchmarks`."""
+
+import subprocess
+import sys
+
+from benchmarks.problems import DATA
+
+for name in ["accuracy"] * DATA.is_dir() + ["gradients", "fits", "startup", "scale"]:
+    print(f"\n## {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
