@@ -96,7 +96,7 @@ def test_scipy_cannot_improve_what_is_called_converged(case, wildness):
     start = {
         name: value * np.exp(wildness * case.rng.normal()) for name, value in case.truth.items()
     }
-    bounds = {name: (0, np.inf) for name in case.powers} if wildness == 1 else {}
+    bounds = dict.fromkeys(case.powers, (0, np.inf)) if wildness == 1 else {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         fit = module.fit(t, y, start=start, bounds=bounds, restarts=0)

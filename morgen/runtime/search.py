@@ -166,7 +166,7 @@ def misfit(job: Job, best: Array | None) -> Array:
 
 
 def typical_cost(job: Job, drawn: Array) -> Array:
-    """The squares of the data; or if all are 0, as in an equation to solve, those of a good draw."""
+    """The squares of the data; or if all are 0, as in an equation, those of a good draw."""
     values = job.whole()
     size = sum(values[f"size.{output.name}"] for output in job.layout.outputs)
     good = np.nan_to_num(np.sort(drawn, axis=1)[:, drawn.shape[1] // 4], posinf=0)
