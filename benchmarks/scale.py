@@ -97,7 +97,8 @@ def cluster_times(workers: int) -> tuple[float, float]:
         hat = t.map_blocks(functools.partial(module.model, TRUTH), meta=np.empty(0))
         return (hat + 0.05 * rng.normal(size=shape, chunks=chunks)).persist()
 
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=workers, **options):
         t = rng.uniform(0, 5, 16 * PERIOD, chunks=PERIOD).persist()
         times = da.linspace(0, 5, 100)

@@ -57,9 +57,12 @@ def assert_same(found, expected, rtol=1e-8):
 
 @pytest.fixture(scope="module")
 def cluster():
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    settings = {"host": "127.0.0.1", "threads_per_worker": 1}
     with distributed.LocalCluster(
-        n_workers=2, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **settings
+        n_workers=2,
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        **settings,
     ) as cluster:
         yield cluster
 

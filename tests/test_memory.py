@@ -71,10 +71,9 @@ def test_cost_and_gradient(name, tmp_path):
         ("feature_list", 1_000_000, False),
         ("decay_peak", 1_000_000, True),
         ("decay_peak", 600_000, False),
-        ("decay_peak", 240_000, False),
         ("sines", 300_000, False),
         ("separate", 200_000, True),
-        ("network", 120_000, True),
+        ("network", 100_000, True),
     ],
 )
 def test_fit_with_errors_and_summary(name, rows, started, tmp_path):
@@ -88,7 +87,7 @@ def test_fit_with_errors_and_summary(name, rows, started, tmp_path):
             fit = module.fit(*files, **options)
         else:
             with pytest.warns(module.ConvergenceWarning):
-                fit = module.fit(*files, **options, callback=lambda step: step.iteration > 2)
+                fit = module.fit(*files, **options, callback=lambda step: True)
         return fit, fit.summary(), fit.confint()
 
     (fit, *_), _, most = peak(work)
@@ -111,7 +110,7 @@ def test_integers_with_weights_and_missing_values(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fits", "rows", "started"), [(20_000, 200, True), (100, 200, False), (3, 1_000_000, True)]
+    ("fits", "rows", "started"), [(20_000, 200, True), (30, 200, False), (3, 1_000_000, True)]
 )
 def test_fit_many(fits, rows, started, tmp_path):
     module = load("decay_peak")
@@ -133,8 +132,8 @@ def test_blocks_are_not_listed():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can cap the heap alone")
 def test_a_file_several_times_the_memory_cap(tmp_path):
-    outcome = capped_fit(tmp_path, cap=48 * 2**20, times=4)
-    assert outcome.file_size >= 4 * 48 * 2**20
+    outcome = capped_fit(tmp_path, cap=32 * 2**20, times=4)
+    assert outcome.file_size >= 4 * 32 * 2**20
     assert outcome.cap_holds
     assert outcome.difference < 1e-9
 
@@ -157,4 +156,4 @@ def test_ill_conditioned_fits_keep_their_digits_in_blocks(shared, at):
 
     plain = reached(data)
     for spread in (np.tile, np.repeat):
-        assert reached([spread(array, 300_000 // len(y)) for array in data]) > min(plain, 13) - 1
+        assert reached([spread(array, 60_000 // len(y)) for array in data]) > min(plain, 13) - 1

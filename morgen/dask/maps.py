@@ -29,7 +29,6 @@ from morgen.runtime.data import Data
 from morgen.runtime.options import Options
 from morgen.runtime.solve import read_settings
 from morgen.runtime.spec import Spec, Values
-from morgen.runtime.weights import attach_weights
 
 SCALAR_FIELDS = {"cost": float, "dof": float, "converged": bool, "message": object}
 
@@ -88,9 +87,8 @@ def checked_batch(module: Any, call: Values, settings: Values) -> Batch:
     options = Options(spec, module.PLAN, shapes["start"], shapes["bounds"], shapes["fixed"])
     known = options.shaped(), settings["constants"], settings["levels"]
     data = outline(spec, call["arrays"], *known, batched=True)
-    if call["weights"] is not None or call["sigma"] is not None:
-        attach_weights(data, shapes["weights"], shapes["sigma"], batched=True)
-    batch = Batch(module.PLAN, data, options, settings["missing"])
+    noise = shapes["weights"], shapes["sigma"]
+    batch = Batch(module.PLAN, data, options, *noise, settings["missing"])
     with np.errstate(all="ignore"):
         chosen = read_settings(batch.blank(), *map(settings.get, ("method", "restarts", "seed")))
     settings.update(seed=chosen.seed, levels=data.levels)  # the same for every chunk
@@ -186,6 +184,9 @@ def fit_many(
     spec = module.SPEC
     limits = {"start": start, "bounds": bounds, "fixed": fixed}
     call = changed(spec, limits, lambda v, *_: np.array(v) if type(v) is list else unwrapped(v))
+    call = changed(
+        spec, call, lambda v, rank, _: v.compute() if is_lazy(v) and v.ndim <= rank else v
+    )
     call["arrays"] = data_arrays(spec, arrays)
     for name, given in (("weights", weights), ("sigma", sigma)):
         call[name] = by_output(functools.partial(as_array, name), given)

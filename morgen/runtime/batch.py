@@ -3,18 +3,20 @@
 import copy
 import functools
 import math
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from morgen.runtime.blocks import add_each, rows_per_block, slices
+from morgen.runtime.checks import numeric, require_sizes
 from morgen.runtime.data import Data
 from morgen.runtime.options import Options
 from morgen.runtime.plan import Plan
 from morgen.runtime.source import Source, unrepeated, with_arrays
 from morgen.runtime.spec import Array
 from morgen.runtime.task import Task
-from morgen.runtime.weights import fill_holes
+from morgen.runtime.weights import attach_weights, fill_holes
 
 BATCH_ELEMENTS = 160_000  # of data and Hessians, for the fits that are solved together
 
@@ -22,9 +24,15 @@ BATCH_ELEMENTS = 160_000  # of data and Hessians, for the fits that are solved t
 class Batch:
     """The data and options of all fits. It makes a task of any that are asked for."""
 
-    def __init__(self, plan: Plan, data: Data, options: Options, missing: str) -> None:
+    def __init__(
+        self, plan: Plan, data: Data, options: Options, weights: Any, sigma: Any, missing: str
+    ) -> None:
         if missing not in ("raise", "omit"):
             raise ValueError(f"missing must be 'raise' or 'omit', not {missing!r}.")
+        require_sizes(data.sizes, [axis for axes in data.spec.parameters.values() for axis in axes])
+        if weights is not None or sigma is not None:
+            weights, sigma = widened("weights", weights, data), widened("sigma", sigma, data)
+            attach_weights(data, weights, sigma, batched=True)
         self.plan, self.data, self.options, self.omit = plan, data, options, missing == "omit"
         leading = [array.shape[: array.ndim - self.rank(key)] for key, array in data.arrays.items()]
         try:
@@ -35,11 +43,17 @@ class Batch:
         self.size = math.prod(self.shape)
         if not self.size or not data.rows:
             raise ValueError(f"There is nothing to fit: {self.size} fits of {data.rows} rows.")
+        if not any(options.batch_shapes()):
+            options.limits(data)  # a fault that all fits share is an error, as in `fit`
 
     def rank(self, key: str) -> int:
         return 1 + len(self.data.axes[key])
 
-    def some(self, fits: Array, array: Any, rank: int) -> Array:
+    def shaped(self, array: Array) -> Any:
+        """`array` with the batch axes in the place of its first."""
+        return array.reshape(self.shape + array.shape[1:])[()]
+
+    def some(self, fits: Any, array: Any, rank: int) -> Array:
         """The part of `array` that belongs to `fits`, behind one axis for them."""
         array = array.reshape((1,) * (rank - array.ndim) + array.shape)
         lead, rest = array.shape[: array.ndim - rank], array.shape[array.ndim - rank :]
@@ -48,6 +62,10 @@ class Batch:
         at = np.unravel_index(fits, self.shape)
         whole = np.broadcast_to(array, self.shape + rest)
         return np.asarray(whole[at] if len(fits) > 1 else whole[tuple(i[0] for i in at)][None])
+
+    def has_sound_limits(self, fits: Array) -> Array:
+        sound = self.options.sound(self.data, functools.partial(self.some, fits))
+        return np.broadcast_to(sound, fits.shape)
 
     def task(self, fits: Array) -> tuple[Task | None, Array]:
         """The task of those of `fits` whose data are usable, and which they are."""
@@ -74,10 +92,11 @@ class Batch:
             key: np.full((1, 1, *(data.sizes[axis] for axis in data.axes[key])), 0.5)
             for key in data.arrays
         }
-        limits = self.options.limits(data, functools.partial(self.some, np.arange(1)))
+        free = self.plan._replace(start={}, bounds={}, fixed={})
+        limits = Options(data.spec, free, None, None, None).limits(data)
         return Task(self.plan, Source(data, 1), limits, np.ones(1))
 
-    def blocks(self, together: bool) -> list[range]:
+    def blocks(self, together: bool) -> Iterator[Array]:
         """The fits, in groups small enough to solve at once."""
         data, spec = self.data, self.data.spec
         sizes = {
@@ -88,7 +107,22 @@ class Batch:
         own = [key for key, array in data.arrays.items() if array.ndim > self.rank(key)]
         each = data.rows * sum(sizes[key] for key in {*own, *spec.outputs})
         step = BATCH_ELEMENTS // (each + min(parameters, 30) * parameters) if together else 1
-        return [range(self.size)[part] for part in slices(self.size, max(step, 1))]
+        return (np.arange(*part.indices(self.size)) for part in slices(self.size, max(step, 1)))
+
+
+def widened(kind: str, given: Any, data: Data, output: str = "") -> Any:
+    """Weights or sigma, which behind batch axes may have length 1 where they do not vary."""
+    if isinstance(given, Mapping):
+        return {y: widened(kind, each, data, y) for y, each in given.items()}
+    if given is None:
+        return None
+    outputs, array = data.spec.outputs, numeric(kind, given)
+    axes = outputs.get(output, max(outputs.values(), key=len))
+    shape = (data.rows, *(data.sizes[axis] for axis in axes))
+    pairs = zip(array.shape[::-1], shape[::-1], strict=False)
+    if array.ndim > len(shape) and all(own in (1, whole) for own, whole in pairs):
+        return np.broadcast_to(array, array.shape[: -len(shape)] + shape)
+    return array
 
 
 def attach_unit_weights(data: Data) -> None:

@@ -100,6 +100,18 @@ class Options:
             start = np.where(lower == upper, lower, np.clip(start, lower, upper))
         return Limits(start, lower, upper, bounded)
 
+    def sound(self, data: Data, some: Any) -> Array:
+        """Which fits of a batch have limits that make sense. A start of NaN is no start."""
+        lower = self._vector("bounds", self.lower, -np.inf, data, some)
+        upper = self._vector("bounds", self.upper, np.inf, data, some)
+        fixed = self._vector("fixed", self.fixed, np.nan, data, some)
+        sound = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
+        sound = sound & np.isfinite(self._vector("fixed", self.fixed, 0.0, data, some))
+        sound = sound & ~np.isinf(self._vector("start", self.start, 0.0, data, some))
+        return np.asarray(
+            (sound & ~(self.strict & ((fixed < lower) | (fixed > upper)))).all(axis=1)
+        )
+
     def _require(self, holds: Array, data: Data, complaint: str) -> None:
         if not holds.all():
             raise ValueError(complaint.format(element_names(data)[np.argwhere(~holds)[0, 1]]))
