@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,9 @@ class Estimate:
         self.solutions = solutions
         self.fixed = np.broadcast_to(task.lower == task.upper, theta.shape)
         self.on_bound = ((theta <= task.lower) | (theta >= task.upper)) & ~self.fixed
-        self.kinked = np.full(theta.shape, task.plan.loss == "absolute")
         self.free = ~(self.fixed | self.on_bound)
         if task.kinks is not None:
-            self.kinked |= task.kinks > 0
             self.free &= (task.kinks == 0) | (theta != 0)
-        self.kinked &= ~self.fixed
 
     @functools.cached_property
     def jobs(self) -> list[tuple[Job, Any]]:
@@ -47,20 +45,19 @@ class Estimate:
                 (job, None if self.careful else found.system and found.system.sums)
                 for job, found in self.solutions
             ]
-        split = (bool(part.independent) and part.dense_penalty for part in self.task.plan.parts)
+        task = self.task
         return [
-            (Job(self.task, *pair), None) for pair in zip(self.task.plan.parts, split, strict=True)
+            (Job(task, part, bool(part.independent) and part.dense_penalty), None)
+            for part in task.plan.parts
         ]
 
     @functools.cached_property
     def pieces(self) -> list[Piece]:
         if self.task.plan.loss == "general":
-            entries = sum(float(each.entries.sum()) for each in self.goodness.values())
+            entries = float(self.entries()[0])
             return [ByRow(Smooth(self.task), self.theta[0, :-1], self.free[0, :-1], entries)]
         return [
-            ByChannel(
-                job, job.gather(self.theta), job.gather(self.free), self.known, sums, self.careful
-            )
+            ByChannel(job, job.gather(self.theta), job.gather(self.free), sums, self.careful)
             for job, sums in self.jobs
         ]
 
@@ -79,6 +76,15 @@ class Estimate:
         return whole
 
     @functools.cached_property
+    def kinked(self) -> Array:
+        """The parameters in which the cost has no curvature to measure."""
+        kinked = np.full(self.theta.shape, self.task.plan.loss == "absolute")
+        kinked[:, :-1] |= self.pieces[0].kinked
+        if self.task.kinks is not None:
+            kinked |= self.task.kinks > 0
+        return np.asarray(kinked & ~self.fixed)
+
+    @functools.cached_property
     def unfelt(self) -> Array:
         """The free parameters on which no row depends at all."""
         active = self._whole([piece.uncertainty.factor.active for piece in self.pieces], False)
@@ -86,10 +92,8 @@ class Estimate:
 
     @functools.cached_property
     def undetermined(self) -> Array:
-        drifting = self._whole(
-            [piece.uncertainty.is_undetermined() for piece in self.pieces], False
-        )
-        return np.asarray((drifting & self.free) | self.unfelt)
+        drifting = [piece.uncertainty.is_undetermined() for piece in self.pieces]
+        return np.asarray((self._whole(drifting, False) & self.free) | self.unfelt)
 
     @property
     def lacks_error(self) -> Array:
@@ -103,22 +107,39 @@ class Estimate:
         dof = sum(piece.dof.reshape(len(self.theta), -1).sum(axis=1) for piece in self.pieces)
         return np.asarray(dof)
 
+    def _total(self, measure: Callable[[str, Goodness], Array]) -> Any:
+        """The sum over all outputs and their channels."""
+        return sum(measure(y, each).sum(axis=1) for y, each in self.goodness.items())
+
+    def entries(self) -> Any:
+        return self._total(lambda _, each: each.entries)
+
+    def reduced_chi_squared(self) -> Array:
+        dof = self.dof()
+        return np.where(dof > 1e-6, self._total(lambda _, each: each.chi_squared) / dof, np.nan)
+
+    def aic(self) -> Any:
+        loss, deviance = self.task.plan.loss, np.nan
+        if loss == "squares":
+            deviance = self._total(lambda y, each: each.gaussian_deviance(y in self.known))
+        elif loss == "poisson":
+            deviance = self._total(lambda _, each: each.poisson_deviance)
+        return deviance + 2 * (self.entries() - self.dof())
+
     def covariance(self) -> Array:
         fits, size = self.theta.shape
         whole = np.zeros((fits, size, size))
         for piece in self.pieces:
             places, block = piece.layout.positions, piece.uncertainty.covariance()
-            whole[:, places[:, :, None], places[:, None]] = block.reshape(
-                fits, -1, *block.shape[1:]
-            )
+            by_fit = block.reshape(fits, -1, *block.shape[1:])
+            whole[:, places[:, :, None], places[:, None]] = by_fit
         for mask, value in ((self.lacks_error, np.nan), (self.fixed, 0.0)):
             whole[mask[:, :, None] | mask[:, None]] = value
         return whole[:, :-1, :-1]
 
     def spread(self, slopes: Array, given: Any = False) -> tuple[Array, Array]:
-        """The variance of quantities with these slopes, by fit and quantity, and its "doubt".
+        """By fit and quantity, the variance of quantities with these slopes, and its freedom.
 
-        The doubt is the sum of each channel's squared share over its degrees of freedom.
         Parameters in `given` are taken as exact, although they have no error.
         """
         fits, count, _ = slopes.shape
@@ -129,21 +150,20 @@ class Estimate:
         for piece in self.pieces:
             found, layout = piece.uncertainty, piece.layout
             own = slopes[:, :, layout.positions].swapaxes(1, 2).reshape(-1, count, layout.size)
-            shares = found.contributions(own)
             by_fit = (fits, layout.copies, count, -1)
+            shares = found.contributions(own)
+            doubts = shares / np.sqrt(found.freedom[:, None])
             variance += shares.reshape(by_fit).sum(axis=(1, 3))
-            doubt += (shares**2 / found.freedom[:, None]).reshape(by_fit).sum(axis=(1, 3))
+            doubt = np.hypot(doubt, np.hypot.reduce(doubts.reshape(by_fit), axis=(1, 3)))
             unknown |= found.is_undetermined(own).reshape(by_fit).any(axis=(1, 3))
-        return np.where(unknown, np.nan, variance), doubt
+        return np.where(unknown, np.nan, variance), effective_dof(variance, doubt)
 
     def parameter_dof(self) -> Array:
         """The degrees of freedom of each parameter's error."""
-        size, found = self.theta.shape[1], []
-        for part in slices(size, max(1, 200_000 // (size * len(self.theta)))):
-            unit = np.equal.outer(np.arange(size)[part], np.arange(size)) * 1.0
-            found.append(
-                effective_dof(*self.spread(np.broadcast_to(unit, (len(self.theta), *unit.shape))))
-            )
+        (fits, size), found = self.theta.shape, []
+        for some in slices(size, max(1, 200_000 // self.theta.size)):
+            slopes = np.equal.outer(np.arange(size)[some], np.arange(size)) * np.ones((fits, 1, 1))
+            found.append(self.spread(slopes)[1])
         return np.concatenate(found, axis=1)
 
     def derived_shapes(self) -> dict[str, tuple[int, ...]]:
@@ -163,5 +183,8 @@ class Estimate:
 
 
 def effective_dof(variance: Array, doubt: Array) -> Array:
-    """Satterthwaite's degrees of freedom for a sum of estimated variances."""
-    return np.where(doubt > 0, variance**2 / doubt, np.inf)
+    """Satterthwaite's degrees of freedom for a sum of estimated variances.
+
+    The `doubt` of one variance is its size over the root of its degrees of freedom.
+    """
+    return np.where(doubt > 0, (variance / doubt) ** 2, np.inf)

@@ -5,67 +5,83 @@ from typing import Any
 
 import numpy as np
 
+from morgen.runtime.corners import descend_along, way_out
 from morgen.runtime.plan import CONVERGED, EXHAUSTED, NOT_FINITE, STALLED, STOPPED
 from morgen.runtime.smooth import Smooth
 from morgen.runtime.spec import Array
 from morgen.runtime.steps import EPSILON, unblocked
 from morgen.runtime.task import Watch
 
+MOST_ITERATIONS = 10_000
+MOST_CORNERS = 100
+
 
 def lbfgs(problem: Smooth, x: Array, watch: Watch, memory: int = 30) -> tuple[Array, float, int]:
+    """Parameters of the cost alone, such as a width, set the units of the rest. They go first."""
+    if own := problem.of_the_cost_alone(x):
+        x = minimise(own, x, Watch(), memory)[0]
+    return minimise(problem, x, watch, memory)
+
+
+def minimise(problem: Smooth, x: Array, watch: Watch, memory: int) -> tuple[Array, float, int]:
     """Projected L-BFGS. It takes its units from the data, and takes them anew now and then."""
     cost, gradient = problem(x)
     if not np.isfinite(cost + gradient.sum()):
         return x, np.inf, NOT_FINITE
     watch.report(x[None], np.array([cost]))
-    for _ in range(10):
-        scale, earlier = problem.spread(x).scale, cost
-        pairs: deque[tuple[Array, Array]] = deque(maxlen=memory)
-        stretch, idle = 1.0, 0
-        for iteration in range(1, 1001):
-            slope, lower, upper = problem.constraints(x, gradient)
-            free = unblocked(x, slope, lower, upper) * scale
-            direction = -free * quasi_newton(slope * free, pairs, free > 0, stretch)
-            found = line_search(problem, x, cost, gradient, direction)
-            if found is None and not pairs:
-                break
-            if found is None:
-                pairs.clear()
-                continue
-            moved, turned = (found[0] - x) / scale, (found[2] - gradient) * scale
-            if moved @ turned > EPSILON * np.linalg.norm(moved) * np.linalg.norm(turned):
-                pairs.append((moved, turned))
-                stretch = float(moved @ turned / (turned @ turned))
-            idle = idle + 1 if cost - found[1] <= 4 * EPSILON * abs(cost) else 0
+    pairs: deque[tuple[Array, Array]] = deque(maxlen=memory)  # of steps and changes of gradient
+    spread, idle, corners = problem.spread(x), 0, 0
+    for iteration in range(1, MOST_ITERATIONS):
+        if watch.stopped:
+            return x, cost, STOPPED
+        if iteration % (10 if iteration < 100 else 100) == 0:
+            spread = problem.spread(x)
+            if problem.is_optimal(x, gradient, spread, 0.01):
+                return x, cost, CONVERGED
+        slope, lower, upper = problem.constraints(x, gradient)
+        scale = unblocked(x, slope, lower, upper) * spread.scale
+        found = line_search(problem, x, cost, gradient, -quasi_newton(slope, pairs, scale))
+        fell = found and cost - found[1] > 4 * EPSILON * abs(cost)
+        idle = 0 if fell else idle + 1
+        if idle > 10 or not (found or pairs):
+            spread, idle, corners = problem.spread(x), 0, corners + 1
+            if problem.is_optimal(x, gradient, spread):
+                return x, cost, CONVERGED
+            optimal, step = way_out(problem, x, cost, gradient)
+            if step is None or corners > MOST_CORNERS:
+                return x, cost, CONVERGED if optimal else STALLED
+            found = descend_along(problem, x, cost, step)
+        if found:
+            pairs.append((found[0] - x, found[2] - gradient))
             x, cost, gradient = found
             watch.report(x[None], np.array([cost]))
-            if watch.stopped:
-                return x, cost, STOPPED
-            if idle > 10 or (iteration % 100 == 0 and problem.is_optimal(x, gradient, 0.01)):
-                break
-        if problem.is_optimal(x, gradient):
-            return x, cost, CONVERGED
-        if earlier - cost <= 4 * EPSILON * abs(cost):
-            return x, cost, STALLED
-    return x, cost, EXHAUSTED
+        else:
+            pairs.clear()
+    return x, cost, CONVERGED if problem.is_optimal(x, gradient, problem.spread(x)) else EXHAUSTED
 
 
 def steepest_descent(problem: Smooth, x: Array, watch: Watch) -> tuple[Array, float, int]:
     return lbfgs(problem, x, watch, memory=0)
 
 
-def quasi_newton(vector: Array, pairs: Any, free: Array, stretch: float) -> Array:
-    """The two-loop recursion, among the free parameters."""
+def quasi_newton(slope: Array, pairs: Any, scale: Array) -> Array:
+    """The two-loop recursion, among the parameters whose `scale` is not 0."""
+    free = scale > 0
     pairs = pairs if free.all() else [(s * free, y * free) for s, y in pairs]
     pairs = [(s, y, curvature) for s, y in pairs if (curvature := s @ y) > 0]
     shares = []
     for s, y, curvature in reversed(pairs):
-        shares.append(s @ vector / curvature)
-        vector = vector - shares[-1] * y
-    vector = vector * stretch
+        shares.append(s @ slope / curvature)
+        slope = slope - shares[-1] * y
+    # Without pairs, try a step of one unit.
+    stretch = 1 / max(float(np.linalg.norm(scale * slope)), 1e-300)
+    if pairs:
+        _, y, curvature = pairs[-1]
+        stretch = curvature / np.sum((scale * y) ** 2)
+    step = stretch * scale * (scale * slope)
     for (s, y, curvature), share in zip(pairs, reversed(shares), strict=True):
-        vector = vector + (share - y @ vector / curvature) * s
-    return vector
+        step = step + (share - y @ step / curvature) * s
+    return np.asarray(step)
 
 
 def line_search(
@@ -119,6 +135,6 @@ def adam(problem: Smooth, x: Array, watch: Watch) -> tuple[Array, float, int]:
         watch.report(best[None], np.array([cost]))
         if watch.stopped:
             return best, cost, STOPPED
-        if batch == rows and problem.is_optimal(best, gradient):
+        if batch == rows and problem.is_optimal(best, gradient, problem.spread(best)):
             return best, cost, CONVERGED
     return best, cost, EXHAUSTED

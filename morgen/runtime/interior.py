@@ -52,7 +52,8 @@ class Hinges:
         self.entries = len(self.e)
         self.smooth = self.system(np.zeros(self.entries))  # the penalty alone
         self.cost = float(self.smooth.cost[0]) + 2 * self.hinged(self.e)
-        self.metric = self.system((self.high - self.low) ** 2).diagonal
+        squares = self.system((self.high - self.low) ** 2).diagonal
+        self.metric = np.maximum(squares - self.smooth.diagonal, 0)
         self.is_finite = np.isfinite(self.cost) and all(np.isfinite(c).all() for c in self.columns)
         self._add_parameters()
 
@@ -60,15 +61,18 @@ class Hinges:
         job, x = self.job, self.x[0]
         nothing, everywhere = np.zeros_like(x), np.ones(len(x), bool)
         kinds = [(~everywhere, nothing, nothing, nothing)]
-        steep = 1e3 * (np.sqrt(self.entries * self.metric[0]) + np.abs(self.smooth.gradient[0]))
+        curvature = self.smooth.diagonal + (0.0 if self.smooth.ridge is None else self.smooth.ridge)
+        # The most that the cost changes with each parameter.
+        self.steepness = np.sqrt(self.entries * self.metric[0]) + np.abs(self.smooth.gradient[0])
+        self.steepness += np.sqrt(curvature[0] * abs(self.cost))
         if job.kinks is not None:
             slope = job.kinks[0] * job.count[0] / 2
             kinds.append((slope > 0, nothing, -slope, slope))
-            steep = steep + 1e3 * slope
+            self.steepness += slope
         if job.lower is not None:
-            usable = job.movable()[0] & (steep > 0)
-            kinds.append((usable & np.isfinite(job.lower[0]), job.lower[0], -steep, nothing))
-            kinds.append((usable & np.isfinite(job.upper[0]), job.upper[0], nothing, steep))
+            usable, wall = job.movable()[0] & (self.steepness > 0), 1e3 * self.steepness
+            kinds.append((usable & np.isfinite(job.lower[0]), job.lower[0], -wall, nothing))
+            kinds.append((usable & np.isfinite(job.upper[0]), job.upper[0], nothing, wall))
         self.places = np.concatenate([np.flatnonzero(kind[0]) for kind in kinds])
         self.corners, low, high = (np.concatenate([k[at][k[0]] for k in kinds]) for at in (1, 2, 3))
         self.e = np.concatenate([self.e, x[self.places] - self.corners])
@@ -76,6 +80,13 @@ class Hinges:
 
     def hinged(self, e: Array) -> float:
         return float(np.maximum(self.low * e, self.high * e).sum())
+
+    def snapped(self, x: Array, noise: float) -> Array:
+        """An interior point only nears a corner. Put on it what is within the gap of one."""
+        distance = np.abs(x[0, self.places] - self.corners) * self.steepness[self.places]
+        near = distance <= 1e-9 * abs(self.cost) + noise
+        x[0, self.places[near]] = self.corners[near]
+        return x
 
     def _by_output(self, flat: Array) -> list[Array]:
         arrays, start = [], 0
@@ -149,6 +160,8 @@ def best_step(hinges: Hinges, damping: Array, noise: float) -> tuple[Array, floa
         if not doubt > 1e-14 * abs(hinges.cost) + noise / 8:
             break
         weights = 1 / (up / below + down / above)
+        if not np.isfinite(weights).all():
+            break
         factor = hinges.factor(weights, damping)
         slopes = np.where(below < above, hinges.high - below, hinges.low + above)
         state = (up, down, below, above)
@@ -198,16 +211,10 @@ def descend_hinges(job: Job, x: Array, report: Any) -> tuple[Array, float, int]:
         if report(here.x, here.cost):
             return here.x, here.cost, STOPPED
         reach = float(np.sqrt(here.entries * here.metric[0]) @ np.abs(here.x[0]))
-        noise = 4 * EPSILON * (here.size + reach)
+        noise = 4 * EPSILON * (here.size + reach) + 1e-140
         metric = here.metric * here.entries / (abs(here.cost) + noise + 1e-300)
         step, gain, doubt = best_step(here, strength * metric, noise)
-        trial = job.clip(here.x + step)
-        # An interior point only nears a corner. Put on it what is within the gap of one.
-        distance = np.abs(trial[0, here.places] - here.corners)
-        steepness = np.sqrt(here.entries * here.metric[0, here.places])
-        on_corner = distance * steepness <= 1e-9 * abs(here.cost) + noise
-        trial[0, here.places[on_corner]] = here.corners[on_corner]
-        there = Hinges(job, rows, trial)
+        there = Hinges(job, rows, here.snapped(job.clip(here.x + step), noise))
         tolerance = 1e-12 * abs(here.cost) + noise
         fall = here.cost - there.cost if there.is_finite else -np.inf
         exact = (

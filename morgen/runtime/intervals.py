@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.estimate import Estimate, effective_dof
+from morgen.runtime.estimate import Estimate
 from morgen.runtime.spec import Array
 from morgen.runtime.student import half_width
 
@@ -38,51 +38,65 @@ class Surroundings:
         return [self._joined(f.solve(vector[at]) for f, at in factors) for vector in vectors]
 
 
-def profile_limit(estimate: Estimate, quantity: Quantity, wald: float) -> float:
-    """The limit on the side of `wald`, the signed distance to the limit of a Wald interval.
+def allowed_rise(estimate: Estimate, slopes: Array, width: float) -> float:
+    """How far P * g rises at a Wald limit, by the curvature that gave the errors.
 
-    The rise allowed is that which the quadratic model has at the Wald limit. For one output this
-    is the usual F or likelihood-ratio test. Each step goes to the model's own farthest point
-    on that level (Venzon and Moolgavkar, 1988).
+    For one output, this is the threshold of the usual F or likelihood-ratio test.
     """
-    lower, upper, movable = estimate.task.lower[0], estimate.task.upper[0], ~estimate.fixed[0]
-    here = Surroundings(estimate, estimate.theta[0])
-    value, slopes = quantity(here.theta)
-    if not wald or np.isnan(wald):
-        return value + wald
-    rise = wald**2 / (slopes @ here.solve(estimate.free[0], slopes)[0])
+    compliance = 0.0
+    for piece in estimate.pieces:
+        own = slopes[piece.layout.positions]
+        compliance += np.vdot(own, piece.uncertainty.factor.solve(own))
+    return float(width**2 / compliance)
+
+
+def outward_step(
+    estimate: Estimate, here: Surroundings, slopes: Array, level: float
+) -> tuple[Array, float]:
+    """To where the model is at `level`, as far along `slopes` as it gets; and the multiplier."""
+    at_lower, at_upper = here.theta <= estimate.task.lower[0], here.theta >= estimate.task.upper[0]
+    free = ~estimate.fixed[0] & (estimate.free[0] | ~estimate.kinked[0])
+    while True:
+        downhill, outward = here.solve(free, here.gradient, slopes)
+        room = max(level - here.cost + here.gradient @ downhill, 0)
+        pull = np.sqrt(room / (slopes @ outward)) if outward.any() else 0.0
+        step = pull * outward - downhill
+        blocked = free & ((at_lower & (step < 0)) | (at_upper & (step > 0)))
+        if not blocked.any():
+            return step, pull
+        free = free & ~blocked
+
+
+def profile_limit(estimate: Estimate, quantity: Quantity, side: int, width: float) -> float:
+    """The farthest that `quantity` gets to one `side` while the cost stays under a level.
+
+    Each step goes to the quadratic model's own farthest point (Venzon and Moolgavkar, 1988).
+    """
+    value, slopes = quantity(estimate.theta[0])
+    if not width > 0:
+        return value + width
+    here, rise = Surroundings(estimate, estimate.theta[0]), allowed_rise(estimate, slopes, width)
     level, length = here.cost + rise, 1.0
     for _ in range(300):
-        free = movable & (estimate.free[0] | ~estimate.kinked[0])
-        while True:
-            downhill, outward = here.solve(free, here.gradient, slopes)
-            room = max(level - here.cost + here.gradient @ downhill, 0)
-            pull = np.sign(wald) * np.sqrt(room / (slopes @ outward)) if outward.any() else 0.0
-            step = pull * outward - downhill
-            blocked = free & (
-                ((here.theta <= lower) & (step < 0)) | ((here.theta >= upper) & (step > 0))
-            )
-            if not blocked.any():
-                break
-            free = free & ~blocked
-        size = (pull * slopes - here.gradient) @ step
-        if size <= 1e-12 * rise or (not pull and here.cost <= level):
+        step, pull = outward_step(estimate, here, side * slopes, level)
+        promise = (pull * side * slopes - here.gradient) @ step
+        if promise <= 1e-12 * rise or (not pull and here.cost <= level):
             return float(value + slopes @ step)
         for _ in range(60):
-            there = Surroundings(estimate, np.clip(here.theta + length * step, lower, upper))
-            new_value, new_slopes = quantity(there.theta)
-            fall = here.cost - there.cost + 2 * pull * (new_value - value)
-            if fall > 0.2 * length * size * np.array_equal(
-                there.theta, here.theta + length * step
-            ) and there.cost <= max(level + rise / 2, here.cost):
+            wanted = here.theta + length * step
+            trial = np.clip(wanted, estimate.task.lower[0], estimate.task.upper[0])
+            there, reached = Surroundings(estimate, trial), quantity(trial)
+            gain = here.cost - there.cost + 2 * pull * side * (reached[0] - value)
+            enough = 0.2 * length * promise if np.array_equal(trial, wanted) else 0.0
+            if gain > enough and there.cost <= max(level + rise / 2, here.cost):
                 break
             length /= 2
         else:
             break
-        here, value, slopes, length = there, new_value, new_slopes, min(1.0, 2 * length)
+        here, (value, slopes), length = there, reached, min(1.0, 2 * length)
     if abs(here.cost - level) <= 1e-3 * rise:
         return value
-    return float(np.sign(wald) * np.inf) if here.cost < level else np.nan
+    return side * np.inf if here.cost < level else np.nan
 
 
 def wald_widths(estimate: Estimate, level: float) -> tuple[Array, Array]:
@@ -91,17 +105,20 @@ def wald_widths(estimate: Estimate, level: float) -> tuple[Array, Array]:
     values, slopes = estimate.derived(estimate.theta)
     if not values.size:
         return widths, values
-    variance, doubt = estimate.spread(slopes)
-    return widths, half_width(level, effective_dof(variance, doubt)) * np.sqrt(variance)
+    variance, dof = estimate.spread(slopes)
+    return widths, half_width(level, dof) * np.sqrt(variance)
 
 
 def wald_limits(estimate: Estimate, level: float) -> list[Array]:
+    """The lower and upper limits of the parameters, and then of the derived quantities."""
     centres = estimate.theta, estimate.derived(estimate.theta)[0]
     pairs = zip(centres, wald_widths(estimate, level), strict=True)
     return [centre + side * width for centre, width in pairs for side in (-1, 1)]
 
 
 def profile_limits(estimate: Estimate, level: float) -> list[Array]:
+    """As `wald_limits`, for one fit."""
+
     def parameter(at: int, theta: Array) -> tuple[float, Array]:
         return theta[at], 1.0 * (np.arange(len(theta)) == at)
 
@@ -109,15 +126,10 @@ def profile_limits(estimate: Estimate, level: float) -> list[Array]:
         values, slopes = estimate.derived(theta[None])
         return values[0, at], slopes[0, at]
 
-    return [
-        np.array(
-            [
-                [
-                    profile_limit(estimate, functools.partial(quantity, at), side * width)
-                    for at, width in enumerate(widths[0])
-                ]
-            ]
-        )
-        for quantity, widths in zip((parameter, derived), wald_widths(estimate, level), strict=True)
-        for side in (-1, 1)
-    ]
+    limits = []
+    for kind, (widths,) in zip((parameter, derived), wald_widths(estimate, level), strict=True):
+        pairs = [(functools.partial(kind, at), width) for at, width in enumerate(widths)]
+        for side in (-1, 1):
+            found = [profile_limit(estimate, quantity, side, width) for quantity, width in pairs]
+            limits.append(np.array([found]))
+    return limits

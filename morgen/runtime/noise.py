@@ -1,8 +1,7 @@
 """Measure the noise and the curvature at an optimum, in the way that suits the cost."""
 
 import functools
-from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +23,7 @@ class Piece:
 
     layout: Layout
     uncertainty: Uncertainty
+    kinked: Any = False  # the parameters that turn out to rest on a kink
     dof: Array  # by fit
     scatter: Array  # by fit and channel: the variance of one entry of weight 1
 
@@ -36,55 +36,56 @@ class ByChannel(Piece):
     """For a cost that is a sum over entries: each channel has one noise level."""
 
     def __init__(
-        self,
-        job: Job,
-        x: Array,
-        free: Array,
-        known: Collection[str],
-        sums: list[Sums] | None,
-        careful: bool,
+        self, job: Job, x: Array, free: Array, sums: list[Sums] | None, careful: bool
     ) -> None:
-        """`known` are the outputs that have a sigma."""
+        """`sums` are those at `x`, if they are at hand and need not be `careful`."""
         self.job, self.layout = job.variant(root=careful, caution=0.0), job.layout
-        loss = job.task.plan.loss
-        measuring = self.job.variant(loss=None if loss == "absolute" else job.reader.loss)
-        plain = measuring.reader.loss is None
-        if not plain:
-            measuring.reader.loss = functools.partial(information, loss, job.reader.loss)
-        rooted = careful and not (sums and plain)
-        sums = sums if sums and plain else measuring.sums(x)
-        sums = sums if rooted else [each._replace(matrix=gram_root(each.matrix)) for each in sums]
+        kind, data = job.task.plan.loss, job.source.data
+        is_plain = kind in ("squares", "absolute")
+        loss = None if is_plain else functools.partial(information, kind, job.reader.loss)
+        if not (sums and is_plain):
+            sums = self.job.variant(loss=loss).sums(x)
+        if not careful:
+            sums = [each._replace(matrix=gram_root(each.matrix)) for each in sums]
+        moments = Moments(data.rows)
+        if data.holes or not is_plain:
+            work = functools.partial(moment_sums, job.reader, loss, len(x))
+            moments = Moments(*job.reduce(work, add_each, x))
+
+        rooted = job.variant(root=True)
+        rows = curved = rooted.system(x, sums)
+        bend: Any = 1.0  # the mean curvature of the cost, compared with that of a square
+        if kind == "robust":
+            bend = np.maximum(np.nan_to_num(moments.curvature / moments.weight), 0)
+            curved = rooted.system(x, self._scaled(sums, np.sqrt(bend)))
+        self.uncertainty = found = Uncertainty(curved.factor(0.0, free), rows.blocks[0])
+
         squares = np.concatenate([each.cost for each in sums], axis=1)
-
-        count: Any = job.source.data.rows
-        bread: Any = 1.0
-        stated: Any = 0.5 if loss == "poisson" else 1.0
-        if not plain or job.source.data.holes:
-            work = functools.partial(channel_sums, measuring.reader, job.reader.loss, len(x))
-            count, weight, curvature, variance = job.reduce(work, add_each, x)
-            bread = np.maximum(np.nan_to_num(curvature / weight), 0) if loss == "robust" else bread
-            stated = variance / weight if loss == "quadratic" else stated
-        careful_job = measuring.variant(root=True)
-        rows = bent = careful_job.system(x, sums)
-        if loss == "robust":
-            shares = [np.sqrt(bread[:, out.channels, None, None]) for out in self.layout.outputs]
-            bent = careful_job.system(
-                x, [s._replace(matrix=s.matrix * b) for s, b in zip(sums, shares, strict=True)]
-            )
-        self.uncertainty = found = Uncertainty(bent.factor(0.0, free), rows.blocks[0])
-
-        freedom = count - bread * found.leverage + np.zeros(squares.shape)
+        used = bend * found.leverage + np.zeros(squares.shape)
+        freedom = moments.count - used
         self.dof = freedom.sum(axis=1)
-        is_known = np.zeros(self.layout.channels, bool)
-        for output in self.layout.outputs:
-            is_known[output.channels] = loss == "poisson" or (
-                output.name in known and loss != "robust"
-            )
-        estimated = np.where(freedom > 1e-6, squares / freedom, np.nan)
+        noise = np.where(freedom > 1e-6, squares / freedom, np.nan)
+        correction: Any = 1.0
+        if kind == "robust":
+            correction, freedom = allowance_for_few_rows(moments, squares, used)
+        elif kind == "poisson":
+            noise[:], freedom[:] = 0.5, np.inf  # the cost is half a deviance
+        else:
+            stated = moments.stated / moments.weight + np.zeros(squares.shape)
+            for output in self.layout.outputs:
+                if output.name in data.known_sigma:
+                    at = np.s_[:, output.channels]
+                    noise[at], freedom[at] = stated[at], np.inf
         # A channel that has no say in any parameter cannot make an error unknown.
-        found.noise = np.where(found.leverage > 0, np.where(is_known, stated, estimated), 0.0)
-        found.freedom = np.where(is_known, np.inf, np.maximum(freedom, 1e-6))
-        self.scatter = np.where(is_known, stated, estimated) / bread**2
+        found.noise = np.where(found.leverage > 0, correction * noise, 0.0)
+        found.freedom = np.maximum(freedom, 1e-6)
+        self.scatter = noise / bend**2
+
+    def _scaled(self, sums: list[Sums], by_channel: Array) -> list[Sums]:
+        return [
+            each._replace(matrix=each.matrix * by_channel[:, output.channels, None, None])
+            for each, output in zip(sums, self.layout.outputs, strict=True)
+        ]
 
     def model(self, x: Array) -> tuple[float, Array, Any]:
         system = self.job.variant(caution=1e-2).linearise(x)
@@ -94,36 +95,64 @@ class ByChannel(Piece):
 def information(
     kind: str, loss: Any, reader: Reader, output: Output, values: Values, hat: Array
 ) -> list[Array]:
-    """As a loss: each entry's weight in the covariance, and the square that estimates its noise."""
+    """As a loss: the square that estimates an entry's noise, and its weight in the covariance."""
     _, slope, curvature, safe = loss(reader, output, values, hat)
-    sigma = values.get(f"sigma.{output.name}", 1.0)
-    weight = {"poisson": safe, "quadratic": curvature}.get(kind, np.ones((1, 1, 1)) / sigma**2)
+    as_a_square = np.ones((1, 1, 1)) / values.get(f"sigma.{output.name}", 1.0) ** 2
+    weight = {"poisson": safe, "quadratic": curvature, "robust": as_a_square}[kind]
     weight = np.where(np.isfinite(weight), weight, 0.0)
     return [np.where(weight > 0, slope**2 / weight, 0.0), slope, weight, weight]
 
 
-def channel_sums(reader: Reader, loss: Any, fits: int, values: Values) -> list[Array]:
-    """By channel: the entries that count, then their weight, curvature and stated variance."""
+class Moments(NamedTuple):
+    """Sums over the entries that count, by fit and channel."""
+
+    count: Any
+    weight: Any = 1.0
+    stated: Any = 1.0  # the weighted variance of the cost's slope, if sigma is right
+    curvature: Any = 1.0  # of the cost, weighted
+    # Products of each entry's curvature and its squared slope, which tell how much these vary.
+    curvature_curvature: Any = 0.0
+    curvature_square: Any = 0.0
+    square_square: Any = 0.0
+
+
+def moment_sums(reader: Reader, informing: Any, fits: int, values: Values) -> list[Array]:
+    """The fields of `Moments` for one block. `informing` is `information`, or None for squares."""
     found = []
-    for output, (hat, _, _) in zip(
-        reader.layout.outputs, reader.columns(values, fits), strict=True
-    ):
-        shape = (fits, *values[f"flat.{output.name}"].shape[1:])
+    predictions = (hat for hat, _, _ in reader.columns(values, fits))
+    for output, hat in zip(reader.layout.outputs, predictions, strict=True):
         weights = values.get(f"weights.{output.name}", np.ones((1, 1, 1)))
-        base = curvature = weights
-        if reader.loss:
-            base, curvature = (each(reader, output, values, hat)[2] for each in (reader.loss, loss))
-        variance = (base * values.get(f"sigma.{output.name}", 1.0)) ** 2
-        terms = (
-            1.0,
-            weights * base,
-            weights * np.nan_to_num(curvature, posinf=0),
-            weights * variance,
-        )
-        found.append(
-            [np.broadcast_to(np.where(weights > 0, t, 0.0), shape).sum(axis=2) for t in terms]
-        )
+        terms: list[Any] = [1.0]
+        if informing:
+            square, _, base, _ = informing(reader, output, values, hat)
+            curvature = np.nan_to_num(reader.loss(reader, output, values, hat)[2], posinf=0)
+            variance = values.get(f"sigma.{output.name}", 1.0) ** 2
+            square, base, curvature = (
+                weights * square,
+                variance * base,
+                weights * variance * curvature,
+            )
+            terms += [weights * base, weights * base**2, curvature]
+            terms += [curvature**2, curvature * square, square**2]
+        shape = (fits, *values[f"flat.{output.name}"].shape[1:])
+        found.append([np.broadcast_to(t, shape).sum(axis=2, where=weights > 0) for t in terms])
     return [np.concatenate(each, axis=1) for each in zip(*found, strict=True)]
+
+
+def allowance_for_few_rows(moments: Moments, squares: Array, used: Array) -> tuple[Array, Array]:
+    """For a robust cost: a factor for the covariance, and the degrees of freedom of the noise.
+
+    The fit draws some residuals to where the cost curves most, for which the factor makes up
+    (Huber, 1973). The mean curvature is itself an estimate, which costs degrees of freedom.
+    """
+    count, curvature = moments.count, moments.curvature
+    unevenness = np.nan_to_num(count * moments.curvature_curvature / curvature**2 - 1, posinf=0)
+    # The variance of one entry's influence on log(squares / curvature^2); 2 for a Gaussian square.
+    products = moments.square_square / squares - 4 * moments.curvature_square / curvature
+    influence = count * products / squares + 4 * unevenness + 3
+    left = count - used
+    freedom = np.fmin(left, np.fmax(2 * left / np.fmax(influence, 2), 1))
+    return (1 + used / count * unevenness) ** 2, freedom
 
 
 class ByRow(Piece):
@@ -134,7 +163,11 @@ class ByRow(Piece):
         self.problem = problem
         self.layout = Layout(task.spec, task.plan, Part(list(task.shapes), {}), task.sizes, False)
         spread = problem.spread(x, full=True)
-        hessian = problem.curvature(x, spread.scale, free) / 2
+        steps = np.maximum(1e-5 * spread.scale, 1e-9 * np.abs(x))
+        hessian, finer = (problem.curvature(x, steps / each, free) for each in (1, 4))
+        # Across a kink the slope jumps, so the curvature seems to grow as the step shrinks.
+        self.kinked = np.abs(finer.diagonal()) > 2 * np.abs(hessian.diagonal())
+        hessian = (hessian + hessian.T) / 4
         # Differences are good to about 1e-8, so a weaker direction counts as none.
         rows = gram_root(hessian, least=1e-8)[None, None]
         blocks = [rows, np.zeros((1, 0, len(x)))]

@@ -20,40 +20,42 @@ def merged(spec: Spec, argument: str, declared: Values, given: Any) -> Values:
     """The declared defaults under what the call gives. None removes a default."""
     if given is None:
         return declared
-    if not isinstance(given, Mapping) or not given.keys() <= spec.parameters.keys():
-        names = (
-            {str(key).partition("[")[0]: 0 for key in given}
-            if isinstance(given, Mapping)
-            else given
-        )
-        require_known(argument, names, spec.parameters)
+    if not isinstance(given, Mapping):
+        raise ValueError(f"{argument} must be a dict by name, but it is a {type(given).__name__}.")
+    if not given.keys() <= spec.parameters.keys():
         given = {str(key): value for key, value in given.items()}
+        require_known(argument, {key.partition("[")[0]: 0 for key in given}, spec.parameters)
     kept = {key: value for key, value in declared.items() if key.partition("[")[0] not in given}
     return {key: value for key, value in {**kept, **given}.items() if value is not None}
 
 
+def as_arrays(argument: str, given: Values) -> Values:
+    arrays = {}
+    for key, value in given.items():
+        if isinstance(value, bool):
+            raise ValueError(f"{argument}[{key!r}] must be the value itself, not {value}.")
+        is_float = type(value) is float
+        arrays[key] = np.float64(value) if is_float else numeric(f"{argument}[{key!r}]", value)
+    return arrays
+
+
 class Options:
+    """A key is a parameter's name, or an element such as "W[0, 1]"."""
+
     def __init__(self, spec: Spec, plan: Plan, start: Any, bounds: Any, fixed: Any) -> None:
         self.spec = spec
-        self.strict = bool(start or fixed)  # declared values just move inside the bounds of a call
-        self.start = self._arrays("start", merged(spec, "start", plan.start, start))
-        self.fixed = self._arrays("fixed", merged(spec, "fixed", plan.fixed, fixed))
+        self.start = as_arrays("start", merged(spec, "start", plan.start, start))
+        self.fixed = as_arrays("fixed", merged(spec, "fixed", plan.fixed, fixed))
+        # A declared start just moves inside the bounds of a call. These must lie inside.
+        self.asked = {str(key) for key in start or ()}
         self.lower: Values = {}
         self.upper: Values = {}
         for key, pair in merged(spec, "bounds", plan.bounds, bounds).items():
-            if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+            ends = list(pair) if np.iterable(pair) and not isinstance(pair, set | dict) else []
+            if len(ends) != 2:
                 raise ValueError(f"bounds[{key!r}] must be a pair (lower, upper), not {pair!r}.")
-            self.lower[key] = numeric(f"bounds[{key!r}]", -np.inf if pair[0] is None else pair[0])
-            self.upper[key] = numeric(f"bounds[{key!r}]", np.inf if pair[1] is None else pair[1])
-
-    @staticmethod
-    def _arrays(argument: str, given: Values) -> Values:
-        return {
-            key: np.float64(value)
-            if type(value) is float
-            else numeric(f"{argument}[{key!r}]", value)
-            for key, value in given.items()
-        }
+            self.lower[key] = numeric(f"bounds[{key!r}]", -np.inf if ends[0] is None else ends[0])
+            self.upper[key] = numeric(f"bounds[{key!r}]", np.inf if ends[1] is None else ends[1])
 
     def rank(self, key: str) -> int:
         return len(self.spec.parameters.get(key, ()))
@@ -74,31 +76,30 @@ class Options:
     def limits(self, data: Data, some: Any = None) -> Limits:
         """`some(array, rank)` picks a batch of `fit_many` out of an array."""
         start = self._vector("start", self.start, np.nan, data, some)
-        bounded = bool(self.lower or self.fixed)
         lower = self._vector("bounds", self.lower, -np.inf, data, some)
         upper = self._vector("bounds", self.upper, np.inf, data, some)
         if not some:
-            for argument, given in (("start", self.start), ("fixed", self.fixed)):
-                for key, value in given.items():
-                    if not (np.isfinite(value).all() if value.ndim else math.isfinite(value)):
-                        raise ValueError(f"{argument}[{key!r}] must be finite, but it is {value}.")
-        if bounded:
-            fixed = self._vector("fixed", self.fixed, np.nan, data, some)
-            held = ~np.isnan(fixed)
-            start = np.where(held, fixed, start)
-            self._require(
-                (lower <= upper) & (lower < np.inf) & (upper > -np.inf),
-                data,
-                "The bounds of {} leave no room.",
-            )
-            if self.strict and not some:
-                outside = (start < lower) | (start > upper)
-                self._require(
-                    ~outside, data, "The start or fixed value of {} is outside its bounds."
-                )
-            lower, upper = np.where(held, fixed, lower), np.where(held, fixed, upper)
-            start = np.where(lower == upper, lower, np.clip(start, lower, upper))
-        return Limits(start, lower, upper, bounded)
+            self._require_finite()
+        if not (self.lower or self.fixed):
+            return Limits(start, lower, upper, False)
+        has_room = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
+        self._require(has_room, data, "The bounds of {} leave no room.")
+        fixed = self._vector("fixed", self.fixed, np.nan, data, some)
+        held = ~np.isnan(fixed)
+        if not some:
+            asked = {key: value for key, value in self.start.items() if key in self.asked}
+            stated = np.where(held, fixed, self._vector("start", asked, np.nan, data, None))
+            outside = (stated < lower) | (stated > upper)
+            self._require(~outside, data, "The start or fixed value of {} is outside its bounds.")
+        lower, upper = np.where(held, fixed, lower), np.where(held, fixed, upper)
+        start = np.where(lower == upper, lower, np.clip(start, lower, upper))
+        return Limits(start, lower, upper, True)
+
+    def _require_finite(self) -> None:
+        for argument, given in (("start", self.start), ("fixed", self.fixed)):
+            for key, value in given.items():
+                if not (np.isfinite(value).all() if value.ndim else math.isfinite(value)):
+                    raise ValueError(f"{argument}[{key!r}] must be finite, but it is {value}.")
 
     def sound(self, data: Data, some: Any) -> Array:
         """Which fits of a batch have limits that make sense. A start of NaN is no start."""
@@ -118,10 +119,10 @@ class Options:
 
     def _vector(self, argument: str, given: Values, default: float, data: Data, some: Any) -> Array:
         shapes = shapes_of(self.spec.parameters, data.sizes)
-        given = (
-            {key: some(value, self.rank(key)) for key, value in given.items()} if some else given
-        )
-        fits = max([len(value) for value in given.values()], default=1) if some else 1
+        fits = 1
+        if some:
+            given = {key: some(value, self.rank(key)) for key, value in given.items()}
+            fits = max(map(len, given.values()), default=1)
         vector = np.full((fits, sum(map(math.prod, shapes.values())) + 1), default)
         vector[:, -1] = 0
         views = unflatten(vector, shapes) if given else {}

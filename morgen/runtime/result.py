@@ -100,48 +100,22 @@ class Fit(Outcome):
         return self._named(self._errors[2], derived=True)
 
     @functools.cached_property
-    def _goodness(self) -> list[Any]:
-        def measure(estimate: Estimate) -> list[Array]:
-            goodness = estimate.goodness
-            chi_squared = sum(each.misfit.sum(axis=1) for each in goodness.values())
-            # Twice the negative log-likelihood of Gaussian noise, less its constants.
-            surprise = sum(
-                (
-                    each.misfit
-                    if y in estimate.known
-                    else np.nan_to_num(
-                        each.entries * np.log(each.misfit / each.entries), neginf=-np.inf
-                    )
-                ).sum(axis=1)
-                for y, each in goodness.items()
-            )
-            entries = sum(each.entries.sum(axis=1) for each in goodness.values())
-            explained = (1 - goodness[y].misfit / goodness[y].variation for y in self.spec.outputs)
-            return [chi_squared, surprise, entries - estimate.dof(), *explained]  # type: ignore[list-item]
-
-        return self._gathered(measure)
-
-    @property
     def r_squared(self) -> Values:
         """By output, the weighted share of each entry's variation that the model explains."""
         shapes = shapes_of(self.spec.outputs, self.data.sizes)
-        pairs = zip(shapes.items(), self._goodness[3:], strict=True)
-        return {y: each.reshape(self.shape + shape)[()] for (y, shape), each in pairs}
+        found = self._gathered(lambda each: [each.goodness[y].r_squared() for y in shapes])
+        pairs = zip(shapes, found, strict=True)
+        return {y: shares.reshape(self.shape + shapes[y])[()] for y, shares in pairs}
 
-    @property
+    @functools.cached_property
     def reduced_chi_squared(self) -> Any:
         """The weighted squared residuals, in units of sigma, per degree of freedom."""
-        with np.errstate(all="ignore"):
-            return np.where(self._errors[1] > 1e-6, self._goodness[0] / self._errors[1], np.nan)[()]
+        return self._gathered(lambda estimate: [estimate.reduced_chi_squared()])[0]
 
-    @property
+    @functools.cached_property
     def aic(self) -> Any:
         """Akaike's criterion, up to a constant. NaN unless the cost is a likelihood."""
-        surprise = self._goodness[1] * (1.0 if self.plan.loss == "squares" else np.nan)
-        if self.plan.loss == "poisson" and "penalty" not in self.spec.kernels:
-            counts = self._gathered(lambda each: [each.task.count + np.zeros(len(each.theta))])
-            surprise = 2 * counts[0] * self.cost
-        return surprise + 2 * self._goodness[2]
+        return self._gathered(lambda estimate: [estimate.aic()])[0]
 
     def confint(self, level: float = 0.95, method: str = "wald") -> dict[str, tuple[Any, Any]]:
         """Lower and upper limits by name, for parameters and derived quantities."""

@@ -1,5 +1,6 @@
 """A whole problem as a plain function of one vector, for costs and sizes that allow no more."""
 
+import copy
 import functools
 from typing import Any, NamedTuple
 
@@ -13,12 +14,14 @@ from morgen.runtime.steps import one_sided, unblocked
 from morgen.runtime.task import Task
 
 FULL_MATRIX = 300  # parameters, up to which their rows' gradients are compared with each other
+SETTLED = 1e-5  # the distance from the optimum, in standard errors, that counts as none
 
 
 class Spread(NamedTuple):
     """How the rows' costs and gradients scatter. It gives each parameter a natural unit."""
 
-    scale: Array  # a change that moves a row's cost by about as much as the rows differ
+    unit: float  # how much the rows' costs differ
+    scale: Array  # a change of each parameter that moves a row's cost by about one unit
     squares: Array  # the sum of the outer products of the rows' gradients, or its diagonal
     misfit: float  # the squared residuals over the squared data
 
@@ -41,6 +44,17 @@ class Smooth:
         gradient = self.count * np.concatenate(slopes, axis=None) - self.kinks * np.sign(x)
         return self.count * float(cost), gradient
 
+    def of_the_cost_alone(self, x: Array) -> "Smooth | None":
+        """This problem with the model's parameters held at `x`, if that leaves any."""
+        held = np.zeros((1, len(x)), bool)
+        for name, view in self.task.params(held).items():
+            view[...] = any(name in part.parameters for part in self.task.plan.parts)
+        if held.all():
+            return None
+        other = copy.copy(self)
+        other.lower, other.upper = np.where(held[0], x, [self.lower, self.upper])
+        return other
+
     def constraints(self, x: Array, gradient: Array) -> tuple[Array, ...]:
         return one_sided(x, gradient, self.kinks + 0 * x, self.lower, self.upper)
 
@@ -50,44 +64,64 @@ class Smooth:
         work = functools.partial(score_sums, values, full)
         step = max(1, min(self.step, 300_000 // len(x)))
         total, square, squares, misfit, size = self.task.source.fold(work, add_each, step)
-        unit = np.sqrt(
-            max(square / self.count - (total / self.count) ** 2, 1e-12 * square / self.count)
-        )
+        mean, mean_square = total / self.count, square / self.count
+        unit = np.sqrt(max(mean_square - mean**2, 1e-12 * mean_square))
         scale = unit / np.sqrt((squares.diagonal() if full else squares) / self.count)
         usable = np.isfinite(scale) & (scale > 0)
         scale = np.where(usable, scale, np.where(x != 0, np.abs(x), 1.0))
-        return Spread(scale, squares, misfit / size if misfit else 0.0)
+        return Spread(unit, scale, squares, misfit / size if misfit else 0.0)
 
-    def is_optimal(self, x: Array, gradient: Array, tightness: float = 1.0) -> bool:
-        """Whether the rows' gradients cancel to within 1e-5 of a standard error.
-
-        That has no units. Where the rows have no gradients to compare, they must fit exactly.
-        """
-        spread = self.spread(x)
-        slope, lower, upper = self.constraints(x, gradient)
-        free = unblocked(x, slope, lower, upper) & (slope != 0)
-        full = spread.squares.ndim == 2
-        size = np.sqrt(spread.squares.diagonal() if full else spread.squares)
-        # A penalty pulls on a parameter even where no row does.
-        if (free & (size == 0)).any():
-            size = np.where(size > 0, size, np.abs(self(x + 1e-3 * spread.scale)[1] - gradient))
-        pull = (slope / size)[free]
-        distance = float((pull**2).max(initial=0))
-        if full and np.isfinite(distance) and free.any():
-            correlation = (spread.squares / np.outer(size, size))[np.ix_(free, free)]
-            np.fill_diagonal(correlation, 1 + 1e-12)
-            distance = float(pull @ np.linalg.solve(correlation, pull))
+    def is_optimal(self, x: Array, gradient: Array, spread: Spread, tightness: float = 1.0) -> bool:
+        """Whether the rows' gradients cancel; or, where they have none, the rows fit exactly."""
         exact = spread.misfit <= 1e-22 * tightness**2 and "penalty" not in self.task.spec.kernels
-        return distance <= 1e-10 * tightness**2 or exact
+        return exact or Yardstick(self, x, gradient, spread).distance() <= SETTLED * tightness
 
-    def curvature(self, x: Array, scale: Array, free: Array) -> Array:
-        """The Hessian among the `free` parameters, by central differences of the gradient."""
+    def curvature(self, x: Array, steps: Array, free: Array) -> Array:
+        """The Hessian among the `free` parameters, row by row from central differences."""
         hessian = np.zeros((len(x), len(x)))
         for at in np.flatnonzero(free):
-            shift = max(1e-5 * scale[at], 1e-9 * abs(x[at])) * (np.arange(len(x)) == at)
+            shift = steps * (np.arange(len(x)) == at)
             below, above = (np.clip(x + side * shift, self.lower, self.upper) for side in (-1, 1))
             hessian[at] = (self(above)[1] - self(below)[1]) * free / (above - below)[at]
-        return np.asarray(np.nan_to_num(hessian + hessian.T, posinf=0, neginf=0) / 2)
+        return np.asarray(np.nan_to_num(hessian, posinf=0, neginf=0))
+
+
+class Yardstick:
+    """Measures gradients against the scatter of the rows' own: in standard errors, without units.
+
+    It sees only the parameters that `gradient` does not press against a bound.
+    """
+
+    def __init__(self, problem: Smooth, x: Array, gradient: Array, spread: Spread) -> None:
+        self.slope, self.lower, self.upper = problem.constraints(x, gradient)
+        squares, full = spread.squares, spread.squares.ndim == 2
+        size = np.sqrt(squares.diagonal() if full else squares)
+        self.free = free = unblocked(x, self.slope, self.lower, self.upper)
+        free &= (size != 0) | (self.slope != 0)
+        if not size[free].all():  # a penalty pulls on a parameter even where no row does
+            size = np.where(size > 0, size, np.abs(problem(x + 1e-3 * spread.scale)[1] - gradient))
+        self.size, self.whitening = size[free], None
+        if full:
+            correlation = squares[np.ix_(free, free)] / self.size / self.size[:, None]
+            np.fill_diagonal(correlation, 1.0)
+            values, vectors = np.linalg.eigh(np.nan_to_num(correlation))
+            self.whitening = vectors / np.sqrt(np.maximum(values, 1e-12))
+
+    def whitened(self, slopes: Array) -> Array:
+        scaled = slopes[..., self.free] / self.size
+        return np.asarray(scaled if self.whitening is None else scaled @ self.whitening)
+
+    def distance(self) -> float:
+        """To the optimum. Of many parameters, only the farthest counts."""
+        order = np.inf if self.whitening is None else 2
+        return float(np.linalg.norm(np.append(self.whitened(self.slope), 0.0), order))
+
+    def direction(self, slope: Array) -> Array:
+        """Where the cost rises most, for a step that a gradient of length 1 turns into 1."""
+        unit, step = self.whitened(slope), np.zeros_like(slope)
+        unit = unit / np.linalg.norm(unit)
+        step[self.free] = (unit if self.whitening is None else self.whitening @ unit) / self.size
+        return step
 
 
 def run_on_rows(kernel: str, values: Values, data: Data, rows: slice) -> Any:

@@ -113,7 +113,7 @@ def solve(task: Task, settings: Settings, watch: Watch | None) -> Solved:
         problem, method = Smooth(task, settings.seed), task.plan.methods[settings.method]
         theta[0, :-1], total, status[0] = method.solve(problem, theta[0, :-1].copy(), watch)
         cost[0], histories = total / task.count[0], [watch.history]
-        if status[0] == CONVERGED and task.plan.search:
+        if status[0] == CONVERGED and (task.plan.search or task.plan.loss == "general"):
             flat[0, :-1] = flat_by_scores(problem, theta[0, :-1])
             status[0] = FLAT if flat.any() else CONVERGED
     length = max(map(len, histories))
@@ -224,8 +224,9 @@ def flat_by_scores(problem: Smooth, x: Array) -> Array:
     task, squares = problem.task, problem.spread(x).squares
     dead = (squares.diagonal() if len(x) <= FULL_MATRIX else squares) == 0
     dead &= (problem.lower < problem.upper) & (problem(x + 1e-6 * (1 + np.abs(x)))[1] == 0)
+    linear = () if dead.all() else task.plan.linear
     for name, view in task.params(dead[None]).items():
-        view[...] = view.all() and name not in task.plan.linear
+        view[...] = view.all() and name not in linear
     return np.asarray(dead)
 
 

@@ -87,12 +87,36 @@ def step_in_box(
         count = wrong.sum(axis=1)
         if not count.any():
             break
-        # Changing all wrong guesses at once can cycle. Changing only the first cannot.
         patience = np.where(count < fewest, 3, patience - 1)
+        if (patience[count > 0] < 0).all():  # the guesses go round in circles
+            best, best_gain = walk_in_box(system, damping, gradient, low, high, best)
+            break
         fewest = np.minimum(count, fewest)
-        allowed = (patience >= 0)[:, None] | (wrong.cumsum(axis=1) == 1)
-        at_low, at_high = at_low ^ (flip_low & allowed), at_high ^ (flip_high & allowed)
+        at_low, at_high = at_low ^ flip_low, at_high ^ flip_high
     return best, best_gain + dot(damping * best, best)
+
+
+def walk_in_box(
+    system: System, damping: Any, gradient: Array, low: Array, high: Array, step: Array
+) -> tuple[Array, Array]:
+    """From `step`, take on or let go one bound at a time. That is slow, but always downhill."""
+    extra = damping if system.ridge is None else damping + system.ridge
+    held, size = (step <= low) | (step >= high), np.sqrt(system.diagonal + extra + 1e-300)
+    slope = gradient + system.times(step) + extra * step
+    for _ in range(10 + 5 * min(system.layout.size, 200)):
+        move = -system.factor(damping, ~held).solve(slope)
+        edge = np.where(move < 0, low, high)
+        room = np.where(move != 0, (edge - step) / move, np.inf)
+        length = np.minimum(room.min(axis=1, keepdims=True), 1.0)
+        met = room <= length
+        step, held = np.where(met, edge, np.clip(step + length * move, low, high)), held | met
+        slope = gradient + system.times(step) + extra * step
+        pull = np.where(step <= low, -slope, slope) / size * (held & (low < high) & (length == 1))
+        released = (pull > 0) & (pull == pull.max(axis=1, keepdims=True))
+        if not (released.any() or (length < 1).any()):
+            break
+        held &= ~released
+    return step, -dot(gradient + slope, step)
 
 
 def solve_linear(job: Job, x: Array, system: System, moving: Any = True) -> tuple[Array, System]:

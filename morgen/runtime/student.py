@@ -15,9 +15,8 @@ def half_width(level: float, dof: Any) -> Array:
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, as 0.95 does, but it is {level}.")
     # Whole numbers stay exact. Others are themselves approximations, and three digits will do.
-    dof = np.where(
-        np.abs(dof - np.rint(dof)) < 1e-5, np.rint(dof), np.exp(np.round(np.log(dof), 3))
-    )
+    whole, rounded = np.rint(dof), np.exp(np.round(np.log(dof), 3))
+    dof = np.where(np.abs(dof - whole) < 1e-5, whole, rounded)
     distinct, places = np.unique(dof, return_inverse=True)
     widths = np.array([student_quantile(level, each) for each in distinct.tolist()])
     return np.asarray(widths[places].reshape(dof.shape))
@@ -32,11 +31,13 @@ def legendre_rule() -> tuple[Array, Array]:
 def student_quantile(level: float, dof: float) -> float:
     """By Newton's method on u, where t = sqrt(dof) * sinh(u) and the density is cosh(u)^-dof."""
     normal = statistics.NormalDist().inv_cdf((1 + level) / 2)
-    if not 0.5 <= dof <= 1e6:
-        return normal * (1 + (normal**2 + 1) / (4 * dof)) if dof > 1e6 else math.nan
-    area = (
-        level * math.sqrt(math.pi) / 2 * math.exp(math.lgamma(dof / 2) - math.lgamma((dof + 1) / 2))
-    )
+    if dof > 1e4:  # Fisher's series in 1 / dof
+        first, second = (normal**2 + 1) / 4, (5 * normal**4 + 16 * normal**2 + 3) / 96
+        return normal * (1 + (first + second / dof) / dof)
+    if not dof >= 0.5:
+        return math.nan
+    beta = math.sqrt(math.pi) * math.exp(math.lgamma(dof / 2) - math.lgamma((dof + 1) / 2))
+    area = level * beta / 2
     (nodes, weights), u = legendre_rule(), math.asinh(normal / math.sqrt(dof))
     for _ in range(100):
         step = (area - u * float(weights @ np.cosh(u * nodes) ** -dof)) * math.cosh(u) ** dof

@@ -1,16 +1,23 @@
 """A fit in words and a table."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from morgen.runtime.estimate import Estimate
 from morgen.runtime.options import element_names
+from morgen.runtime.vectors import flatten
 
 MOST_ROWS = 60
 STRONG_CORRELATION = 0.9
+SOURCE_OF_ERRORS = {
+    "poisson": "errors come from the Fisher information",
+    "robust": "errors are sandwich estimates, with the noise estimated per output",
+    "absolute": "a cost with kinks gives no errors",
+    "general": "errors are sandwich estimates from each row's gradient",
+}
 
 
 def describe(fit: Any, estimate: Estimate) -> str:
@@ -20,57 +27,55 @@ def describe(fit: Any, estimate: Estimate) -> str:
     method = f"Method: {fit.method}" + (f", because {fit.reason}." if fit.reason else ".")
     search = "Search: {} of {} restarts agreed on the lowest cost.".format(*fit.restarts)
     paragraphs = [
-        [fit.message, method, *[search] * bool(fit.restarts[1])],
-        list(parameter_table(fit, estimate, names)),
-        list(goodness_lines(fit, estimate)),
-        [*missing_errors(fit, estimate, names), *correlations(fit, names), *conventions(estimate)],
+        wrapped([fit.message, method, search if fit.restarts[1] else ""]),
+        parameter_table(fit, estimate, names),
+        wrapped(goodness_lines(fit, estimate)),
+        wrapped(
+            [*missing_errors(fit, estimate, names), correlations(fit, names), conventions(estimate)]
+        ),
     ]
-    return "\n\n".join(
-        "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
-        for lines in paragraphs
-    )
+    return "\n\n".join(map("\n".join, paragraphs))
+
+
+def wrapped(lines: Iterable[str]) -> Iterator[str]:
+    return (textwrap.fill(line, 100, subsequent_indent="  ") for line in lines if line)
 
 
 def parameter_table(fit: Any, estimate: Estimate, names: list[str]) -> Iterator[str]:
-    task = estimate.task
-    derived = {name: task.spec.features[name] for name in fit.derived}
-    notes = np.select(
-        [estimate.fixed[0], estimate.on_bound[0], estimate.undetermined[0]],
-        ["fixed", "on its bound", "not determined"],
-        "",
-    ).tolist()[:-1]
-    labels = names + element_names(task.source.data, derived)
-    values, errors = (
-        np.concatenate([*a.values(), *b.values()], axis=None)
-        for a, b in ((fit.params, fit.derived), (fit.stderr, fit.derived_stderr))
-    )
-    notes += ["derived"] * (len(labels) - len(names))
+    task, arrays = estimate.task, fit.params | fit.derived
+    derived = element_names(task.source.data, {n: task.spec.features[n] for n in fit.derived})
+    states = (estimate.fixed, estimate.on_bound, estimate.undetermined)
+    notes = np.select(states, ["fixed", "on its bound", "not determined"], "")[0, :-1].tolist()
+    labels, notes = names + derived, notes + ["derived"] * len(derived)
+    values, errors = flatten(arrays), flatten(fit.stderr | fit.derived_stderr)
     # Of a long table, show the start of each array.
-    share = max(4, MOST_ROWS // len(fit.params)) if len(labels) > MOST_ROWS else MOST_ROWS
-    arrays = [*fit.params.values(), *fit.derived.values()]
+    most = max(4, MOST_ROWS // len(arrays)) if len(labels) > MOST_ROWS else MOST_ROWS
     width = min(max(map(len, [*labels, "parameter"])), 50)
     yield f"{'parameter':<{width}}  {'value':>15}  {'std. error':>11}"
     first = 0
-    for size in map(np.size, arrays):
-        for at in range(first, first + min(size, share)):
+    for name, array in arrays.items():
+        for at in range(first, first + min(array.size, most)):
             row = f"{labels[at]:<{width}}  {values[at]:>15.8g}  {errors[at]:>11.6g}  {notes[at]}"
             yield row.rstrip()
-        if size > share:
-            yield f"... and {size - share} more of {labels[first].partition('[')[0]}"
-        first += size
+        if array.size > most:
+            yield f"... and {array.size - most} more of {name}"
+        first += array.size
 
 
 def goodness_lines(fit: Any, estimate: Estimate) -> Iterator[str]:
-    points = int(estimate.task.count[0])
+    task = estimate.task
+    points = int(task.count[0])
     yield f"cost g = {fit.cost:.10g}, from P = {points} rows with {fit.dof:.7g} degrees of freedom"
+    if task.plan.loss == "general" and not task.spec.takes_sigma:
+        return  # the prediction need not resemble the data: it may be a logit, say
     for name, r_squared in fit.r_squared.items():
         each = np.ravel(r_squared)
         shown = ", ".join(f"{value:.6g}" for value in each)
-        shown = shown if len(each) <= 6 else f"{np.nanmin(each):.6g} to {np.nanmax(each):.6g}"
+        if len(each) > 6:
+            shown = f"{np.fmin.reduce(each):.6g} to {np.fmax.reduce(each):.6g}"
         yield f"R² of {name} = {shown}"
-    yield f"reduced χ² = {fit.reduced_chi_squared:.6g}" + (
-        f", AIC = {fit.aic:.6g}" if np.isfinite(fit.aic) else ""
-    )
+    aic = "" if np.isnan(fit.aic) else f", AIC = {fit.aic:.6g}"
+    yield f"reduced χ² = {fit.reduced_chi_squared:.6g}{aic}"
 
 
 def listing(names: list[str], mask: Any) -> str:
@@ -79,7 +84,7 @@ def listing(names: list[str], mask: Any) -> str:
 
 
 def missing_errors(fit: Any, estimate: Estimate, names: list[str]) -> Iterator[str]:
-    unknown = np.isnan(np.concatenate([*fit.stderr.values(), 0.0], axis=None))
+    unknown = np.isnan(np.append(flatten(fit.stderr), 0.0))
     for mask, reason in (
         (estimate.on_bound[0], "on a bound. The other errors take that value as exact"),
         (estimate.undetermined[0], "not determined by the data, as other values fit equally well"),
@@ -91,33 +96,36 @@ def missing_errors(fit: Any, estimate: Estimate, names: list[str]) -> Iterator[s
         unknown = unknown & ~mask
 
 
-def correlations(fit: Any, names: list[str]) -> Iterator[str]:
+def correlations(fit: Any, names: list[str]) -> str:
     if len(names) > 2000:
-        return
+        return ""
     size = np.sqrt(fit.covariance.diagonal())
-    correlation = np.nan_to_num(
-        np.triu(fit.covariance / size / size[:, None], 1), posinf=0, neginf=0
-    )
-    pairs = np.argwhere(np.abs(correlation) > STRONG_CORRELATION)
-    pairs = pairs[np.argsort(-np.abs(correlation[tuple(pairs.T)]), kind="stable")]
-    listed = [f"{names[i]} and {names[j]} ({correlation[i, j]:+.4f})" for i, j in pairs[:6]]
-    if listed:
-        more = f"; and {len(pairs) - 6} more" * (len(pairs) > 6)
-        yield f"Strong correlations: {'; '.join(listed)}{more}."
+    correlation = np.triu(fit.covariance / size / size[:, None], 1)
+    strength = np.nan_to_num(np.abs(correlation), posinf=0)
+    pairs = np.argwhere(strength > STRONG_CORRELATION)
+    strongest = pairs[np.argsort(-strength[tuple(pairs.T)], kind="stable")[:6]]
+    listed = [f"{names[i]} and {names[j]} ({correlation[i, j]:+.4f})" for i, j in strongest]
+    if len(pairs) > len(listed):
+        listed.append(f"and {len(pairs) - len(listed)} more")
+    return f"Strong correlations: {'; '.join(listed)}." if listed else ""
 
 
-def conventions(estimate: Estimate) -> Iterator[str]:
-    spec, loss = estimate.task.spec, estimate.task.plan.loss
-    penalty = " + penalty" * ("penalty" in spec.kernels)
-    estimated = [y for y in spec.outputs if y not in estimate.known]
+def conventions(estimate: Estimate) -> str:
+    data, loss = estimate.task.source.data, estimate.task.plan.loss
+    is_penalised = "penalty" in data.spec.kernels
+    scalars = [f"{name} = {value:g}" for name, value in data.constants.items() if not value.ndim]
+    found = ["g = (1/P) Σ weight · cost" + (" + penalty" if is_penalised else "")]
+    if scalars:
+        found[0] += f", with {', '.join(scalars[:6])}"
     if loss in ("squares", "quadratic"):
-        noise = ["sigma is taken as known, and is not rescaled"] * bool(estimate.known)
-        noise += ["the noise is estimated from the residuals, per output"] * bool(estimated)
-        errors = " and ".join(noise) + "; errors are sandwich estimates" * bool(penalty)
+        if estimate.known:
+            found.append("sigma is taken as known, and is not rescaled")
+        if len(estimate.known) < len(data.spec.outputs):
+            found.append("the noise is estimated from the residuals, per output")
+        if data.weighted:
+            found.append("an entry's noise is sigma/√weight")
     else:
-        errors = {
-            "poisson": "errors come from the Fisher information",
-            "robust": "errors are sandwich estimates, with the noise estimated per output",
-            "absolute": "a cost with kinks gives no errors",
-        }.get(loss, "errors are sandwich estimates from each row's gradient")
-    yield f"Conventions: g = (1/P) Σ weight · cost{penalty}; {errors}."
+        found.append(SOURCE_OF_ERRORS[loss])
+    if is_penalised and loss in ("squares", "quadratic", "poisson"):
+        found.append("errors are sandwich estimates, without the penalty's bias")
+    return f"Conventions: {'; '.join(found)}."

@@ -41,9 +41,8 @@ class Uncertainty:
         mixed = carried @ (self.common.swapaxes(2, 3) @ noisy).sum(axis=1) / 2
         if self.layout.width:
             cross = self.direct @ noisy
-            mixed[:, : self.layout.owned] += cross.reshape(
-                len(cross), self.layout.owned, cross.shape[3]
-            )
+            owned = self.layout.owned
+            mixed[:, :owned] += cross.reshape(len(cross), owned, cross.shape[3])
         return carried, mixed
 
     def variance(self) -> Array:
@@ -77,9 +76,8 @@ class Uncertainty:
             return np.zeros(factor.scale.shape if slopes is None else slopes.shape[:2], bool)
         carried = self._carried(factor.shared_null)
         if slopes is None:
-            own = self.layout.joined(
-                (factor.own_null**2).sum(axis=3), 0 * factor.shared_null.sum(axis=2)
-            )
+            no_shared = np.zeros(factor.shared_null.shape[:2])
+            own = self.layout.joined((factor.own_null**2).sum(axis=3), no_shared)
             return np.asarray(own + (carried**2).sum(axis=2) > 1e-14 * factor.scale**2)
         own = self.layout.halves(slopes)[0].swapaxes(1, 2) @ factor.own_null
         drift = (own**2).sum(axis=(1, 3)) + ((slopes @ carried) ** 2).sum(axis=2)
