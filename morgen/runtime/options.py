@@ -82,8 +82,7 @@ class Options:
             self._require_finite()
         if not (self.lower or self.fixed):
             return Limits(start, lower, upper, False)
-        has_room = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
-        self._require(has_room, data, "The bounds of {} leave no room.")
+        self._require(has_room(lower, upper), data, "The bounds of {} leave no room.")
         fixed = self._vector("fixed", self.fixed, np.nan, data, some)
         held = ~np.isnan(fixed)
         if not some:
@@ -106,12 +105,10 @@ class Options:
         lower = self._vector("bounds", self.lower, -np.inf, data, some)
         upper = self._vector("bounds", self.upper, np.inf, data, some)
         fixed = self._vector("fixed", self.fixed, np.nan, data, some)
-        sound = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
+        sound = has_room(lower, upper) & ~((fixed < lower) | (fixed > upper))
         sound = sound & np.isfinite(self._vector("fixed", self.fixed, 0.0, data, some))
         sound = sound & ~np.isinf(self._vector("start", self.start, 0.0, data, some))
-        return np.asarray(
-            (sound & ~(self.strict & ((fixed < lower) | (fixed > upper)))).all(axis=1)
-        )
+        return np.asarray(sound.all(axis=1))
 
     def _require(self, holds: Array, data: Data, complaint: str) -> None:
         if not holds.all():
@@ -139,6 +136,10 @@ class Options:
                     f"but has shape {value.shape[bool(some) :]}."
                 ) from None
         return vector
+
+
+def has_room(lower: Array, upper: Array) -> Array:
+    return np.asarray((lower <= upper) & (lower < np.inf) & (upper > -np.inf))
 
 
 def level_names(data: Data) -> dict[str, list[str]]:
