@@ -14,6 +14,16 @@ from typing import NamedTuple
 _PACKAGE = "morgen.runtime."
 _DIRECTORY = Path(__file__).parent.parent / "runtime"
 
+# A top-level statement with its comments and decorators. The formatter keeps the runtime regular
+# enough for a pattern, and parsing all of it would double the time that a module takes.
+_STATEMENT = re.compile(
+    r"""^(?:[#@].*\n)*
+        (?: from\ (?P<module>[\w.]+)\ import[ ] | import[ ]
+          | (?:def\ |class\ |(?=\w+(?:\ =|:\ \S+[\[ ])))(?P<name>\w+) )
+        (?P<body>.*\n(?:[ )\]}].*\n|\n(?=\ ))*)""",
+    re.MULTILINE | re.VERBOSE,
+)
+
 
 class _Import(NamedTuple):
     module: str
@@ -37,25 +47,18 @@ def _library() -> _Library:
     needs: dict[str, list[str]] = {}
     imports = {"special": _Import("scipy", "special")}
     for path in sorted(_DIRECTORY.glob("[a-z]*.py")):
-        text = path.read_text(encoding="utf-8")
-        lines, end = text.splitlines(), 0
         files[path.stem], needs[path.stem] = {}, []
-        for node in ast.parse(text).body:
-            start, end = end, node.end_lineno or end
-            match node:
-                case ast.ImportFrom(module=str(module)) if module.startswith(_PACKAGE):
-                    needs[path.stem].append(module.removeprefix(_PACKAGE))
-                case ast.ImportFrom(module=str(module), names=members):
-                    imports |= {each.name: _Import(module, each.name) for each in members}
-                case ast.Import(names=[each]):
-                    imports[each.asname or each.name] = _Import(each.name, "", each.asname)
-                case (
-                    ast.FunctionDef(name=name)
-                    | ast.ClassDef(name=name)
-                    | ast.Assign(targets=[ast.Name(id=name)])
-                    | ast.AnnAssign(target=ast.Name(id=name))
-                ):
-                    files[path.stem][name] = "\n".join(lines[start:end]).strip()
+        for statement in _STATEMENT.finditer(path.read_text(encoding="utf-8")):
+            if statement["name"]:
+                files[path.stem][statement["name"]] = statement.group().strip()
+            elif (module := statement["module"] or "").startswith(_PACKAGE):
+                needs[path.stem].append(module.removeprefix(_PACKAGE))
+            elif module:
+                members = re.findall(r"\w+", statement["body"])
+                imports |= {member: _Import(module, member) for member in members}
+            else:
+                module, _, alias = statement["body"].strip().partition(" as ")
+                imports[alias or module] = _Import(module, "", alias or None)
     order = graphlib.TopologicalSorter(needs).static_order()
     return _Library({name: text for stem in order for name, text in files[stem].items()}, imports)
 
@@ -80,7 +83,8 @@ def global_names(source: str) -> set[str]:
 def _pruned(name: str, never: frozenset[str]) -> str:
     """A definition without the `if` statements that ask for something in `never`."""
     source = _library().definitions[name]
-    if "spec." not in source:
+    tests = " ".join(re.findall(r"^ +if .*", source, re.MULTILINE)).replace('"', "'")
+    if not any(condition in tests for condition in never):
         return source
     dead: set[int] = set()
     for parent in ast.walk(ast.parse(source)):
@@ -97,9 +101,9 @@ def _dead_branches(block: list[ast.stmt], never: frozenset[str]) -> list[ast.If]
 
 
 def _conditions(test: ast.expr) -> set[str]:
-    """What must all hold for `test` to hold, whichever object the spec is reached through."""
+    """What must all hold for `test` to hold, whichever object leads to the spec or plan."""
     parts = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
-    return {re.sub(r"(\w+\.)+spec\b", "spec", ast.unparse(part)) for part in parts}
+    return {re.sub(r"(\w+\.)+(spec|plan)\b", r"\2", ast.unparse(part)) for part in parts}
 
 
 @cache

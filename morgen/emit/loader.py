@@ -13,6 +13,8 @@ from typing import Any
 import platformdirs
 
 from morgen.emit.files import write_module
+from morgen.emit.module import RUNTIME_ENDS, RUNTIME_STARTS
+from morgen.extras import require
 
 _loading = threading.Lock()
 
@@ -52,8 +54,15 @@ def _executed(name: str, source: str) -> Module:
     module.__source__, module.__file__ = source, f"{name}.py"
     if "CompiledKernel" in source:
         module.__file__ = _saved(module.__file__, source)
+    if "\nfrom scipy import" in source:
+        require("scipy", "A special function of this model")
+    # The general code is most of a module, and is compiled once for all modules that share it.
+    head, mark, rest = source.partition(f"\n{RUNTIME_STARTS}")
+    runtime, _, tail = (mark + rest).partition(RUNTIME_ENDS)
     linecache.cache[module.__file__] = (len(source), None, source.splitlines(True), module.__file__)
-    exec(compile(source, module.__file__, "exec"), vars(module))
+    exec(compile(head, module.__file__, "exec"), vars(module))
+    exec(_compiled_runtime(runtime), vars(module))
+    exec(compile("\n" * (head + runtime).count("\n") + tail, module.__file__, "exec"), vars(module))
     for public in module.__all__:
         value = getattr(module, public)
         if isinstance(value, types.FunctionType):
@@ -62,6 +71,13 @@ def _executed(name: str, source: str) -> Module:
         # The module comes first in the pickle, so that it is there when the fit's parts need it.
         copyreg.pickle(result, lambda fit: (_blank, (module, type(fit).__name__), vars(fit)))
     return module
+
+
+@functools.lru_cache(maxsize=32)
+def _compiled_runtime(source: str) -> types.CodeType:
+    name = f"morgen_runtime_{hashlib.sha256(source.encode()).hexdigest()[:20]}.py"
+    linecache.cache[name] = (len(source), None, source.splitlines(True), name)
+    return compile(source, name, "exec")
 
 
 def _saved(name: str, source: str) -> str:

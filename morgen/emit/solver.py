@@ -1,6 +1,6 @@
 """What a module needs in order to fit: the solvers' kernels, and the plan that they follow."""
 
-from typing import Any
+from typing import Any, get_args
 
 from morgen.declaration import hat
 from morgen.emit.columns import linearisation
@@ -16,8 +16,9 @@ from morgen.passes.objective import Objective, residual, stabilised
 from morgen.passes.penalties import has_diagonal_curvature
 from morgen.passes.reverse import sweep
 from morgen.passes.schedule import Result, schedule
-from morgen.passes.structure import Part, Structure
+from morgen.passes.structure import Loss, Part, Structure
 from morgen.printers.kernel import Kernel
+from morgen.runtime.plan import Plan
 
 # The runtime's function for each method and loss. A module carries those that it names.
 _SOLVERS = {
@@ -70,9 +71,17 @@ class Solver:
         fields = {"loss": structure.loss, "methods": methods, "parts": parts}
         self.plan = Call("Plan", keywords=fields | _given(optional))
 
+    def false_conditions(self) -> set[str]:
+        """The runtime's tests for what this problem lacks, such as "plan.kinked"."""
+        lacking = {
+            f"plan.{name}" for name in Plan._field_defaults if name not in self.plan.keywords
+        }
+        others = set(get_args(Loss)) - {self.structure.loss}
+        return lacking | {f"plan.loss == {loss!r}" for loss in others}
+
     def _add(self, name: str, summary: str, results: list[Result], batched: bool = True) -> None:
-        steps = schedule(results, self.objective.names)
-        self.kernels.append(Kernel(name, f"For the solvers: {summary}.", steps, batched))
+        steps, summary = schedule(results, self.objective.names), f"For the solvers: {summary}."
+        self.kernels.append(Kernel(name, summary, steps, batched, hot=name.startswith("loss")))
 
     def _part(self, part: Part, suffix: str) -> Call:
         independent = self.structure.independent_axes(part)

@@ -67,7 +67,7 @@ def _compiles(kernel: Kernel) -> bool:
     calls = (node for node in walk(result.node for result in results) if node.op == "apply")
     needs_scipy = any("special." in FUNCTIONS[node.name].code for node in calls)
     arrays = sum(bool(kernel.layout(result.layout)) for result in results)
-    return not needs_scipy and arrays <= _MOST_ARRAYS
+    return kernel.hot and not needs_scipy and arrays <= _MOST_ARRAYS
 
 
 @cache

@@ -29,6 +29,7 @@ class Kernel:
     summary: str
     schedule: Schedule
     batched: bool = False
+    hot: bool = True  # whether it runs often enough to be worth compiling
 
     def layout(self, axes: Iterable[Index]) -> tuple[Index, ...]:
         """`axes` in the order in which this kernel stores them."""

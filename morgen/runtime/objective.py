@@ -120,4 +120,4 @@ def evaluate_sums(
 
 
 def named_gradient(spec: Spec, sums: Sequence[Any]) -> tuple[float, Values]:
-    return float(sums[0]), dict(zip(spec.parameters, sums[1:]))  # noqa: B905
+    return float(sums[0]), dict(zip(spec.parameters, sums[1:], strict=True))

@@ -40,7 +40,7 @@ def verdict(job: Job, x: Array, system: System, rested: Array) -> tuple[Array, A
         optimal = (gain <= noise) | (rested & (alone <= 10 * noise))
         # Where parameters have run off and cancel each other, rounding hides everything.
         optimal &= (noise <= 1e-5 * np.abs(system.cost)) | (
-            np.abs(system.cost) <= 1e-9 * system.size
+            (np.abs(system.cost) <= 1e-9 * system.size) | (system.size == 0)
         )
     else:
         optimal = (gain <= noise) & is_settled(system, x, back / 4, gain / 16, floor)
