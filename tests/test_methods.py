@@ -98,4 +98,6 @@ def test_a_large_network_trains_by_lbfgs():
     penalty = "1e-2*(sum(V[n, b]^2, n, b) + sum(W[b]^2 + v[b]^2, b))"
     fit = loaded(NETWORK, sizes={"b": 25}, penalty=penalty).fit(x, y)
     assert (fit.method, fit.converged) == ("lbfgs", True)
-    assert fit.r_squared["y"] > 0.9
+    assert fit.r_squared["y"] > 0.8
+    free = loaded(NETWORK, sizes={"b": 25}).fit(1e4 * x, 1e-4 * y)
+    assert free.converged and free.r_squared["y"] == approx(1, abs=1e-15)

@@ -178,6 +178,18 @@ def test_profile_limits_stop_at_bounds_or_run_to_infinity():
     assert module.fit(x, y, bounds={"K": (0, 99)}).confint(method="profile")["K"][1] == 99
 
 
+def test_profile_limits_of_exact_data_have_no_width():
+    assert loaded(DECAY).fit(T, decay(0)).confint(method="profile")["k"] == approx((1.2, 1.2))
+
+
+def test_profile_limits_beside_an_abs_penalty():
+    module, (x, y) = loaded(LINEAR, penalty="0.5*sum(abs(W[n, c]), n, c)"), linear()
+    fit = module.fit(x + 1, y, sigma=1)
+    limits = [side[1] for side in fit.confint(method="profile")["w"]]
+    costs = [module.fit(x + 1, y, sigma=1, fixed={"w[1]": limit}).cost for limit in limits]
+    assert costs == approx([fit.cost + stats.chi2.ppf(0.95, 1) / 40] * 2)
+
+
 def test_profile_limits_of_a_line_are_walds():
     fit = loaded(LINE).fit(T, decay())
     assert fit.confint(method="profile")["b"] == approx(fit.confint()["b"], rel=1e-9)

@@ -24,6 +24,9 @@ class Goodness(NamedTuple):
     def r_squared(self) -> Array:
         return np.asarray(1 - self.misfit / self.variation)
 
+    def is_exact(self) -> bool:
+        return bool((self.misfit <= 1e-20 * (self.variation + self.weight * self.mean**2)).all())
+
     def gaussian_deviance(self, sigma_is_known: bool) -> Array:
         """Twice the negative log-likelihood of Gaussian noise, less its constants."""
         if sigma_is_known:

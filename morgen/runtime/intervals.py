@@ -8,6 +8,7 @@ import numpy as np
 
 from morgen.runtime.estimate import Estimate
 from morgen.runtime.spec import Array
+from morgen.runtime.steps import one_sided
 from morgen.runtime.student import half_width
 
 Quantity = Callable[[Array], tuple[float, Array]]  # from the parameters to a value and its slopes
@@ -24,6 +25,13 @@ class Surroundings:
         ]
         costs, gradients, self.factors = zip(*models, strict=True)
         self.cost, self.gradient = sum(costs), self._joined(gradients)
+        task = estimate.task
+        self.lower, self.upper = task.lower[0], task.upper[0]
+        if task.kinks is not None:
+            kinks = task.kinks[0] * task.count[0] / 2
+            self.gradient, self.lower, self.upper = one_sided(
+                theta, self.gradient, kinks, self.lower, self.upper
+            )
 
     def _joined(self, parts: Any) -> Array:
         whole = np.zeros_like(self.theta)
@@ -50,12 +58,10 @@ def allowed_rise(estimate: Estimate, slopes: Array, width: float) -> float:
     return float(width**2 / compliance)
 
 
-def outward_step(
-    estimate: Estimate, here: Surroundings, slopes: Array, level: float
-) -> tuple[Array, float]:
+def outward_step(here: Surroundings, slopes: Array, level: float) -> tuple[Array, float]:
     """To where the model is at `level`, as far along `slopes` as it gets; and the multiplier."""
-    at_lower, at_upper = here.theta <= estimate.task.lower[0], here.theta >= estimate.task.upper[0]
-    free = ~estimate.fixed[0] & (estimate.free[0] | ~estimate.kinked[0])
+    at_lower, at_upper = here.theta <= here.lower, here.theta >= here.upper
+    free = here.lower < here.upper
     while True:
         downhill, outward = here.solve(free, here.gradient, slopes)
         room = max(level - here.cost + here.gradient @ downhill, 0)
@@ -78,13 +84,13 @@ def profile_limit(estimate: Estimate, quantity: Quantity, side: int, width: floa
     here, rise = Surroundings(estimate, estimate.theta[0]), allowed_rise(estimate, slopes, width)
     level, length = here.cost + rise, 1.0
     for _ in range(300):
-        step, pull = outward_step(estimate, here, side * slopes, level)
+        step, pull = outward_step(here, side * slopes, level)
         promise = (pull * side * slopes - here.gradient) @ step
         if promise <= 1e-12 * rise or (not pull and here.cost <= level):
             return float(value + slopes @ step)
         for _ in range(60):
             wanted = here.theta + length * step
-            trial = np.clip(wanted, estimate.task.lower[0], estimate.task.upper[0])
+            trial = np.clip(wanted, here.lower, here.upper)
             there, reached = Surroundings(estimate, trial), quantity(trial)
             gain = here.cost - there.cost + 2 * pull * side * (reached[0] - value)
             enough = 0.2 * length * promise if np.array_equal(trial, wanted) else 0.0
@@ -118,6 +124,9 @@ def wald_limits(estimate: Estimate, level: float) -> list[Array]:
 
 def profile_limits(estimate: Estimate, level: float) -> list[Array]:
     """As `wald_limits`, for one fit."""
+    is_exact = all(each.is_exact() for each in estimate.goodness.values())
+    if is_exact and not estimate.known and estimate.task.plan.loss != "poisson":
+        return wald_limits(estimate, level)  # the cost would rise by no more than its rounding
 
     def parameter(at: int, theta: Array) -> tuple[float, Array]:
         return theta[at], 1.0 * (np.arange(len(theta)) == at)

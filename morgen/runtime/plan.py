@@ -59,6 +59,8 @@ class Plan(NamedTuple):
     fixed: Values = {}
 
 
+LARGE_NETWORK = 500  # shared nonlinear parameters, beyond which L-BFGS is the faster
+
 # How a fit ended, from best to worst.
 CONVERGED = 0
 FLAT = 1

@@ -7,6 +7,7 @@ import numpy as np
 from morgen.runtime.draws import Draws
 from morgen.runtime.job import Job
 from morgen.runtime.marquardt import iterate
+from morgen.runtime.plan import LARGE_NETWORK
 from morgen.runtime.spec import Array
 from morgen.runtime.steps import propose, solve_linear
 from morgen.runtime.task import Watch
@@ -25,6 +26,8 @@ def search(
     """
     sample = sampled(job, np.random.default_rng(seed))
     unknown = int((np.isnan(start) & job.layout.nonlinear).sum(axis=1).max())
+    if restarts is None and job.layout.nonlinear[job.layout.owned :].sum() > LARGE_NETWORK:
+        return gentle_draw(sample, start, seed), np.zeros((len(start), 2), int)
     rows, width = sample.source.data.rows, job.reader.row_width
     # Wide models cost much for each draw, and seldom have minima that many draws would avoid.
     affordable = 4e9 / (rows * width * (20 + job.layout.shared + job.layout.width))
@@ -42,6 +45,23 @@ def search(
         hunt.run(restarts, seed, watch if len(start) == 1 else None)
         x[which], votes[which] = hunt.best, np.stack([hunt.agreed, hunt.tried], axis=1)
     return x, votes
+
+
+def gentle_draw(job: Job, start: Array, seed: Any) -> Array:
+    """For a large network: weights so small that no unit starts out saturated."""
+    x, rng = job.clip(np.nan_to_num(start)), np.random.default_rng(seed)
+    anchors = [each for stage in job.layout.part.anchors for each in stage]
+    for name in dict.fromkeys(each.parameter for each in anchors):
+        place = job.layout.places[name]
+        redrawn = np.zeros((len(x), 15, job.layout.size), bool)
+        redrawn[..., place] = np.isnan(start[:, None, place])
+        drawn = Draws(job, x, misfit(job, None), rng).draw(redrawn)
+        # Take the draw of middle size, and share it among the weights that feed one unit.
+        middle = np.take_along_axis(drawn, np.abs(drawn).argsort(axis=1)[:, 7:8], axis=1)[:, 0]
+        if place.ndim > 1:
+            middle = middle * rng.normal(size=x.shape[1]) / (3 * np.sqrt(place[..., 0].size))
+        x = job.clip(np.where(redrawn[:, 0], middle, x))
+    return x
 
 
 def sampled(job: Job, rng: np.random.Generator) -> Job:

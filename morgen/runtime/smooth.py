@@ -23,6 +23,7 @@ class Spread(NamedTuple):
     unit: float  # how much the rows' costs differ
     scale: Array  # a change of each parameter that moves a row's cost by about one unit
     squares: Array  # the sum of the outer products of the rows' gradients, or its diagonal
+    stiffness: Array  # what the penalty's curvature amounts to on that diagonal
     misfit: float  # the squared residuals over the squared data
 
 
@@ -66,10 +67,31 @@ class Smooth:
         total, square, squares, misfit, size = self.task.source.fold(work, add_each, step)
         mean, mean_square = total / self.count, square / self.count
         unit = np.sqrt(max(mean_square - mean**2, 1e-12 * mean_square))
-        scale = unit / np.sqrt((squares.diagonal() if full else squares) / self.count)
-        usable = np.isfinite(scale) & (scale > 0)
-        scale = np.where(usable, scale, np.where(x != 0, np.abs(x), 1.0))
-        return Spread(unit, scale, squares, misfit / size if misfit else 0.0)
+        diagonal, stiffness = squares.diagonal() if full else squares, np.zeros(len(x))
+        if "penalty" in data.spec.kernels:
+            shift = self._scale(x, unit, diagonal)
+            bend = (self._penalty_slope(x + shift) - self._penalty_slope(x)) / shift
+            stiffness = np.nan_to_num(unit * np.abs(bend), posinf=0)
+        scale = self._scale(x, unit, diagonal + stiffness)
+        return Spread(unit, scale, squares, stiffness, misfit / size if misfit else 0.0)
+
+    def _scale(self, x: Array, unit: float, squares: Array) -> Array:
+        """The units of a layer share one scale: an idle one would else take wild steps."""
+        spec, squares = self.task.spec, squares.copy()
+        known = {axis for axes in (spec.inputs | spec.outputs).values() for axis in axes}
+        inner = spec.parameters.keys() - self.task.plan.linear
+        layers = {a for name in inner if spec.parameters[name][1:] for a in spec.parameters[name]}
+        layers -= known | {*spec.labels.values()}
+        for name, view in self.task.params(squares[None]).items():
+            along = [at for at, axis in enumerate(spec.parameters[name], 1) if axis in layers]
+            view[...] = view.mean(axis=tuple(along), keepdims=True)
+        scale = unit / np.sqrt(squares / self.count)
+        return np.where(np.isfinite(scale) & (scale > 0), scale, np.where(x != 0, np.abs(x), 1.0))
+
+    def _penalty_slope(self, x: Array) -> Array:
+        nothing = [0.0] * (1 + len(self.task.shapes))
+        slopes = add_penalty(self.task.source.data, self.task.params(x), nothing)[1:]
+        return np.asarray(self.count * np.concatenate(slopes, axis=None) - self.kinks * np.sign(x))
 
     def is_optimal(self, x: Array, gradient: Array, spread: Spread, tightness: float = 1.0) -> bool:
         """Whether the rows' gradients cancel; or, where they have none, the rows fit exactly."""
@@ -95,11 +117,9 @@ class Yardstick:
     def __init__(self, problem: Smooth, x: Array, gradient: Array, spread: Spread) -> None:
         self.slope, self.lower, self.upper = problem.constraints(x, gradient)
         squares, full = spread.squares, spread.squares.ndim == 2
-        size = np.sqrt(squares.diagonal() if full else squares)
+        size = np.sqrt((squares.diagonal() if full else squares) + spread.stiffness)
         self.free = free = unblocked(x, self.slope, self.lower, self.upper)
         free &= (size != 0) | (self.slope != 0)
-        if not size[free].all():  # a penalty pulls on a parameter even where no row does
-            size = np.where(size > 0, size, np.abs(problem(x + 1e-3 * spread.scale)[1] - gradient))
         self.size, self.whitening = size[free], None
         if full:
             correlation = squares[np.ix_(free, free)] / self.size / self.size[:, None]

@@ -8,7 +8,7 @@ import numpy as np
 
 from morgen.runtime.blocks import add_each
 from morgen.runtime.job import Job
-from morgen.runtime.plan import CONVERGED, FLAT, STOPPED, Part
+from morgen.runtime.plan import CONVERGED, FLAT, LARGE_NETWORK, STOPPED, Part
 from morgen.runtime.reader import Reader
 from morgen.runtime.smooth import FULL_MATRIX, Smooth
 from morgen.runtime.spec import Array, Values
@@ -22,7 +22,6 @@ METHOD_ALIASES = {
     "varpro": "variable_projection",
     "irls": "reweighted",
 }
-LARGE_NETWORK = 500  # shared nonlinear parameters, beyond which L-BFGS is the faster
 
 
 class Settings(NamedTuple):
