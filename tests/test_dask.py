@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import pickle
+import sys
 
 import dask
 import dask.array as da
@@ -118,7 +119,7 @@ def test_many_chunks_and_outputs_with_holes_in_one_chunk():
     x = rng.integers(-9, 9, (ROWS, 3))
     y = (x @ rng.normal(size=(3, 2)) + rng.normal(size=(ROWS, 2))).astype(np.float32)
     y[2500, 1] = y[2501] = np.nan
-    found = morgen.dask.fit(module, lazy(x), da.from_array(y, (40, 2)), missing="omit")
+    found = morgen.dask.fit(module, lazy(x), lazy(y), missing="omit")
     assert_same(found, module.fit(x, y, missing="omit"))
     found = morgen.dask.fit(module, x, da.from_array(y, (40, 2)), missing="omit")
     assert_same(found, module.fit(x, y, missing="omit"))
@@ -130,6 +131,7 @@ def test_groups_that_some_chunks_lack():
     found = morgen.dask.fit(module, t, lazy(g), lazy(y))
     assert_same(found, module.fit(t, g, y))
     assert found.levels == {"g": ["cold", "dry", "wet"]}
+    assert_same(morgen.dask.fit(module, t, xr.DataArray(g.astype(object)), lazy(y)), found)
     with pytest.raises(ValueError, match="unseen label 'cold'"):
         morgen.dask.fit(module, t, lazy(g), lazy(y), levels={"g": ["wet", "dry"]})
 
@@ -230,6 +232,18 @@ def test_only_parameters_and_sums_travel(client, monkeypatch):
     assert morgen.dask.fit(load(), t, lazy(y, (100_000,)), start=START).converged
     assert len(sizes) > 3
     assert max(sizes) < 12_000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the setting is glibc's")
+def test_workers_reuse_their_memory(client):
+    def page_faults():
+        return __import__("resource").getrusage(0).ru_minflt
+
+    t, y = dask.persist(*(lazy(array, (100_000,)) for array in decay(400_000)))
+    morgen.dask.fit(load(), t, y, start=START)
+    before = sum(client.run(page_faults).values())
+    morgen.dask.fit(load(), t, y, start=START)
+    assert sum(client.run(page_faults).values()) - before < 8000
 
 
 def test_a_fit_outlives_its_client(cluster):

@@ -26,7 +26,7 @@ def is_lazy(value: Any) -> bool:
 def unwrapped(given: Any) -> Any:
     """A Dask array of known shape for what is lazy or stored in chunks. The rest is left alone."""
     if hasattr(given, "dims"):  # xarray, where `chunk` makes lazy what is still in a file
-        given = (given if given.chunks else given.chunk("auto")).data
+        given = (given if given.chunks or given.dtype == object else given.chunk("auto")).data
     elif hasattr(given, "to_dask_array"):
         given = given.to_dask_array()
     elif hasattr(given, "chunks") and not is_lazy(given):  # Zarr or HDF5

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.sizeof import sizeof
 
+from morgen.dask.heap import reuse_freed_blocks
 from morgen.dask.shipping import Courier
 from morgen.runtime.blocks import fold_serially, slices
 from morgen.runtime.checks import numeric
@@ -55,6 +56,7 @@ def courier_of(module: Any) -> Courier:
 
 
 def visit(parcel: bytes, chunk: Chunk, *arguments: Any) -> bytes:
+    reuse_freed_blocks()
     courier = courier_of(chunk.module)
     header, action = courier.unpack(parcel)
     with np.errstate(all="ignore"):

@@ -22,6 +22,7 @@ from morgen.dask.arrays import (
     unique_name,
     unwrapped,
 )
+from morgen.dask.heap import reuse_freed_blocks
 from morgen.dask.shipping import source_text
 from morgen.emit.loader import load_source
 from morgen.runtime.batch import Batch
@@ -96,6 +97,7 @@ def checked_batch(module: Any, call: Values, settings: Values) -> Batch:
 
 
 def fit_block(call: Values, settings: Values, module: Any, *blocks: Any) -> Values:
+    reuse_freed_blocks()
     call = changed(module.SPEC, call, lambda v, *_: blocks[v.at] if isinstance(v, Slot) else v)
     limits = call["start"], call["bounds"], call["fixed"]
     fits = module.fit_batch(
