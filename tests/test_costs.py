@@ -121,6 +121,15 @@ def test_nonlinear_absolute_deviations_end_at_a_true_minimum(seed):
     assert_local_minimum(peak, peak.fit(T, y), T, y)
 
 
+def test_absolute_deviations_may_rest_on_a_kink_of_the_model():
+    module, rng = loaded("y ~ a + b*max(0, x - c)", cost=LAD), np.random.default_rng(5)
+    x = rng.uniform(0, 4, 300)
+    y = np.abs(1 + 3 * np.maximum(0, x - 2) + 0.15 * rng.standard_t(2, 300))
+    fit = module.fit(x, y)
+    assert_local_minimum(module, fit, x, y)
+    assert np.abs(x - fit.params["c"]).min() < 1e-8
+
+
 def test_absolute_deviations_of_outputs_that_share_a_rate():
     module = loaded("y[c] ~ A[c]*exp(-k*x) + B[c]", cost=LAD)
     y = np.transpose([with_outliers(DECAY, seed) for seed in range(3)])

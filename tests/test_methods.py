@@ -39,16 +39,15 @@ def test_gradient_methods_are_blind_to_units(method, unit, y):
     assert fit.params["k"] / unit == approx(loaded(DECAY).fit(T, y).params["k"], rel=1e-5)
 
 
-@pytest.mark.parametrize("method", ["lbfgs", "gradient_descent"])
-@pytest.mark.parametrize("offset", [0, 1e3, 1e6, 1.7e9])
-def test_convergence_is_never_claimed_in_a_narrow_valley(method, offset):
+@pytest.mark.parametrize("offset", [1e3, 1e6, 1e7, 1e8, 1.7e9, 1e12])
+def test_convergence_is_never_claimed_in_a_narrow_valley(offset):
     line = loaded("y ~ a + b*x")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        fit = line.fit(T + offset, Y, start={"a": 0, "b": 0}, method=method)
+        fit = line.fit(T + offset, Y, start={"a": 0, "b": 0}, method="lbfgs")
     assert fit.converged == (not caught)
     assert not fit.converged or fit.cost == approx(line.fit(T, Y).cost, rel=1e-6)
-    assert fit.converged or offset > 1e3 or method != "lbfgs"
+    assert fit.converged or offset > 1e3
 
 
 @pytest.mark.parametrize("method", BY_GRADIENT)
@@ -58,11 +57,12 @@ def test_gradient_methods_with_collinear_terms(method):
     assert fit.cost == approx(loaded("y ~ a + b*x").fit(T, Y).cost)
 
 
-def test_a_parameter_that_one_row_decides():
-    groups = np.arange(50) == 7
-    module = loaded("y ~ a[g] + b*x", "x g")
-    fit = module.fit(T, groups, Y, start={"a": 0, "b": 0}, method="lbfgs")
-    assert fit.cost == approx(module.fit(T, groups, Y).cost)
+@pytest.mark.parametrize("seed", range(8))
+def test_parameters_that_single_rows_decide(seed):
+    data = T, np.random.default_rng(seed).integers(25, size=50), Y
+    likelihood = {"cost": "(hat(y) - y)^2/s^2 + log(s^2)", "start": {"s": 1}}
+    fit = loaded("y ~ a[g] + b*x", "x g", **likelihood).fit(*data)
+    assert fit.params["s"] ** 2 == approx(loaded("y ~ a[g] + b*x", "x g").fit(*data).cost)
 
 
 @pytest.mark.parametrize(

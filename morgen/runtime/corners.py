@@ -4,38 +4,43 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.smooth import SETTLED, Smooth, Yardstick
+from morgen.runtime.smooth import SETTLED, Smooth, Spread, Yardstick
 from morgen.runtime.spec import Array
 from morgen.runtime.steps import EPSILON
 
 
-def way_out(problem: Smooth, x: Array, cost: float, gradient: Array) -> tuple[bool, Array | None]:
+def way_out(
+    problem: Smooth, x: Array, cost: float, gradient: Array, spread: Spread
+) -> tuple[bool, Array | None]:
     """Whether `x` is optimal; and if not, a step in a direction that leads down, if one is found.
 
     Probe just beside `x`, against the shortest mean of the gradients seen so far. Either the cost
     falls there, or that gradient makes the mean shorter still (Goldstein, 1977).
     """
-    spread = problem.spread(x)
     reach = 1e-12 * (abs(cost) + problem.count * spread.unit)  # in cost
     gradients, errors, shares = gradient[None], np.zeros(1), np.ones(1)
     for _ in range(min(30 + 5 * len(x), 300)):
         yardstick = Yardstick(problem, x, shares @ gradients, spread)
-        slopes = gradients + (yardstick.slope - shares @ gradients)
+        slopes = gradients + (yardstick.slope - shares @ gradients)  # with any abs penalties
         shares = shortest_mean(yardstick.whitened(slopes), shares)
-        slope = shares @ slopes
-        if Yardstick(problem, x, shares @ gradients, spread).distance() <= SETTLED:
+        gradient, slope = shares @ gradients, shares @ slopes
+        if Yardstick(problem, x, gradient, spread).distance() <= SETTLED:
             return bool(shares @ errors <= 1e3 * reach), None
         step = -reach * yardstick.direction(slope)
-        step = step * max(1.0, 4 * EPSILON / np.abs(step / x)[step != 0].max(initial=1e-300))
-        probe = np.clip(x + step, yardstick.lower, yardstick.upper)
-        reached, beside = problem(probe)
+        for _ in range(30):
+            shortest = 4 * EPSILON / np.abs(step / x)[step != 0].max(initial=1e-300)
+            probe = np.clip(x + max(shortest, 1.0) * step, yardstick.lower, yardstick.upper)
+            reached, beside = problem(probe)
+            if abs(reached - cost) <= 1e3 * reach or shortest > 1:
+                break
+            step = step / 100
         if not np.isfinite(reached + beside.sum()):
             break
-        turn = (beside - shares @ gradients) @ (probe - x)
-        if turn < -0.5 * slope @ (probe - x):
-            return False, step
-        kept = shares > 0
-        error = abs(cost - reached + (beside + slope - shares @ gradients) @ (probe - x))
+        expected, turn = slope @ (probe - x), (beside - gradient) @ (probe - x)
+        if turn < -expected / 2:
+            return False, probe - x
+        # By how much the tangent at the probe misses the cost at x.
+        error, kept = abs(cost - reached + expected + turn), shares > 0
         gradients, errors = np.vstack([gradients[kept], beside]), np.append(errors[kept], error)
         shares = np.append(shares[kept], 0.0)
     return False, None

@@ -44,10 +44,10 @@ def minimise(problem: Smooth, x: Array, watch: Watch, memory: int) -> tuple[Arra
         fell = found and cost - found[1] > 4 * EPSILON * abs(cost)
         idle = 0 if fell else idle + 1
         if idle > 10 or not (found or pairs):
-            spread, idle, corners = problem.spread(x), 0, corners + 1
+            spread, idle, corners = problem.spread_at_rest(x, gradient), 0, corners + 1
             if problem.is_optimal(x, gradient, spread):
                 return x, cost, CONVERGED
-            optimal, step = way_out(problem, x, cost, gradient)
+            optimal, step = way_out(problem, x, cost, gradient, spread)
             if step is None or corners > MOST_CORNERS:
                 return x, cost, CONVERGED if optimal else STALLED
             found = descend_along(problem, x, cost, step)

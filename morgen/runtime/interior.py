@@ -121,9 +121,25 @@ def descend_hinges(job: Job, x: Array, report: Any) -> tuple[Array, float, int]:
         if gain <= tolerance and (strength > 1e6 or is_linear):
             near = (gain + doubt) * max(1.0, strength) <= 1e3 * tolerance
             return here.x, here.cost, CONVERGED if near else STALLED
-        lacking = min(gain - fall, 4 * gain) / (float(np.vdot(metric * step, step)) + 1e-300)
+        missed = min(gain - fall - noise, 4 * gain)
+        lacking = missed / (float(np.vdot(metric * step, step)) + 1e-300)
         strength = max(lacking, strength * (0.1 if fall > 0 else 3.0), 1e-12 * (fall <= 0))
     return here.x, here.cost, EXHAUSTED
+
+
+def judged_from_both_sides(job: Job, x: Array, cost: float) -> tuple[Array, float, int]:
+    """A fit may stall on a kink of the model. Confined to either side of it, it can finish."""
+    lower, upper = (-np.inf, np.inf) if job.lower is None else (job.lower, job.upper)
+    for at in np.flatnonzero(job.layout.nonlinear & job.movable())[:30]:
+        is_it, ends = np.arange(x.shape[1])[None] == at, []
+        for side in (-1, 1):
+            start, half = job.clip(x + side * 1e-9 * np.abs(x) * is_it), job.variant()
+            half.lower = np.where(is_it & (side > 0), start, lower)
+            half.upper = np.where(is_it & (side < 0), start, upper)
+            ends.append(descend_hinges(half, start, lambda *_: False))
+        if all(status == CONVERGED for _, _, status in ends):
+            return min([(x, cost, CONVERGED), *ends], key=lambda end: end[1])
+    return x, cost, STALLED
 
 
 def solve_by_interior_point(job: Job, x: Array, watch: Watch | None) -> Solution:
@@ -141,6 +157,8 @@ def solve_by_interior_point(job: Job, x: Array, watch: Watch | None) -> Solution
 
         one = job.take(np.array([at])).variant(root=True)
         x[at], costs[at], status[at] = descend_hinges(one, x[at : at + 1].copy(), report)
+        if status[at] == STALLED and job.task.plan.kinked:
+            x[at], costs[at], status[at] = judged_from_both_sides(one, x[at : at + 1], costs[at])
     if watch and fits > 1:
         watch.report(x, costs)
     return Solution(x, costs, status, np.ones(fits))

@@ -26,6 +26,9 @@ class Spread(NamedTuple):
     stiffness: Array  # what the penalty's curvature amounts to on that diagonal
     misfit: float  # the squared residuals over the squared data
 
+    def diagonal(self) -> Array:
+        return self.squares.diagonal() if self.squares.ndim == 2 else self.squares
+
 
 class Smooth:
     """P * g for one fit. Its gradient leaves out the abs penalties, which `constraints` adds."""
@@ -75,6 +78,17 @@ class Smooth:
         scale = self._scale(x, unit, diagonal + stiffness)
         return Spread(unit, scale, squares, stiffness, misfit / size if misfit else 0.0)
 
+    def spread_at_rest(self, x: Array, gradient: Array) -> Spread:
+        """A parameter that one row decides has no scatter at the optimum. Take its curvature."""
+        spread = self.spread(x)
+        shift = 1e-6 * x * (gradient**2 > 0.8 * spread.diagonal())
+        if not shift.any():
+            return spread
+        beside = self.spread(np.clip(x + shift, self.lower, self.upper)).diagonal()
+        is_smooth = (shift != 0) & (beside > 4 * spread.diagonal())
+        curvature = np.where(is_smooth, np.sqrt(beside) / np.abs(shift), 0.0)
+        return spread._replace(stiffness=spread.stiffness + spread.unit * curvature)
+
     def _scale(self, x: Array, unit: float, squares: Array) -> Array:
         """The units of a layer share one scale: an idle one would else take wild steps."""
         spec, squares = self.task.spec, squares.copy()
@@ -117,7 +131,7 @@ class Yardstick:
     def __init__(self, problem: Smooth, x: Array, gradient: Array, spread: Spread) -> None:
         self.slope, self.lower, self.upper = problem.constraints(x, gradient)
         squares, full = spread.squares, spread.squares.ndim == 2
-        size = np.sqrt((squares.diagonal() if full else squares) + spread.stiffness)
+        size = np.sqrt(spread.diagonal() + spread.stiffness)
         self.free = free = unblocked(x, self.slope, self.lower, self.upper)
         free &= (size != 0) | (self.slope != 0)
         self.size, self.whitening = size[free], None
