@@ -110,7 +110,7 @@ def test_integers_with_weights_and_missing_values(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fits", "rows", "started"), [(20_000, 200, True), (30, 200, False), (3, 1_000_000, True)]
+    ("fits", "rows", "started"), [(10_000, 200, True), (400, 40, False), (3, 1_000_000, True)]
 )
 def test_fit_many(fits, rows, started, tmp_path):
     module = load("decay_peak")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from morgen.runtime.blocks import thread_count
 from morgen.runtime.draws import Draws
 from morgen.runtime.job import Job
 from morgen.runtime.marquardt import iterate
@@ -14,7 +15,7 @@ from morgen.runtime.task import Watch
 
 AGREEMENT = 1e-5  # restarts agree if their costs differ by less than this share
 SQUARES_FIRST = ("squares", "quadratic", "general")  # costs that are searched as least squares
-SEARCH_ELEMENTS = 3_000_000  # of copied rows and draws, for the fits that search at one time
+SEARCH_ELEMENTS = 2_000_000  # of copied rows and draws, for the fits that search on all threads
 
 
 def search(
@@ -39,7 +40,7 @@ def search(
         rows * job.layout.channels + 128 * len(job.task.spec.inputs) + job.layout.size**2
     )
     x, votes = np.empty(start.shape), np.empty((len(start), 2), int)
-    for first in range(0, len(start), step := max(1, SEARCH_ELEMENTS // per_fit)):
+    for first in range(0, len(start), step := max(1, SEARCH_ELEMENTS // thread_count() // per_fit)):
         which = np.arange(first, min(first + step, len(start)))
         hunt = Hunt(sample.take(which), start[which], draws, polished)
         hunt.run(restarts, seed, watch if len(start) == 1 else None)
