@@ -156,6 +156,32 @@ def test_lasso_on_nearly_collinear_spectra(shared, lam):
     assert np.abs(pull[slopes == 0]).max() <= 1
 
 
+def test_factors_inside_an_abs_penalty():
+    x, y = plane()
+    sizes = np.array([1, -2, 3, 4, 0.5])
+    fit = loaded(PLANE, penalty="sum(abs(s[n]*W[n]), n)/5", constants={"s": sizes}).fit(x, y)
+    expected = linear_model.Lasso(0.1, tol=1e-14).fit(x / sizes, y).coef_ / sizes
+    assert_allclose(fit.params["W"], expected, rtol=1e-8)
+
+
+def test_costs_without_a_minimum_are_refused():
+    with pytest.raises(ValueError, match="negative factor"):
+        loaded(PLANE, penalty=LASSO, constants={"lam": 1.0}).fit(*plane(), constants={"lam": -1})
+    with pytest.raises(ValueError, match="no minimum"):
+        loaded(PLANE, cost="-abs(hat(y) - y)").fit(*plane())
+
+
+@pytest.mark.parametrize("cost", ["least_squares", "huber", "poisson", LAD])
+def test_an_output_that_is_missing_throughout(cost):
+    y = with_outliers(LINE)
+    both = np.c_[y, np.nan * y]
+    fit = loaded("y[c] ~ a[c] + b[c]*x", cost=cost).fit(T, both, missing="omit")
+    alone = loaded(LINE, cost=cost).fit(T, y)
+    assert_allclose(fit.params["b"][0], alone.params["b"])
+    assert_allclose(fit.stderr["b"], [alone.stderr["b"], np.nan])
+    assert "b[1]: not determined" in fit.summary()
+
+
 def test_elastic_net():
     x, y = plane()
     fit = loaded(PLANE, penalty="0.4*sum(abs(W[n]) + W[n]^2/2, n)").fit(x, y)
@@ -221,6 +247,8 @@ def test_a_gaussian_likelihood_finds_its_width(unit):
         ("max(abs(hat(y) - y) - 0.5, 0)", None),
         ("least_squares", "5*sqrt(sum(W[n]^2, n))"),
         ("least_squares", "abs(W[2] - W[3])"),
+        ("least_squares", "sum(max(0, -W[n]), n)"),
+        ("abs(hat(y) - y) + (hat(y) - y)^2", None),
         ("max(abs(hat(y) - y) - 0.5, 0)^2", None),
     ],
 )

@@ -121,6 +121,25 @@ def test_known_sigma_and_weights_make_one_noise():
         fit.interval([1.0], kind="prediction")
 
 
+@pytest.mark.parametrize("cost", ["(y - hat(y))^2/3", "huber"])
+@pytest.mark.parametrize("sigma", [None, 50 + 30 * T], ids=["estimated", "known"])
+def test_costs_that_amount_to_least_squares_have_its_errors(cost, sigma):
+    options = {"sigma": sigma, "weights": 1 + T}
+    fit, plain = (loaded(DECAY, cost=c).fit(T, decay(), **options) for c in (cost, "least_squares"))
+    rescaled = np.sqrt(plain.reduced_chi_squared) if cost == "huber" and sigma is not None else 1
+    assert fit.stderr["k"] == approx(rescaled * plain.stderr["k"])
+
+
+@pytest.mark.parametrize("cost", ["huber", "poisson", "(log(hat(y)) - log(y))^2"])
+def test_many_fits_have_the_statistics_of_single_ones(cost):
+    module, y = loaded(DECAY, cost=cost), 10 * decay(0.1, 3)
+    many, one = module.fit_many(T, y), module.fit(T, y[2])
+    assert np.array(many.confint()["half"])[:, 2] == approx(one.confint()["half"])
+    assert (many.aic[2], many.r_squared["y"][2]) == approx(
+        (one.aic, one.r_squared["y"]), nan_ok=True
+    )
+
+
 def test_poisson_errors_are_the_fisher_information():
     module = loaded(DECAY, cost="poisson")
     fit = module.fit(T, np.random.default_rng(0).poisson(20 * decay(0)))

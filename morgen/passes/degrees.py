@@ -53,6 +53,21 @@ def is_two_rays(root: Node, variable: Node) -> bool:
     return found[root] == 1
 
 
+def has_notch(root: Node) -> bool:
+    """Whether an abs or a max gives `root` a kink in which an optimum could rest.
+
+    A power above 1 rounds a kink off. The branches of a `where` are trusted to join smoothly.
+    """
+
+    def is_smooth(node: Node) -> bool:
+        return node.calls("where") or split_power(node)[1] > 1
+
+    return any(
+        node.calls("abs", "max") and node.roles - {"constant"}
+        for node in walk([root], stop=is_smooth)
+    )
+
+
 def linear_parameters(roots: Sequence[Node], parameters: Sequence[Node]) -> list[Node]:
     """As many parameters as can be found in which all of `roots` are linear together."""
     order = walk(roots)

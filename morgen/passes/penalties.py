@@ -4,7 +4,7 @@ from morgen.graph import algebra
 from morgen.graph.algebra import ZERO, add, negative
 from morgen.graph.nodes import Node, symbols, walk
 from morgen.graph.rewrite import replace
-from morgen.passes.degrees import degree
+from morgen.passes.degrees import degree, has_notch
 from morgen.passes.objective import additive_terms
 
 
@@ -12,7 +12,7 @@ def split(penalty: Node) -> tuple[list[Node], Node]:
     """The terms without abs(parameter), and the rest with the parameter in its place."""
     smooth: list[Node] = []
     absolute: list[Node] = []
-    for term in additive_terms(penalty):
+    for term in additive_terms(_factored(penalty)):
         kinks = [node for node in walk([term]) if node.calls("abs") and is_element(node.args[0])]
         marks = {node: algebra.symbol("#", "prepared", node.axes) for node in kinks}
         marked = replace(term, marks)
@@ -28,9 +28,25 @@ def split(penalty: Node) -> tuple[list[Node], Node]:
     return smooth, add(*absolute)
 
 
+def _factored(penalty: Node) -> Node:
+    """With abs(c * parameter) as abs(c) * abs(parameter)."""
+    products = {}
+    for node in walk([penalty]):
+        if node.calls("abs") and node.args[0].op == "multiply":
+            *known, last = _parameters_last(node.args[0])
+            if is_element(last) and "parameter" not in known[-1].roles:
+                sizes = (algebra.apply("abs", each) for each in (algebra.multiply(*known), last))
+                products[node] = algebra.multiply(*sizes)
+    return replace(penalty, products)
+
+
+def _parameters_last(product: Node) -> list[Node]:
+    return sorted(algebra.factors_of(product), key=lambda node: "parameter" in node.roles)
+
+
 def _distributed(term: Node) -> Node | None:
     """c * sum(a + b) as c * sum(a) + c * sum(b)."""
-    *known, last = sorted(algebra.factors_of(term), key=lambda node: "parameter" in node.roles)
+    *known, last = _parameters_last(term)
     if last.op != "sum" or last.args[0].op != "add":
         return None
     sums = (algebra.total(each, last.indices) for each in last.args[0].args)
@@ -51,9 +67,10 @@ def is_convex(node: Node) -> bool:
 
 def is_smooth_by_element(term: Node) -> bool:
     """Whether `term` adds up smooth functions of single elements of the parameters."""
-    return has_diagonal_curvature(term) and not any(
-        node.calls("abs") or 0 < algebra.split_power(node)[1] < 1 for node in walk([term])
+    is_steep = any(
+        0 < algebra.split_power(node)[1] < 2 and node.calls("power") for node in walk([term])
     )
+    return has_diagonal_curvature(term) and not (is_steep or has_notch(term))
 
 
 def has_diagonal_curvature(penalty: Node) -> bool:

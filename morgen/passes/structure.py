@@ -9,7 +9,7 @@ from morgen.graph import algebra
 from morgen.graph.algebra import ZERO, add, apply, multiply, negative, power, unrenamed
 from morgen.graph.nodes import Node, symbols, walk
 from morgen.passes import penalties
-from morgen.passes.degrees import degree, is_two_rays, linear_parameters
+from morgen.passes.degrees import degree, has_notch, is_two_rays, linear_parameters
 from morgen.passes.jacobian import channel_slots, entries
 from morgen.passes.objective import Objective, additive_terms, residual
 from morgen.passes.reverse import sweep
@@ -177,4 +177,5 @@ def _loss_of(term: Node, y: Node) -> Loss:
     if is_two_rays(term, r):
         return "absolute"
     slope = sweep(term, [r], y.indices)[r]
-    return "general" if sweep(slope, [r], y.indices)[r] is ZERO else "robust"
+    is_curved = sweep(slope, [r], y.indices)[r] is not ZERO
+    return "robust" if is_curved and not has_notch(term) else "general"

@@ -43,7 +43,7 @@ class Interior(NamedTuple):
 def centred(hinges: Hinges, noise: float) -> Interior:
     """A start at which all the products are equal."""
     e, span = hinges.e, hinges.high - hinges.low
-    product = max(float(np.mean(np.abs(e * span)[: hinges.entries])), noise / len(e))
+    product = max(np.abs(e * span)[: hinges.entries].sum(), noise) / hinges.entries
     z = e * span / (2 * product)
     near = span / (1 + np.abs(z) + np.hypot(1, z))
     below, above = np.where(z > 0, near, span - near), np.where(z > 0, span - near, near)
@@ -74,6 +74,8 @@ def mehrotra(
 
 def best_step(hinges: Hinges, damping: Array, noise: float) -> tuple[Array, float, float]:
     """Solve the programme. Returns the step, its gain, and the most that it may miss."""
+    if not hinges.entries:  # as for an output of which every value is missing
+        return np.zeros_like(hinges.x), 0.0, 0.0
     point, smooth = centred(hinges, noise), hinges.smooth.gradient
     step, unbalanced = np.zeros_like(hinges.x), 1.0  # what is left of the start's imbalance
     best, best_value, best_doubt = step, np.inf, np.inf

@@ -55,6 +55,8 @@ def hinge_slopes(reader: Reader, output: Output, values: Values) -> tuple[Array,
     below, above = (
         loss_kernel(reader, output, values, np.full((1, 1, 1), side))[0] for side in (-1.0, 1.0)
     )
+    if (below + above < 0).any():
+        raise ValueError("The cost falls as the residual grows, so it has no minimum.")
     return -below / sigma, above / sigma
 
 

@@ -41,6 +41,10 @@ class Task:
         self.kinks = None
         if "kinks" in self.spec.kernels:
             self.kinks = self.joined(self.batched("kinks", self.start[:1]))
+            if (self.kinks < 0).any():
+                raise ValueError(
+                    "The penalty has a negative factor on an abs. Check its constants."
+                )
 
     def params(self, theta: Array) -> Values:
         return unflatten(theta, self.shapes)
