@@ -56,7 +56,7 @@ class ByChannel(Piece):
         rows = curved = rooted.system(x, sums)
         bend: Any = 1.0  # the mean curvature of the cost, compared with that of a square
         if kind == "robust":
-            bend = np.maximum(np.nan_to_num(moments.curvature / moments.weight), 0)
+            bend = np.maximum(np.nan_to_num(moments.weighted_curvature / moments.weight), 0)
             curved = rooted.system(x, self._scaled(sums, np.sqrt(bend)))
         self.uncertainty = found = Uncertainty(curved.factor(0.0, free), rows.blocks[0])
 
@@ -109,8 +109,9 @@ class Moments(NamedTuple):
     count: Any
     weight: Any = 1.0
     stated: Any = 1.0  # the weighted variance of the cost's slope, if sigma is right
-    curvature: Any = 1.0  # of the cost, weighted
-    # Products of each entry's curvature and its squared slope, which tell how much these vary.
+    weighted_curvature: Any = 1.0  # of the cost
+    # Each entry's curvature, and products with its squared slope, which tell how much these vary.
+    curvature: Any = 0.0
     curvature_curvature: Any = 0.0
     curvature_square: Any = 0.0
     square_square: Any = 0.0
@@ -127,13 +128,9 @@ def moment_sums(reader: Reader, informing: Any, fits: int, values: Values) -> li
             square, _, base, _ = informing(reader, output, values, hat)
             curvature = np.nan_to_num(reader.loss(reader, output, values, hat)[2], posinf=0)
             variance = values.get(f"sigma.{output.name}", 1.0) ** 2
-            square, base, curvature = (
-                weights * square,
-                variance * base,
-                weights * variance * curvature,
-            )
-            terms += [weights * base, weights * base**2, curvature]
-            terms += [curvature**2, curvature * square, square**2]
+            square, base, curvature = weights * square, variance * base, variance * curvature
+            terms += [weights * base, weights * base**2, weights * curvature]
+            terms += [curvature, curvature**2, curvature * square, square**2]
         shape = (fits, *values[f"flat.{output.name}"].shape[1:])
         found.append([np.broadcast_to(t, shape).sum(axis=2, where=weights > 0) for t in terms])
     return [np.concatenate(each, axis=1) for each in zip(*found, strict=True)]
