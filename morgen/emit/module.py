@@ -47,7 +47,7 @@ def module_source(
     chosen = [kernels.model_kernel(objective)]
     if include != "predict":
         chosen += kernels.descent_kernels(objective)
-    solver = Solver(objective) if include == "fit" else None
+    solver = Solver(objective, target) if include == "fit" else None
     if solver:
         chosen += [kernels.jacobian_kernel(objective), *solver.kernels]
     printed = [print_kernel(kernel, objective, target) for kernel in chosen]
@@ -55,9 +55,7 @@ def module_source(
     declaration = objective.declaration
     identifiers = Identifiers(_TEMPLATE_NAMES | runtime_names())
     inputs = [identifiers.issue(name) for name in declaration.inputs]
-    # The shorter files are for reading, so they go without the code that only saves time.
-    tuned = include == "fit" or target == "numba"
-    spec = _spec(objective, chosen, [wiring for _, wiring in printed], include, tuned)
+    spec = _spec(objective, chosen, [wiring for _, wiring in printed], include, target)
     context = {
         "include": include,
         "kernels": [source for source, _ in printed],
@@ -150,7 +148,7 @@ def axes_by_name(symbols: Mapping[str, Node]) -> dict[str, tuple[str, ...]]:
 
 
 def _spec(
-    objective: Objective, chosen: list[Kernel], wiring: list[Call], include: str, tuned: bool
+    objective: Objective, chosen: list[Kernel], wiring: list[Call], include: str, target: str
 ) -> Call:
     declaration = objective.declaration
     # Blocks are sized by the model alone, so that every kind of module predicts bit for bit alike.
@@ -167,11 +165,13 @@ def _spec(
         "sizes": declaration.sizes,
         "exact_sizes": declaration.exact_sizes,
         "least_sizes": declaration.least_sizes,
+        "compiled": target == "numba",
     }
     flags = {
         "separable": objective.terms is not None,
         "takes_sigma": objective.takes_sigma,
-        "tuned": tuned,
+        # The shorter files are for reading, so they go without the code that only saves time.
+        "tuned": include == "fit" or target == "numba",
     }
     fields = {
         "parameters": axes_by_name(declaration.parameters),

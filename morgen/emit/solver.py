@@ -42,7 +42,7 @@ _LOSSES = {
 class Solver:
     """`kernels` go into the module's `Spec`, and `plan` is the expression for its `Plan`."""
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, target: str) -> None:
         self.objective = objective
         self.structure = structure = Structure(objective)
         self.kernels: list[Kernel] = []
@@ -60,6 +60,7 @@ class Solver:
             "linear": [each.name for each in structure.linear],
             "derived": self._derived(),
             "kinked": any(map(_is_kink, walk(predictions))),
+            "algebra": target == "numba" and Verbatim("Algebra(compiled_products, compiled_solve)"),
             "start": declaration.start,
             "bounds": declaration.bounds,
             "fixed": declaration.fixed,

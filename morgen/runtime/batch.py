@@ -18,7 +18,7 @@ from morgen.runtime.spec import Array
 from morgen.runtime.task import Task
 from morgen.runtime.weights import attach_weights, fill_holes
 
-BATCH_ELEMENTS = 160_000  # of data and Hessians, for the fits that are solved together
+BATCH_ELEMENTS = 200_000  # of data and Hessians, for the fits that are solved together
 
 
 class Batch:
@@ -73,7 +73,7 @@ class Batch:
         data.arrays = {k: self.some(fits, array, self.rank(k)) for k, array in data.arrays.items()}
         data.axes, data.scanned = dict(data.axes), True
         census = functools.partial(take_census, self.omit, self.plan.loss == "poisson")
-        step = max(1, 4 * rows_per_block(data.spec, data.sizes))
+        step = max(1, rows_per_block(data.spec, data.sizes))
         faults, holes, count = Source(data, 1, len(fits)).fold(census, add_each, step)
         usable = np.broadcast_to((faults == 0) & (count > 0), fits.shape)
         if not usable.all():
@@ -107,7 +107,9 @@ class Batch:
         own = [key for key, array in data.arrays.items() if array.ndim > self.rank(key)]
         each = data.rows * sum(sizes[key] for key in {*own, *spec.outputs})
         step = BATCH_ELEMENTS // (each + min(parameters, 30) * parameters) if together else 1
-        return (np.arange(*part.indices(self.size)) for part in slices(self.size, max(step, 1)))
+        if step < self.size:  # an even number of equal blocks keeps the threads equally busy
+            step = math.ceil(self.size / (2 * math.ceil(self.size / (2 * max(step, 1)))))
+        return (np.arange(*part.indices(self.size)) for part in slices(self.size, step))
 
 
 def widened(kind: str, given: Any, data: Data, output: str = "") -> Any:

@@ -12,10 +12,9 @@ import numpy as np
 
 from morgen.runtime.spec import Spec
 
-CACHED_ELEMENTS = 10_000  # in a block's widest array; OpenBLAS threads any longer dot product
+CACHED_ELEMENTS = 80_000  # in a block's widest array
 HELD_ELEMENTS = 600_000  # in all of a block's arrays
-SERIAL_PRODUCT = 2**18  # multiplications in the largest matrix product that it leaves on one thread
-BLOCKS_FOR_THREADS = 8
+MOST_ROWS_IN_BLOCK = 32_768
 
 
 def row_widths(spec: Spec, sizes: dict[str, int]) -> list[int]:
@@ -26,13 +25,8 @@ def rows_per_block(spec: Spec, sizes: dict[str, int]) -> int:
     widths = row_widths(spec, sizes)
     held = sum(map(operator.mul, widths, spec.temporaries.values()))
     # Matrix products need a few hundred rows to run at full speed.
-    return max(1, min(max(CACHED_ELEMENTS // max(widths), 256), HELD_ELEMENTS // held))
-
-
-def blas_threads(spec: Spec, sizes: dict[str, int]) -> bool:
-    """Whether a block's matrix products take threads of their own, which ours would fight."""
-    product = rows_per_block(spec, sizes) * math.prod(sorted(row_widths(spec, sizes))[-2:])
-    return product > SERIAL_PRODUCT and not spec.kernels["model"].compiled
+    cached = min(max(CACHED_ELEMENTS // max(widths), 256), MOST_ROWS_IN_BLOCK)
+    return max(1, min(cached, HELD_ELEMENTS // held))
 
 
 class Slices(Sequence[slice]):
@@ -66,19 +60,39 @@ def fold_serially(
         return functools.reduce(combine, map(work, items))
 
 
-def fold(
+def fold_on_threads(
     work: Callable[[Any], Any], combine: Callable[[Any, Any], Any], items: Sequence[Any]
 ) -> Any:
-    """Combine `work(item)` over `items`. The order does not depend on the number of threads."""
+    """The order of combining does not depend on the number of threads."""
+    parts = slices(len(items), -(-len(items) // 16))
+    results: list[Any] = [None] * len(parts)
+    waiting = iter(range(len(parts)))
 
-    def task(part: slice) -> Any:
-        return fold_serially(work, combine, items[part])
+    def take_parts() -> None:
+        for at in waiting:
+            results[at] = fold_serially(work, combine, items[parts[at]])
 
-    if len(items) < BLOCKS_FOR_THREADS:
-        return task(slice(None))
-    parts = slices(len(items), max(2, len(items) // 32))
-    with ThreadPoolExecutor(thread_count()) as threads, np.errstate(all="ignore"):
-        return functools.reduce(combine, threads.map(task, parts))
+    with ThreadPoolExecutor(thread_count()) as threads:
+        helpers = [threads.submit(take_parts) for _ in range(thread_count() - 1)]
+        take_parts()
+        for helper in helpers:
+            helper.result()
+    return fold_serially(results.__getitem__, combine, range(len(parts)))
+
+
+def fold(
+    spec: Spec, work: Callable[[Any], Any], combine: Callable[[Any, Any], Any], items: Sequence[Any]
+) -> Any:
+    """Combine `work(item)` over `items`.
+
+    Threads pay only for compiled kernels. NumPy's short calls would queue for Python's lock.
+    """
+    if len(items) > 1:
+        # Once glibc has freed so large an array, it reuses the memory of smaller ones.
+        np.empty(2 * HELD_ELEMENTS)
+    if spec.compiled and len(items) > 5:
+        return fold_on_threads(work, combine, items)
+    return fold_serially(work, combine, items)
 
 
 def add_each(left: Sequence[Any], right: Sequence[Any]) -> list[Any]:

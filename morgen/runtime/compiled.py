@@ -90,13 +90,13 @@ def scalar_numpy() -> Any:
 
 @functools.cache
 def compile_loops(function: Callable[..., Any], kinds: str) -> Any:
-    """`kinds` has a word for each argument: f or i for its type, then its rank."""
+    """`kinds` has a word for each argument: f, i or c (contiguous floats), then its rank."""
     numba = import_numba()
     signature = []
     for word in kinds.split():
-        number, rank = numba.float64 if word[0] == "f" else numba.intp, int(word[1:])
+        number, rank = numba.intp if word[0] == "i" else numba.float64, int(word[1:])
         # Every array converts to a read-only one with any strides, so one compilation serves all.
-        array = numba.types.Array(number, rank, "A", readonly=True, aligned=False)
+        array = numba.types.Array(number, rank, "C" if word[0] == "c" else "A", True, aligned=False)
         signature.append(array if rank else number)
     dispatcher = jitted(function, scalar_numpy(), nogil=True)
     with contextlib.suppress(RuntimeError):  # there is no folder that it may write to

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.blocks import blas_threads, fold, fold_serially, rows_per_block, slices
+from morgen.runtime.blocks import fold, rows_per_block, slices
 from morgen.runtime.checks import (
     Shapes,
     all_finite,
@@ -83,15 +83,10 @@ class Data:
         return values
 
     def blocks(self) -> Sequence[slice]:
-        # A compiled kernel cuts its own tiles, so its blocks only share work among threads.
-        scale = 4 if self.spec.kernels["model"].compiled else 1
-        return slices(self.rows, scale * rows_per_block(self.spec, self.sizes))
+        return slices(self.rows, rows_per_block(self.spec, self.sizes))
 
     def fold(self, work: Callable[[slice], Any], combine: Callable[[Any, Any], Any]) -> Any:
-        blocks = self.blocks()
-        if self.spec.tuned and len(blocks) > 1 and not blas_threads(self.spec, self.sizes):
-            return fold(work, combine, blocks)
-        return fold_serially(work, combine, blocks)
+        return fold(self.spec, work, combine, self.blocks())
 
     def block(self, rows: slice, unchecked: Sequence[str] = ()) -> Values:
         """Some rows of each array, in float64."""

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from morgen.runtime.algebra import dot
 from morgen.runtime.job import Job
 from morgen.runtime.least_squares import converge
 from morgen.runtime.optimality import ILL_CONDITIONED
 from morgen.runtime.plan import CONVERGED, NOT_FINITE, STALLED
 from morgen.runtime.reader import Reader, scaled
 from morgen.runtime.spec import Array, Values
-from morgen.runtime.steps import dot, rounding
+from morgen.runtime.steps import rounding
 from morgen.runtime.system import System, from_parameters, gradient_from
 from morgen.runtime.task import Solution, Watch
 
@@ -33,13 +34,14 @@ def solve_directly(job: Job, x: Array, watch: Watch | None) -> Solution:
 def solve_unbounded(job: Job, origin: Array, free: Any) -> Solution:
     first = job.linearise(origin)
     factor = first.factor(0.0, free)
-    inflation = factor.inflation()
+    x, inflation = origin - factor.solve(first.gradient), factor.inflation()
     if inflation.max() > ILL_CONDITIONED:
         job = job.variant(root=True)
         first = job.linearise(origin)
         factor = first.factor(0.0, free)
-    x = origin - factor.solve(first.gradient)
-    system = job.linearise(x)
+        x = origin - factor.solve(first.gradient)
+    system = moved_system(job, first, origin, x) if inflation.max() < 1e3 else None
+    system = system or job.linearise(x)
     back = factor.solve(system.gradient)
     unsure = (np.abs(back) > 1e-11 * np.abs(x)).any(axis=1) & (inflation > 1e4)
     if unsure.any() and not job.reader.loss:
@@ -54,6 +56,21 @@ def solve_unbounded(job: Job, origin: Array, free: Any) -> Solution:
         system = job.linearise(x - back)
         cost = system.cost
     return Solution(x - back, cost, status, inflation, None if job.reader.root else system)
+
+
+def moved_system(job: Job, first: System, origin: Array, x: Array) -> System | None:
+    """The model at `x` without a second pass over the rows, unless that loses too many digits."""
+    if not first.sums:
+        return None
+    moved = []
+    for output, sums in zip(job.layout.outputs, first.sums, strict=True):
+        step = from_parameters(job.layout, output, sums.mix, x - origin)
+        slope = sums.slope + (sums.matrix @ step[..., None])[..., 0]
+        cost = sums.cost + ((sums.slope + slope) * step).sum(axis=2)
+        if not (cost > 1e-4 * sums.cost).all():
+            return None
+        moved.append(sums._replace(slope=slope, cost=cost))
+    return job.system(x, moved)
 
 
 def refined(job: Job, origin: Array, x: Array, first: System, factor: Any) -> Array:

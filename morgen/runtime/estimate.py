@@ -15,6 +15,7 @@ from morgen.runtime.noise import ByChannel, ByRow, Piece
 from morgen.runtime.optimality import ILL_CONDITIONED
 from morgen.runtime.smooth import Smooth
 from morgen.runtime.spec import Array
+from morgen.runtime.system import GramSystem
 from morgen.runtime.task import Solution, Task
 
 
@@ -31,7 +32,7 @@ class Estimate:
         self.task, self.theta, self.known = task, theta, task.source.data.known_sigma
         self.careful = bool((inflation > ILL_CONDITIONED).any())
         self.solutions = solutions
-        self.fixed = np.broadcast_to(task.lower == task.upper, theta.shape)
+        self.fixed = (task.lower == task.upper) | np.zeros(theta.shape, bool)
         self.on_bound = ((theta <= task.lower) | (theta >= task.upper)) & ~self.fixed
         self.free = ~(self.fixed | self.on_bound)
         if task.kinks is not None:
@@ -98,6 +99,24 @@ class Estimate:
     @property
     def lacks_error(self) -> Array:
         return np.asarray(self.on_bound | self.kinked | self.undetermined)
+
+    def usual_errors(self) -> tuple[Array, Array] | None:
+        """`stderr` and `dof` by the textbook formula, several times faster, where that applies."""
+        task, data = self.task, self.task.source.data
+        special = self.careful or task.bounded or data.holes or "penalty" in task.spec.kernels
+        if special or task.plan.loss != "squares" or len(task.spec.outputs) > 1:
+            return None
+        (job, sums), size = self.jobs[0], self.theta.shape[1] - 1
+        if job.layout.channels > 1 or job.layout.copies > 1 or data.rows <= size:
+            return None
+        x = job.gather(self.theta)
+        system = GramSystem(job.layout, sums or job.sums(x))
+        if np.count_nonzero(system.diagonal) < system.diagonal.size:
+            return None
+        noise = 1.0 if self.known else system.cost[:, None] / (data.rows - size)
+        errors = np.zeros(self.theta.shape)
+        job.scatter(np.sqrt(noise * system.variances()), errors)
+        return errors, np.full(len(errors), data.rows - size, float)
 
     def stderr(self) -> Array:
         variance = self._whole([piece.uncertainty.variance() for piece in self.pieces], 0.0)

@@ -16,60 +16,64 @@ RANK_FLOOR = 1e-13  # a scaled singular value below this is rounding error
 
 def alike_by_channel(array: Array) -> Array:
     """Just the first channel if all are the same, so that one factorisation serves them all."""
-    return array[:, :1] if (array == array[:, :1]).all() else array
+    return array if np.count_nonzero(array != array[:, :1]) else array[:, :1]
 
 
 def unit_diagonal(matrix: Array, scale: Array) -> Array:
-    scaled: Array = np.multiply(matrix * scale[..., None], scale[..., None, :], order="C")
+    scaled: Array = np.multiply(matrix, scale[..., None] @ scale[..., None, :], order="C")
     scaled.reshape(*scaled.shape[:-2], -1)[..., :: scaled.shape[-1] + 1] = 1 + GRAM_FLOOR
     return scaled
-
-
-def solve_by_channel(matrices: Array, right: Array) -> Array:
-    if matrices.shape[1] > 1:
-        return np.linalg.solve(matrices, right)
-    fits, channels, size, count = right.shape
-    together = right.swapaxes(1, 2).reshape(fits, size, channels * count)
-    solved = np.linalg.solve(matrices[:, 0], together)
-    return solved.reshape(fits, size, channels, count).swapaxes(1, 2)
 
 
 class GramFactor:
     """From the blocks of H. Fast, but it cannot see directions weaker than GRAM_FLOOR."""
 
     def __init__(self, layout: Layout, blocks: list[Array], diagonal: Array, free: Array | None):
-        self.layout = layout
-        self.scale = (diagonal + 1e-300) ** -0.5
+        self.layout, self.blocks = layout, blocks
+        self.scale = 1 / np.sqrt(diagonal + 1e-300)
         if free is not None:
             self.scale = self.scale * free
-        if not layout.width:
-            self.shared = unit_diagonal(blocks[0], self.scale)
-            return
-        own, shared = layout.halves(self.scale)
-        self.own = unit_diagonal(blocks[1], alike_by_channel(own))
-        coupling = blocks[2] * own[..., None] * shared[:, None, None]
-        self.response = solve_by_channel(self.own, coupling)
-        flat = (len(own), layout.owned, layout.shared)
-        absorbed = coupling.reshape(flat).swapaxes(1, 2) @ self.response.reshape(flat)
-        self.shared = unit_diagonal(blocks[0], shared) - absorbed if layout.shared else absorbed
 
-    def solve(self, right: Array) -> Array:
+    def solve(self, right: Array) -> Any:
+        layout, solve = self.layout, self.layout.algebra.solve
         right = right * self.scale
-        if not self.layout.width:
-            return np.linalg.solve(self.shared, right[..., None])[..., 0] * self.scale
-        own, shared = self.layout.halves(right)
-        shared = shared - np.einsum("fcls,fcl->fs", self.response, own)
-        shared = np.linalg.solve(self.shared, shared[..., None])
-        own = solve_by_channel(self.own, own[..., None]) - self.response @ shared[:, None]
-        return np.asarray(self.layout.joined(own[..., 0], shared[..., 0]) * self.scale)
+        if not layout.width:
+            self.shared = unit_diagonal(self.blocks[0], self.scale)
+            return solve(self.shared, right[..., None])[..., 0] * self.scale
+        (own_scale, shared_scale), (own, shared) = layout.halves(self.scale), layout.halves(right)
+        self.own = unit_diagonal(self.blocks[1], alike_by_channel(own_scale))
+        coupling = self.blocks[2] * own_scale[..., None] * shared_scale[:, None, None]
+        border = np.concatenate([coupling, own[..., None]], axis=3)
+        response = self._solve_own(border).reshape(len(right), layout.owned, -1)
+        absorbed = border.reshape(response.shape)[..., :-1].swapaxes(1, 2) @ response
+        self.response, own = response[..., :-1], response[..., -1]
+        self.shared = absorbed[..., :-1]
+        if layout.shared:
+            self.shared = unit_diagonal(self.blocks[0], shared_scale) - self.shared
+            solved = solve(self.shared, shared[..., None] - absorbed[..., -1:])
+            own, shared = own - (self.response @ solved)[..., 0], solved[..., 0]
+        return np.concatenate([own, shared], axis=1) * self.scale
+
+    def _solve_own(self, right: Array) -> Array:
+        if self.own.shape[1] > 1:
+            return self.layout.algebra.solve(self.own, right)
+        fits, channels, size, count = right.shape
+        together = right.swapaxes(1, 2).reshape(fits, size, channels * count)
+        solved = self.layout.algebra.solve(self.own[:, 0], together)
+        return solved.reshape(fits, size, channels, count).swapaxes(1, 2)
 
     def inflation(self) -> Array:
-        """About the square of the condition number, for each fit."""
-        worst = np.linalg.inv(self.shared).max(axis=(1, 2), initial=1.0)
+        """About the square of the condition number, for each fit. Call `solve` first."""
+        worst = inverse_diagonal(self.layout, self.shared).max(axis=1, initial=1.0)
         if self.layout.width:
-            worst = worst * (1 + np.abs(self.response).max(axis=(1, 2, 3), initial=0.0)) ** 2
-            worst = np.maximum(worst, np.linalg.inv(self.own).max(axis=(1, 2, 3)))
+            worst = worst * (1 + np.abs(self.response).max(axis=(1, 2), initial=0.0)) ** 2
+            worst = np.maximum(worst, inverse_diagonal(self.layout, self.own).max(axis=(1, 2)))
         return np.asarray(worst)
+
+
+def inverse_diagonal(layout: Layout, matrices: Array) -> Array:
+    unit = np.eye(matrices.shape[-1]) + np.zeros(matrices.shape)
+    return layout.algebra.solve(matrices, unit).diagonal(axis1=-2, axis2=-1)
 
 
 class RootFactor:

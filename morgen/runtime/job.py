@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.blocks import fold, slices
+from morgen.runtime.blocks import fold, row_widths, slices
 from morgen.runtime.data import Data
 from morgen.runtime.layout import layout_of
 from morgen.runtime.plan import Part
@@ -46,8 +46,10 @@ class Job:
         self.reader.which = which
         self.blocks = None
         data = source.data
-        width = sum(array.size for array in data.arrays.values()) if source.is_local else np.inf
-        if width * (1 + len(self.layout.part.prepared)) <= 2 * SMALL_DATA:
+        held = sum(array.size for array in data.arrays.values()) if source.is_local else np.inf
+        if prepared := self.layout.part.prepared:
+            held += len(prepared) * max(held, data.rows * max(row_widths(data.spec, data.sizes)))
+        if held <= 2 * SMALL_DATA:
             steps = slices(data.rows, self.reader.step())
             self.blocks = [self.reader.block(self.values, data, rows, keep=True) for rows in steps]
 
@@ -101,11 +103,11 @@ class Job:
             return self.source.fold(
                 on_rows, combine, min(step, max(4_000_000 // len(x) // self.reader.row_width, 64))
             )
-        if len(self.blocks) == 1:
-            return work(values | self.blocks[0])
-        return fold(lambda block: work(values | block), combine, self.blocks)
+        return fold(self.task.spec, lambda block: work(values | block), combine, self.blocks)
 
     def sums(self, x: Array) -> list[Sums]:
+        if self.blocks and len(self.blocks) == 1:
+            return self.reader.sums(self.values | self.blocks[0] | self.layout.params(x), len(x))
         work = functools.partial(self.reader.sums, fits=len(x))
         sums: list[Sums] = self.reduce(work, functools.partial(merge_sums, self.reader.root), x)
         return sums

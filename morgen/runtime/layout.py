@@ -32,7 +32,7 @@ class Layout:
     """With `split`, each channel becomes a fit of its own, and there are `copies` of the vector."""
 
     def __init__(self, spec: Spec, plan: Plan, part: Part, sizes: dict[str, int], split: bool):
-        self.part = part
+        self.part, self.algebra = part, plan.algebra
         self.split = {axis: sizes[axis] for axis in part.independent} if split else {}
         self.copies = math.prod(self.split.values())
         self.sizes = sizes | dict.fromkeys(self.split, 1)
@@ -42,7 +42,8 @@ class Layout:
         self.places = self._places()
         self.outputs = self._outputs()
         self.selectors = [
-            (name, place.item() if not place.ndim else place) for name, place in self.places.items()
+            (name, (slice(None), place if place.ndim else place.item()))
+            for name, place in self.places.items()
         ]
 
         # From here to the vector of all parameters, whose extra last element takes the padding.
@@ -139,13 +140,13 @@ class Layout:
         return np.array(orders, int).reshape(-1, self.size)
 
     def params(self, x: Array) -> Values:
-        return {name: x[:, selector] for name, selector in self.selectors}
+        return {name: x[selector] for name, selector in self.selectors}
 
     def vector(self, arrays: Any, fits: int) -> Array:
         """The inverse of `params`, for arrays in the order of the part's parameters."""
         x = np.zeros((fits, self.size))
         for (_, selector), array in zip(self.selectors, arrays, strict=True):
-            x[:, selector] = array
+            x[selector] = array
         return x
 
     def halves(self, x: Array) -> tuple[Array, Array]:
@@ -156,7 +157,7 @@ class Layout:
     def joined(self, own: Array, shared: Array) -> Array:
         if not self.width:
             return shared
-        own = np.broadcast_to(own, (len(shared), self.channels, self.width))
+        own = own if own.shape[1] == self.channels else own.repeat(self.channels, axis=1)
         return np.concatenate([own.reshape(len(shared), -1), shared], axis=1)
 
     def spread(self, array: Array, axes: tuple[str, ...], fits: int) -> Array:

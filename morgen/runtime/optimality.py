@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from morgen.runtime.algebra import dot, ones
 from morgen.runtime.job import Job
 from morgen.runtime.plan import CONVERGED, EXHAUSTED, NOT_FINITE, STALLED
 from morgen.runtime.spec import Array
-from morgen.runtime.steps import constraints, dot, rounding, unblocked
+from morgen.runtime.steps import constraints, rounding, unblocked
 from morgen.runtime.system import System
 
 STEP_TOLERANCE = 1e-10  # relative to each parameter
@@ -17,12 +18,14 @@ ILL_CONDITIONED = 1e8  # an inflation beyond which the blocks of H have lost too
 
 def is_settled(system: System, x: Array, step: Array, gain: Array, floor: Array) -> Any:
     """Whether a step is too small to be worth taking, even for the last digits."""
-    small = (np.abs(step) <= STEP_TOLERANCE * np.abs(x)).all(axis=1)
+    small = (abs(step) > STEP_TOLERANCE * abs(x)).dot(ones(x.shape[1])) == 0
     return small | ~(gain > GAIN_TOLERANCE * np.abs(system.cost) + floor / 16)
 
 
-def verdict(job: Job, x: Array, system: System, rested: Array) -> tuple[Array, Array]:
+def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> tuple[Array, Array]:
     """The optimality test, and the inflation. `rested` marks fits that no step could improve.
+
+    `system` is the model at `x`, and `final` is at most a last small step from there.
 
     A fit has converged if the undamped step would gain no more than rounding. Where the Jacobian
     loses rank at the optimum, that step is meaningless. There it suffices that no step of any
@@ -43,7 +46,8 @@ def verdict(job: Job, x: Array, system: System, rested: Array) -> tuple[Array, A
             (np.abs(system.cost) <= 1e-9 * system.size) | (system.size == 0)
         )
     else:
-        optimal = (gain <= noise) & is_settled(system, x, back / 4, gain / 16, floor)
+        left = (back - (x - final)) / 4
+        optimal = (gain <= noise) & is_settled(system, x, left, abs(dot(gradient, left)) / 4, floor)
     # A derivative whose square underflows has no curvature to be judged by.
     if np.count_nonzero(system.diagonal) < system.diagonal.size:
         unseen = (system.diagonal == 0) & (gradient != 0) & (job.penalty is None)

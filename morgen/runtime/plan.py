@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from morgen.runtime.algebra import Algebra
 from morgen.runtime.spec import Values
 
 
@@ -54,6 +55,7 @@ class Plan(NamedTuple):
     linear: list[str] = []
     derived: list[str] = []
     kinked: bool = False  # whether the model has kinks that parameters can move
+    algebra: Algebra = Algebra()
     start: Values = {}
     bounds: Values = {}
     fixed: Values = {}

@@ -13,7 +13,7 @@ from morgen.runtime.spec import Array, Values
 from morgen.runtime.sums import Sums, concatenate_sums, projected, squared
 from morgen.runtime.weights import fill_holes
 
-COLUMN_ELEMENTS = 60_000  # in the columns of one block
+COLUMN_ELEMENTS = 120_000  # in the columns of one block
 
 
 class Reader:
@@ -40,7 +40,7 @@ class Reader:
         """The number of rows in a block: few enough for the cache, unless they are very wide."""
         width = self.row_width
         enough = max(COLUMN_ELEMENTS // width, min(1024, 300_000 // width), 1)
-        return min(enough, 4 * rows_per_block(self.spec, self.layout.sizes))
+        return min(enough, rows_per_block(self.spec, self.layout.sizes))
 
     def block(self, values: Values, data: Data, rows: slice, keep: bool = False) -> Values:
         """Some rows as batched kernels take them, with what can be worked out once."""
@@ -52,7 +52,7 @@ class Reader:
         if data.holes:
             block = fill_holes(self.spec, block, lead=1)[0]
         for key, array in block.items():
-            array = array if array.ndim == 2 else np.moveaxis(array, 1, -1)
+            array = array if array.ndim == 2 else array.transpose(0, *range(2, array.ndim), 1)
             array = self.layout.spread(array, data.axes[key], self.fits)
             array = array if self.which is None or len(array) == 1 else array[self.which]
             array = array.astype(np.intp) if key in self.spec.labels else array
@@ -87,12 +87,9 @@ class Reader:
             columns = np.empty((fits, *channels, output.width + 1, count))
             mix = np.ones((fits, *output.shape, output.width)) if output.mixed else None
             for span, shape, mixed in output.spans:
-                if shape:
-                    columns[..., span, :].reshape(fits, *channels, *shape, count)[...] = next(
-                        results
-                    )
-                else:
-                    columns[..., span.start, :] = next(results)
+                place = columns[..., span if shape else span.start, :]
+                place = place.reshape(fits, *channels, *shape, count) if shape[1:] else place
+                place[...] = next(results)
                 if mixed and mix is not None:
                     mix[..., span].reshape(fits, *output.shape, *shape)[...] = next(results)
             if mix is not None:
@@ -102,7 +99,7 @@ class Reader:
 
     def sums(self, values: Values, fits: int) -> list[Sums]:
         """`values` are the parameters, the constants and a block."""
-        step = max(1, 2 * COLUMN_ELEMENTS // (self.row_width * max(values["#points"], 1)))
+        step = max(1, COLUMN_ELEMENTS // (self.row_width * max(values["#points"], 1)))
         if fits > step:
             pieces = [
                 self.sums(some_fits(values, part), len(range(fits)[part]))
@@ -123,13 +120,13 @@ class Reader:
             # With the residual as one more column, a single product gives every sum.
             np.subtract(hat, y, out=columns[:, :, -1])
             columns = columns if scale is None else scaled(columns, scale, values)
-            gram = columns @ columns.swapaxes(2, 3)
+            gram = self.layout.algebra.products(columns)
             return Sums(gram[..., :-1, :-1], gram[..., -1, :-1], gram[..., -1, -1], size, mix)
         residual, columns = hat - y, columns[:, :, :-1]
         if scale is not None:
             columns, residual = scaled(columns, scale, values), scaled(residual, scale, values)
         cost = np.einsum("fcp,fcp->fc", residual, residual)
-        cost = np.broadcast_to(cost, (len(columns), cost.shape[1]))
+        cost = cost if len(cost) == len(columns) else cost.repeat(len(columns), axis=0)
         return Sums(squared(columns, self.root), projected(columns, residual), cost, size, mix)
 
     def _weigh_loss(
@@ -160,10 +157,11 @@ def by_channel(array: Array, output: Output) -> Array:
     return array if array.ndim == 3 else array.reshape(len(array), -1, array.shape[-1])
 
 
-def some_fits(values: Values, which: Any) -> Values:
-    return {
-        key: value[which] if isinstance(value, np.ndarray) and len(value) > 1 else value
+def some_fits(values: Values, which: Array | slice) -> Values:
+    return values | {
+        key: (value[which] if isinstance(which, slice) else value.take(which, axis=0))
         for key, value in values.items()
+        if isinstance(value, np.ndarray) and len(value) > 1
     }
 
 

@@ -67,9 +67,10 @@ class Fit(Outcome):
     @functools.cached_property
     def _errors(self) -> list[Any]:
         def measure(estimate: Estimate) -> list[Array]:
-            values, slopes = estimate.derived(estimate.theta)
-            errors = np.sqrt(estimate.spread(slopes)[0]) if self.plan.derived else values
-            return [estimate.stderr(), estimate.dof(), errors]
+            errors = estimate.usual_errors() or (estimate.stderr(), estimate.dof())
+            if not self.plan.derived:
+                return [*errors, estimate.theta[:, :0]]
+            return [*errors, np.sqrt(estimate.spread(estimate.derived(estimate.theta)[1])[0])]
 
         return self._gathered(measure)
 

@@ -81,7 +81,7 @@ def job_for(task: Task, part: Part, method: str) -> Job:
 
 
 def solve(task: Task, settings: Settings, watch: Watch | None) -> Solved:
-    theta = np.zeros((task.fits, task.start.shape[1])) + np.nan_to_num(task.start)
+    theta = np.zeros((task.fits, 1)) + np.where(np.isnan(task.start), 0.0, task.start)
     cost, status = np.zeros(task.fits), np.zeros(task.fits, int)
     flat, votes = np.zeros(theta.shape, bool), np.zeros((task.fits, 2), int)
     by_gradient = settings.method in GRADIENT_METHODS
@@ -103,7 +103,7 @@ def solve(task: Task, settings: Settings, watch: Watch | None) -> Solved:
             solutions.append((job, solution))
             histories.append(watch.history if watch else [])
         job.scatter(x, theta)
-        if part_votes.any():
+        if np.count_nonzero(part_votes):
             votes = fewest_votes(votes, part_votes.reshape(task.fits, -1, 2))
     if by_gradient:
         watch = watch or Watch()
@@ -137,7 +137,7 @@ def follow(watch: Watch, job: Job, theta: Array, offset: Any) -> None:
         job.scatter(x, whole)
         return job.task.params(whole[0])
 
-    constant, count = float(np.sum(offset)), float(job.task.count[0])
+    constant, count = float(np.add.reduce(offset, None)), float(job.task.count[0])
     watch.history, watch.params_of = [], params_of
     watch.cost_of = lambda costs: (sum(costs.tolist()) + constant) / count
 
@@ -151,7 +151,7 @@ def starting_point(job: Job, settings: Settings, watch: Watch | None) -> tuple[A
     unknown, votes = np.isnan(start), np.zeros((fits, 2), int)
     if not np.count_nonzero(unknown):
         return start, votes
-    x = job.clip(np.nan_to_num(start))
+    x = job.clip(np.where(unknown, 0.0, start))
     lost: Any = (unknown & layout.nonlinear).any(axis=1)
     if lost.any():
         which = np.flatnonzero(lost)

@@ -28,7 +28,8 @@ class Source:
         self, work: Callable[[Data, slice], Any], combine: Callable[[Any, Any], Any], step: int
     ) -> Any:
         """Combine `work(data, rows)` over blocks of at most `step` rows."""
-        return fold(lambda rows: work(self.data, rows), combine, slices(self.data.rows, step))
+        data = self.data
+        return fold(data.spec, lambda rows: work(data, rows), combine, slices(data.rows, step))
 
     def pick(self, rows: Array) -> "Source":
         """Some of the rows, in memory."""

@@ -52,4 +52,5 @@ class Spec(NamedTuple):
     least_sizes: dict[str, int] = {}
     separable: bool = True  # whether the cost is a sum over the entries of the outputs
     takes_sigma: bool = True
+    compiled: bool = False  # whether the target is Numba
     tuned: bool = True  # whether the file carries the code that only saves time

@@ -4,15 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from morgen.runtime.algebra import dot
 from morgen.runtime.job import Job
 from morgen.runtime.spec import Array
 from morgen.runtime.system import System
 
 EPSILON = float(np.finfo(float).eps)
-
-
-def dot(a: Array, b: Array) -> Array:
-    return np.asarray((a * b).sum(axis=1) if len(a) < 30 else np.einsum("fn,fn->f", a, b))
 
 
 def rounding(system: System, x: Array) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from morgen.runtime.algebra import row_products
 from morgen.runtime.spec import Array
 
 
@@ -24,7 +25,7 @@ def concatenate_sums(pieces: tuple[Sums, ...]) -> Sums:
 
 
 def squared(columns: Array, root: bool) -> Array:
-    return triangle(columns.swapaxes(2, 3)) if root else columns @ columns.swapaxes(2, 3)
+    return triangle(columns.swapaxes(2, 3)) if root else row_products(columns)
 
 
 def triangle(rows: Array) -> Array:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.factors import GramFactor, RootFactor
+from morgen.runtime.algebra import ones
+from morgen.runtime.factors import GramFactor, RootFactor, inverse_diagonal
 from morgen.runtime.layout import Layout, Output
 from morgen.runtime.spec import Array
 from morgen.runtime.sums import Sums
@@ -26,8 +27,8 @@ class System:
         if layout.channels == 1 and first.mix is None and layout.outputs[0].owners is None:
             self.cost, self.size, self.gradient = first.cost[:, 0], first.size, first.slope[:, 0]
         else:
-            self.cost = sum(each.cost.sum(axis=1) for each in sums)
-            self.size = sum(each.size for each in sums)
+            self.cost = add_all([each.cost.dot(ones(each.cost.shape[1])) for each in sums])
+            self.size = add_all([each.size for each in sums])
             self.gradient = gradient_from(layout, sums, [each.slope for each in sums])
 
     def _arrays(self) -> list[Array]:
@@ -42,7 +43,7 @@ class System:
         return other
 
     def take(self, which: Array) -> "System":
-        return self._rebuilt([array[which] for array in self._arrays()])
+        return self._rebuilt([array.take(which, axis=0) for array in self._arrays()])
 
     def unless(self, mask: Array, other: "System") -> "System":
         """These fits, but those of `other` where `mask` holds."""
@@ -51,8 +52,7 @@ class System:
 
     def checked(self) -> "System":
         """With infinite cost and no slope for each fit in which anything is not finite."""
-        total = self.cost + self.diagonal.sum(axis=1) + self.gradient.sum(axis=1)
-        good = np.isfinite(total)
+        good = np.isfinite(self.cost + (self.diagonal + self.gradient).dot(ones(self.layout.size)))
         if np.count_nonzero(good) == len(good):
             return self
         cleaned = self._rebuilt([np.where(along_fits(good, a), a, 0.0) for a in self._arrays()])
@@ -80,12 +80,10 @@ class GramSystem(System):
 
     def __init__(self, layout: Layout, sums: list[Sums]) -> None:
         super().__init__(layout, sums)
-        pairs = list(zip(layout.outputs, sums, strict=True))
-        shared = shared_gram(*pairs[0])
-        for pair in pairs[1:]:
-            shared = shared + shared_gram(*pair)
+        shared = add_all(list(map(shared_gram, layout.outputs, sums)))
         self.blocks, self.diagonal = [shared], shared.diagonal(axis1=1, axis2=2)
         if layout.width:
+            pairs = list(zip(layout.outputs, sums, strict=True))
             own = stacked(layout, [s.matrix[..., : o.own, : o.own] for o, s in pairs], (-1, -2))
             coupling = [to_shared(o, s, s.matrix[..., : o.own, o.own :]) for o, s in pairs]
             self.blocks += [own, stacked(layout, coupling, (-2,))]
@@ -104,6 +102,12 @@ class GramSystem(System):
         result = result + (own[:, :, None] @ coupling).sum(axis=(1, 2))
         own = blocks @ own[..., None] + coupling @ shared[:, None, :, None]
         return self.layout.joined(own[..., 0], result)
+
+    def variances(self) -> Any:
+        """The diagonal of the inverse of a well-conditioned H that has no own parameters."""
+        scale = 1 / np.sqrt(self.diagonal)
+        scaled = self.blocks[0] * scale[..., None] * scale[:, None]
+        return inverse_diagonal(self.layout, scaled) / self.diagonal
 
     def factor(self, damping: Any, free: Array | None) -> GramFactor:
         return GramFactor(self.layout, self.blocks, self.diagonal + self._damped(damping), free)
@@ -151,6 +155,10 @@ class RootSystem(System):
         return RootFactor(self.layout, self.blocks, self.diagonal, damping, free)
 
 
+def add_all(arrays: list[Array]) -> Any:
+    return sum(arrays[1:], arrays[0])
+
+
 def along_fits(mask: Array, like: Array) -> Array:
     return mask.reshape(-1, *(1,) * (like.ndim - 1))
 
@@ -186,7 +194,10 @@ def from_parameters(layout: Layout, output: Output, mix: Array | None, x: Array)
 def gradient_from(layout: Layout, sums: list[Sums], slopes: list[Array]) -> Array:
     """Slopes by column, as one by parameter."""
     triples = list(zip(layout.outputs, sums, slopes, strict=True))
-    shared: Any = sum(to_shared(o, s, slope[..., o.own :]).sum(axis=1) for o, s, slope in triples)
+    by_channel = [
+        to_shared(output, each, slope[..., output.own :]) for output, each, slope in triples
+    ]
+    shared = add_all([ones(slopes.shape[1]) @ slopes for slopes in by_channel])
     own = stacked(layout, [slope[..., : o.own] for o, _, slope in triples], (-1,))
     return layout.joined(own, shared)
 

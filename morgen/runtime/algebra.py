@@ -1,0 +1,32 @@
+"""Linear algebra on many small arrays at once. A target may bring its own `Algebra`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from morgen.runtime.spec import Array
+
+
+@functools.lru_cache(maxsize=64)
+def ones(count: int) -> Array:
+    return np.ones(count)
+
+
+def dot(a: Array, b: Array) -> Any:
+    """Of two vectors for each fit. A product with ones is several times faster than `sum`."""
+    return (a * b).dot(ones(a.shape[1]))
+
+
+def row_products(rows: Array) -> Any:
+    """The dot product of each pair of rows, for a stack of matrices."""
+    height, length = rows.shape[-2:]
+    if height <= 10 and length > 800:  # BLAS is slow at a product of a few long rows
+        return (rows[..., None, :, None, :] @ rows[..., :, None, :, None])[..., 0, 0]
+    return rows @ rows.swapaxes(-1, -2)
+
+
+class Algebra(NamedTuple):
+    products: Callable[[Array], Array] = row_products
+    solve: Callable[[Array, Array], Array] = np.linalg.solve  # for positive definite matrices
