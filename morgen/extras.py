@@ -13,8 +13,5 @@ _PACKAGES = {
 def require(module: str, purpose: str) -> None:
     """Say how to install `module` if it is absent. Call this before importing it."""
     if importlib.util.find_spec(module) is None:
-        raise ModuleNotFoundError(f"{purpose} needs {module}. {remedy(module)}", name=module)
-
-
-def remedy(module: str) -> str:
-    return f"Install it with: python -m pip install {_PACKAGES.get(module, module)}"
+        remedy = f"Install it with: python -m pip install {_PACKAGES.get(module, module)}"
+        raise ModuleNotFoundError(f"{purpose} needs {module}. {remedy}", name=module)

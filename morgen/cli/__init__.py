@@ -11,7 +11,6 @@ import click
 from morgen.cli.declarations import check, generate, show
 from morgen.cli.exits import BAD_INPUT, INTERRUPTED
 from morgen.cli.fitting import fit
-from morgen.extras import remedy
 
 
 class Commands(click.Group):
@@ -34,10 +33,7 @@ class Commands(click.Group):
             message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
         except MemoryError as error:
             message = f"There is not enough memory. {error}"
-        except ImportError as error:
-            # A generated module imports SciPy as any script would, so it offers no remedy itself.
-            message = f"{error}. {remedy('scipy')}" if error.name == "scipy" else str(error)
-        except ValueError as error:
+        except (ImportError, ValueError) as error:
             message = str(error)
         click.echo(f"Error: {message}", err=True)
         sys.exit(BAD_INPUT)

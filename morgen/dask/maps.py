@@ -28,7 +28,7 @@ from morgen.emit.loader import load_source
 from morgen.runtime.batch import Batch
 from morgen.runtime.data import Data
 from morgen.runtime.options import Options
-from morgen.runtime.solve import read_settings
+from morgen.runtime.settings import read_settings
 from morgen.runtime.spec import Spec, Values
 
 SCALAR_FIELDS = {"cost": float, "dof": float, "converged": bool, "message": object}

@@ -71,7 +71,10 @@ def global_names(source: str) -> set[str]:
     """The names that `source` uses and does not define."""
 
     def within(table: symtable.SymbolTable) -> Iterator[str]:
-        yield from (each.get_name() for each in table.get_symbols() if each.is_global())
+        if isinstance(table, symtable.Function):
+            yield from table.get_globals()
+        else:
+            yield from (each.get_name() for each in table.get_symbols() if each.is_global())
         for child in table.get_children():
             yield from within(child)
 

@@ -8,12 +8,14 @@ import linecache
 import sys
 import threading
 import types
-from typing import Any
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from typing import Any, cast
 
 import platformdirs
 
 from morgen.emit.files import write_module
-from morgen.emit.module import RUNTIME_ENDS, RUNTIME_STARTS
+from morgen.emit.module import MARK, RUNTIME_ENDS, RUNTIME_STARTS
 from morgen.extras import require
 
 _loading = threading.Lock()
@@ -41,7 +43,7 @@ class _Function(functools.partial[Any]):
 
 
 def load_source(source: str) -> Module:
-    name = f"morgen_model_{hashlib.sha256(source.encode()).hexdigest()[:20]}"
+    name = f"morgen_model_{_digest(source)}"
     with _loading:
         module = sys.modules.get(name)
         if not isinstance(module, Module):
@@ -74,16 +76,23 @@ def _executed(name: str, source: str) -> Module:
 
 
 @functools.lru_cache(maxsize=32)
-def _compiled_runtime(source: str) -> types.CodeType:
-    name = f"morgen_runtime_{hashlib.sha256(source.encode()).hexdigest()[:20]}.py"
-    linecache.cache[name] = (len(source), None, source.splitlines(True), name)
-    return compile(source, name, "exec")
+def _compiled_runtime(runtime: str) -> types.CodeType:
+    source = f"{MARK}{runtime}"
+    path = _saved(f"morgen_runtime_{_digest(source)}.py", source)
+    with contextlib.suppress(OSError):
+        if Path(path).read_text(encoding="utf-8") == source:
+            return cast(types.CodeType, SourceFileLoader(path, path).get_code(path))
+    return compile(source, path, "exec")
+
+
+def _digest(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()[:20]
 
 
 def _saved(name: str, source: str) -> str:
-    """The path of a copy in the user's cache: Numba keeps machine code only for a real file.
+    """The path of a copy in the user's cache: Python and Numba cache code only for a real file.
 
-    The copy is never run. If it cannot be written, each process compiles for itself.
+    If it cannot be written, each process compiles for itself.
     """
     path = platformdirs.user_cache_path("morgen") / name
     with contextlib.suppress(OSError):

@@ -13,8 +13,9 @@ from morgen.runtime.objective import observed
 from morgen.runtime.options import Options
 from morgen.runtime.plan import CONVERGED, MESSAGES, Plan
 from morgen.runtime.result import Fit
+from morgen.runtime.settings import read_settings
 from morgen.runtime.smooth import FULL_MATRIX, Smooth
-from morgen.runtime.solve import job_for, read_settings, solve, starting_point
+from morgen.runtime.solve import job_for, solve, starting_point
 from morgen.runtime.source import Source, own_if_small
 from morgen.runtime.spec import Array, Spec, Values
 from morgen.runtime.task import Task, Watch

@@ -16,7 +16,8 @@ from morgen.runtime.fits import Fits
 from morgen.runtime.fitting import message_for
 from morgen.runtime.options import Options
 from morgen.runtime.plan import BAD_DATA, CONVERGED, FLAT, MESSAGES, Plan
-from morgen.runtime.solve import GRADIENT_METHODS, read_settings, solve
+from morgen.runtime.settings import GRADIENT_METHODS, read_settings
+from morgen.runtime.solve import solve
 from morgen.runtime.source import own_if_small
 from morgen.runtime.spec import Array, Spec
 from morgen.runtime.task import Progress, asks_to_stop

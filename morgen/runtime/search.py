@@ -91,7 +91,7 @@ class Hunt:
 
     def run(self, restarts: int | None, seed: Any, watch: Watch | None) -> None:
         unknown = int((self.open & self.job.layout.nonlinear).sum(axis=1).max())
-        patience = int(np.clip(unknown - 1, 0, 5)) if self.draws > 50 else 0
+        patience = int(np.clip(unknown - 1, 0, 5 if unknown <= 30 else 1)) * (self.draws > 50)
         rounds = 4 + 3 * patience if restarts is None else -(-max(restarts, 1) // self.polished)
         active = np.arange(len(self.best))
         for turn in range(rounds):
@@ -144,11 +144,14 @@ class Hunt:
         least = np.minimum(costs.min(axis=1), old)
         margin = AGREEMENT * np.abs(least) + self.zero[active]
         improved = ~(old <= least + margin)
+        # Among the many minima of a flexible model, a slightly lower one is no reason to go on.
+        flexible = np.count_nonzero(self.job.layout.nonlinear) > 30
+        progressed = ~(old <= least + 0.1 * np.abs(least)) if flexible else improved
         agrees = costs <= (least + margin)[:, None]
         self.agreed[active] = self.agreed[active] * ~improved + agrees[:, :fresh].sum(axis=1)
         self.agreed[active] = np.maximum(self.agreed[active], np.isfinite(least))
         self.tried[active] += fresh
-        self.stale[active] = np.where(improved, 0, self.stale[active] + 1)
+        self.stale[active] = np.where(progressed, 0, self.stale[active] + 1)
         # Among equally good points, take one with few negative values: a width, say, has no sign.
         x = np.concatenate([self.best[active, None], x], axis=1)
         costs = np.concatenate([old[:, None], costs], axis=1)

@@ -1,34 +1,19 @@
-"""Solve a task: choose the method, find a start, and run the method on each part."""
+"""Solve a task: find a start for each part, and run the method on it."""
 
-import functools
-import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from morgen.runtime.blocks import add_each
+from morgen.runtime.counts import poisson_offset
+from morgen.runtime.flat import flat_by_scores, flat_parameters
 from morgen.runtime.job import Job
-from morgen.runtime.plan import CONVERGED, FLAT, LARGE_NETWORK, STOPPED, Part
-from morgen.runtime.reader import Reader
-from morgen.runtime.smooth import FULL_MATRIX, Smooth
+from morgen.runtime.plan import CONVERGED, FLAT, STOPPED, Part
+from morgen.runtime.settings import GRADIENT_METHODS, Settings
+from morgen.runtime.smooth import Smooth
 from morgen.runtime.spec import Array, Values
 from morgen.runtime.steps import propose
 from morgen.runtime.symmetry import nearest_equivalent
 from morgen.runtime.task import Solution, Task, Watch
-
-GRADIENT_METHODS = ("lbfgs", "gradient_descent", "adam")
-METHOD_ALIASES = {
-    "lm": "levenberg_marquardt",
-    "varpro": "variable_projection",
-    "irls": "reweighted",
-}
-
-
-class Settings(NamedTuple):
-    method: str
-    reason: str
-    restarts: int | None
-    seed: Any
 
 
 class Solved(NamedTuple):
@@ -42,36 +27,6 @@ class Solved(NamedTuple):
     votes: Array  # how many restarts agreed, and how many there were
     history: list[float]
     solutions: list[tuple[Job, Solution]]  # of each part, from a method that has them
-
-
-def is_count(value: Any) -> bool:
-    return isinstance(value, numbers.Integral) and int(value) >= 0
-
-
-def read_settings(task: Task, method: Any, restarts: Any, seed: Any) -> Settings:
-    plan = task.plan
-    if restarts is not None and not is_count(restarts):
-        raise ValueError(f"restarts must be a whole number from 0, or None, not {restarts!r}.")
-    if seed is None or isinstance(seed, np.random.Generator):
-        seed = np.random.default_rng(seed).integers(2**62)
-    if not is_count(seed):
-        raise ValueError(f"seed must be a whole number from 0, not {seed!r}.")
-    if method == "auto":
-        method = next(iter(plan.methods))
-        if task.start.shape[1] > LARGE_NETWORK and plan.loss != "absolute":
-            jobs = (Job(task, part, bool(part.independent)) for part in plan.parts)
-            if any(job.layout.nonlinear[job.layout.owned :].sum() > LARGE_NETWORK for job in jobs):
-                reason = f"more than {LARGE_NETWORK} nonlinear parameters act together"
-                return Settings("lbfgs", reason, restarts, seed)
-        return Settings(method, plan.methods[method].reason, restarts, seed)
-    name = str(method).lower().replace("l-bfgs", "lbfgs").replace("-", "_")
-    name = METHOD_ALIASES.get(name, name)
-    if name not in plan.methods:
-        raise ValueError(
-            f"The method {method!r} does not suit this problem. "
-            f"Choose from: auto, {', '.join(plan.methods)}."
-        )
-    return Settings(name, "it was asked for", restarts, seed)
 
 
 def job_for(task: Task, part: Part, method: str) -> Job:
@@ -202,54 +157,8 @@ def solve_part(
     return solution, unlocated
 
 
-def flat_parameters(job: Job, solution: Solution) -> Array:
-    """Nonlinear parameters that no row feels, although the fit could be better.
-
-    That is no fault where an amplitude is exactly 0, on its bound for instance.
-    """
-    system = None if job.reader.loss else solution.system
-    system = system or job.variant(loss=None).linearise(solution.x)
-    if np.count_nonzero(system.diagonal) == system.diagonal.size:
-        return np.zeros(solution.x.shape, bool)
-    dead = (system.diagonal == 0) & job.layout.nonlinear & job.movable()
-    dead &= True if system.ridge is None else system.ridge == 0
-    switched_off = ((solution.x == 0) & job.layout.linear & (system.diagonal > 0)).any(axis=1)
-    excused = switched_off | np.isinf(system.cost)
-    exact = np.abs(system.cost) <= 1e-24 * system.size
-    return np.asarray(dead & ~(excused | (exact & (not job.task.plan.kinked)))[:, None])
-
-
-def flat_by_scores(problem: Smooth, x: Array) -> Array:
-    task, squares = problem.task, problem.spread(x).squares
-    dead = (squares.diagonal() if len(x) <= FULL_MATRIX else squares) == 0
-    dead &= (problem.lower < problem.upper) & (problem(x + 1e-6 * (1 + np.abs(x)))[1] == 0)
-    linear = () if dead.all() else task.plan.linear
-    for name, view in task.params(dead[None]).items():
-        view[...] = view.all() and name not in linear
-    return np.asarray(dead)
-
-
 def fewest_votes(votes: Array, more: Array) -> Array:
     """Of the searches for one fit, that with the least agreement."""
     every = np.concatenate([votes[:, None], more], axis=1)
     share = np.where(every[..., 1] > 0, every[..., 0] / np.maximum(every[..., 1], 1), np.inf)
     return np.asarray(every[np.arange(len(every)), share.argmin(axis=1)])
-
-
-def poisson_offset(job: Job) -> Any:
-    """What `poisson_loss` leaves out of the cost."""
-    origin = np.zeros((job.task.fits * job.layout.copies, job.layout.size))
-    offset, negative = job.reduce(functools.partial(count_sums, job.reader), add_each, origin)
-    if negative.any() and not job.source.lead:
-        raise ValueError("The Poisson cost is for counts, but the data have negative values.")
-    return offset
-
-
-def count_sums(reader: Reader, values: Values) -> list[Any]:
-    offset: Any = 0.0
-    negative: Any = 0
-    for output in reader.layout.outputs:
-        y, weights = values[f"flat.{output.name}"], values.get(f"weights.{output.name}", 1.0)
-        offset = offset + (weights * (y - y * np.log(np.where(y > 0, y, 1.0)))).sum(axis=(1, 2))
-        negative = negative + (weights * y < 0).sum(axis=(1, 2))
-    return [offset, negative]
