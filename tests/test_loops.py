@@ -98,7 +98,7 @@ def test_loops_compute_what_arrays_do(name, batched):
     problem = MODELS[name]
     objective = problem.objective
     chosen = [kernels.model_kernel(objective), kernels.jacobian_kernel(objective)]
-    chosen += [*kernels.descent_kernels(objective), *Solver(objective).kernels]
+    chosen += [*kernels.descent_kernels(objective), *Solver(objective, "numpy").kernels]
     for kernel in chosen:
         assert_targets_agree(dataclasses.replace(kernel, batched=batched), problem)
 

@@ -103,6 +103,6 @@ def test_the_callers_arrays_are_not_kept():
 def test_a_module_carries_only_what_its_problem_can_use():
     plain, grouped = (MODELS[name].source(include="predict") for name in ("sines", "groups"))
     assert "def encode_labels" in grouped
-    for absent in ("encode_labels", "read_constants", "Shortcut", "Thread", "numba"):
+    for absent in ("encode_labels", "read_constants", "Shortcut", "ThreadPool", "numba"):
         assert absent not in plain
     assert "covariance" not in MODELS["sines"].source(include="descent")

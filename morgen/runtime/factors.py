@@ -117,12 +117,16 @@ class RootFactor:
         return self.layout.joined(own[..., 0], shared[..., 0])
 
     def inflation(self) -> Array:
+        """As for `GramFactor`. A direction that was left out counts as the weakest possible."""
         own, shared = self.layout.halves(np.where(self.active, self.scale, np.inf))
-        worst = np.abs(self.shared / shared[..., None]).max(axis=(1, 2), initial=1.0)
-        return np.asarray(
-            np.maximum(worst, np.abs(self.own / own[..., None]).max(axis=(1, 2, 3), initial=1.0))
-            ** 2
-        )
+        worst = np.ones(len(shared))
+        for seen, missed, scale in (
+            (self.own, self.own_null, own),
+            (self.shared, self.shared_null, shared),
+        ):
+            sizes = (np.abs(seen) + np.abs(missed) / RANK_FLOOR) / scale[..., None]
+            worst = np.maximum(worst, sizes.reshape(len(worst), -1).max(axis=1, initial=1.0))
+        return worst**2
 
 
 def with_damping(rows: Array, damping: Array) -> Array:
