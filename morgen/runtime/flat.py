@@ -5,23 +5,52 @@ import numpy as np
 from morgen.runtime.job import Job
 from morgen.runtime.smooth import FULL_MATRIX, Smooth
 from morgen.runtime.spec import Array
+from morgen.runtime.steps import rounding, solve_linear
+from morgen.runtime.system import System
 from morgen.runtime.task import Solution
 
+EXACT = 1e-24  # a sum of squares so small beside that of the data is rounding error
 
-def flat_parameters(job: Job, solution: Solution) -> Array:
+
+def with_flat_parameters(job: Job, solution: Solution) -> tuple[Solution, Array]:
+    """The solution without idle terms, and its flat parameters."""
+    system = None if job.reader.loss else solution.system
+    system = system or job.variant(loss=None).linearise(solution.x)
+    solution, system = without_idle_terms(job, solution, system)
+    return solution, flat_parameters(job, solution, system)
+
+
+def without_idle_terms(job: Job, solution: Solution, system: System) -> tuple[Solution, System]:
+    """In an exact fit, set to 0 the amplitudes that are only rounding error.
+
+    Otherwise the parameters inside their terms would seem to be determined, with an error of 0.
+    """
+    exact = system.cost <= EXACT * system.size
+    if not np.count_nonzero(exact):
+        return solution, system
+    idle = (system.diagonal * solution.x**2 <= EXACT * system.size[:, None]) & exact[:, None]
+    idle &= job.layout.linear & (solution.x != 0) & (job.clip(0 * solution.x) == 0)
+    if not idle.any():
+        return solution, system
+    squares, x = job.variant(loss=None), np.where(idle, 0.0, solution.x)
+    x, tidied = solve_linear(squares, x, squares.linearise(x), ~idle)
+    no_worse = idle.any(axis=1) & (tidied.cost <= system.cost + rounding(system, x)[1])
+    x = np.where(no_worse[:, None], x, solution.x)
+    return solution._replace(x=x, system=None), system.unless(no_worse, tidied)
+
+
+def flat_parameters(job: Job, solution: Solution, system: System) -> Array:
     """Nonlinear parameters that no row feels, although the fit could be better.
 
     That is no fault where an amplitude is exactly 0, on its bound for instance.
     """
-    system = None if job.reader.loss else solution.system
-    system = system or job.variant(loss=None).linearise(solution.x)
     if np.count_nonzero(system.diagonal) == system.diagonal.size:
         return np.zeros(solution.x.shape, bool)
     dead = (system.diagonal == 0) & job.layout.nonlinear & job.movable()
     dead &= True if system.ridge is None else system.ridge == 0
     switched_off = ((solution.x == 0) & job.layout.linear & (system.diagonal > 0)).any(axis=1)
     excused = switched_off | np.isinf(system.cost)
-    exact = np.abs(system.cost) <= 1e-24 * system.size
+    exact = np.abs(system.cost) <= EXACT * system.size
     return np.asarray(dead & ~(excused | (exact & (not job.task.plan.kinked)))[:, None])
 
 

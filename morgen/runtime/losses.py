@@ -42,7 +42,8 @@ def poisson_loss(reader: Reader, output: Output, values: Values, hat: Array) -> 
         extra = 0.01 * y.mean(axis=2, keepdims=True) + 1e-100
         y, rate = y + extra, np.maximum(hat, reader.softness * extra)
     ratio = np.where(y > 0, y / rate, 0.0)
-    cost = np.where(rate < 0, np.nan, rate - y + y * np.log(np.where(y > 0, ratio, 1.0)))
+    # Both terms come from the one ratio, so that its rounding cancels where they do.
+    cost = np.where(rate < 0, np.nan, rate * (1 - ratio) + y * np.log(np.where(y > 0, ratio, 1.0)))
     slope, curvature, below = (1 - ratio) / 2, ratio / rate / 2, hat - rate
     if reader.softness:
         cost, slope = cost + (2 * slope + curvature * below) * below, slope + curvature * below

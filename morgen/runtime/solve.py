@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.counts import poisson_offset
-from morgen.runtime.flat import flat_by_scores, flat_parameters
+from morgen.runtime.flat import flat_by_scores, with_flat_parameters
 from morgen.runtime.job import Job
 from morgen.runtime.plan import CONVERGED, FLAT, STOPPED, Part
 from morgen.runtime.settings import GRADIENT_METHODS, Settings
@@ -130,7 +130,7 @@ def solve_part(
     solution = method(job, x, watch)
     if not plan.search:
         return solution, np.zeros(x.shape, bool)
-    dead = flat_parameters(job, solution)
+    solution, dead = with_flat_parameters(job, solution)
     doubtful = (solution.status != CONVERGED) | (solution.inflation > 1e11) | dead.any(axis=1)
     if settings.restarts is not None or np.count_nonzero(layout.nonlinear) > 30:
         doubtful[:] = bool(settings.restarts)
@@ -144,7 +144,7 @@ def solve_part(
         better = np.flatnonzero(other.cost < old.cost - margin)
         if len(better):
             solution = solution.improved(which[better], other.take(better))
-            dead = flat_parameters(job, solution)
+            solution, dead = with_flat_parameters(job, solution)
             if watch:
                 watch.report(solution.x, solution.cost)
         votes[which] = found_votes
