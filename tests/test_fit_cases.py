@@ -150,6 +150,7 @@ def test_a_step_cannot_be_located_by_gradient(method, start):
         ({"method": "newton"}, "Choose from: auto, direct"),
         ({"restarts": -1}, "restarts must"),
         ({"seed": "x"}, "seed must"),
+        ({"callback": 3}, "callback must be a function"),
     ],
 )
 def test_bad_arguments_name_their_fault(options, complaint):

@@ -50,9 +50,13 @@ def finite_floats(name: str, given: Any) -> Any:
     return array[()]
 
 
-def require_known(argument: str, given: Any, known: Iterable[str]) -> None:
+def require_dict(argument: str, given: Any) -> None:
     if not isinstance(given, Mapping):
-        raise ValueError(f"{argument} must be a dict by name, but it is a {type(given).__name__}.")
+        raise ValueError(f"{argument} must be a dict by name, not {type(given).__name__}.")
+
+
+def require_known(argument: str, given: Any, known: Iterable[str]) -> None:
+    require_dict(argument, given)
     for name in given:
         if name not in known:
             expected = ", ".join(known) or "none"
@@ -111,6 +115,8 @@ class Shapes:
             self.sizes[a] == n for a, n in swapped if a in earlier
         ):
             text += f" Did you mean its transpose, {name}.T?"
+        if axes == ("#points",) and not shape:
+            text += f" For one point, pass [{name}]."
         return ValueError(text + " Rows are points." * ("#points" in axes))
 
     def complete(self) -> dict[str, int]:

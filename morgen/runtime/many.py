@@ -20,7 +20,7 @@ from morgen.runtime.settings import GRADIENT_METHODS, read_settings
 from morgen.runtime.solve import solve
 from morgen.runtime.source import own_if_small
 from morgen.runtime.spec import Array, Spec
-from morgen.runtime.task import Progress, asks_to_stop
+from morgen.runtime.task import Progress, asks_to_stop, require_callable
 
 NOT_BEGUN = "The callback stopped the batch before this fit."
 BAD_LIMITS = (
@@ -111,6 +111,7 @@ def fit_batch(
     levels: Any,
     warn: bool = True,
 ) -> Fits:
+    require_callable(callback)
     options = Options(spec, plan, *limits)
     data = Data(spec, given, options.shaped(), constants, levels, batched=True)
     batch = Batch(plan, data, options, weights, sigma, missing)

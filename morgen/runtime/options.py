@@ -2,12 +2,11 @@
 
 import math
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from morgen.runtime.checks import numeric, require_known
+from morgen.runtime.checks import numeric, require_dict, require_known
 from morgen.runtime.data import Data
 from morgen.runtime.layout import shapes_of
 from morgen.runtime.plan import Plan
@@ -20,8 +19,7 @@ def merged(spec: Spec, argument: str, declared: Values, given: Any) -> Values:
     """The declared defaults under what the call gives. None removes a default."""
     if given is None:
         return declared
-    if not isinstance(given, Mapping):
-        raise ValueError(f"{argument} must be a dict by name, but it is a {type(given).__name__}.")
+    require_dict(argument, given)
     if not given.keys() <= spec.parameters.keys():
         given = {str(key): value for key, value in given.items()}
         require_known(argument, {key.partition("[")[0]: 0 for key in given}, spec.parameters)

@@ -32,6 +32,7 @@ class Fit(Outcome):
     reason = ""  # for the choice of method
     restarts: Any = (0, 0)  # how many agreed on the lowest cost, and how many there were
     shape: tuple[int, ...] = ()  # of the batch
+    notes: Sequence[str] = ()  # lines that head the summary, such as where the data came from
 
     def __init__(self, data: Data, *outcome: Any) -> None:
         super().__init__(data, *outcome)

@@ -36,6 +36,8 @@ def read_settings(task: Task, method: Any, restarts: Any, seed: Any) -> Settings
         seed = np.random.default_rng(seed).integers(2**62)
     if not is_count(seed):
         raise ValueError(f"seed must be a whole number from 0, not {seed!r}.")
+    if isinstance(method, np.ndarray):  # as `fit_many` reports it
+        method = ", ".join(dict.fromkeys(map(str, method.flat)))
     if method == "auto":
         method = next(iter(plan.methods))
         if task.start.shape[1] > LARGE_NETWORK and plan.loss != "absolute":

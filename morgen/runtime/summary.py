@@ -26,7 +26,8 @@ def describe(fit: Any, estimate: Estimate) -> str:
     names = element_names(data)
     method = f"Method: {fit.method}" + (f", because {fit.reason}." if fit.reason else ".")
     search = "Search: {} of {} restarts agreed on the lowest cost.".format(*fit.restarts)
-    paragraphs = [
+    paragraphs: list[Iterable[str]] = [
+        fit.notes,
         wrapped([fit.message, method, search if fit.restarts[1] else ""]),
         parameter_table(fit, estimate, names),
         wrapped(goodness_lines(fit, estimate)),
@@ -34,7 +35,7 @@ def describe(fit: Any, estimate: Estimate) -> str:
             [*missing_errors(fit, estimate, names), correlations(fit, names), conventions(estimate)]
         ),
     ]
-    return "\n\n".join(map("\n".join, paragraphs))
+    return "\n\n".join(map("\n".join, filter(None, paragraphs)))
 
 
 def wrapped(lines: Iterable[str]) -> Iterator[str]:

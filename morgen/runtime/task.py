@@ -68,6 +68,7 @@ class Watch:
     """Keeps the history of one fit, and tells the callback."""
 
     def __init__(self, callback: Callable[[Progress], Any] | None = None) -> None:
+        require_callable(callback)
         self.callback = callback
         self.stage = ""
         self.history: list[float] = []
@@ -85,6 +86,11 @@ class Watch:
                 stage or self.stage, self.iteration, self.cost_of(costs), self.params_of(x)
             )
             self.stopped = asks_to_stop(self.callback, progress)
+
+
+def require_callable(callback: Any) -> None:
+    if callback is not None and not callable(callback):
+        raise ValueError(f"callback must be a function of the progress, not {callback!r}.")
 
 
 def asks_to_stop(callback: Callable[[Progress], Any], progress: Progress) -> bool:

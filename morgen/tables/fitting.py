@@ -1,6 +1,5 @@
 """`morgen.fit`: from a model and a table to a fit."""
 
-import functools
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -47,7 +46,7 @@ def fit(
         (method, restarts, seed, callback), and how to read a file (transpose, header, separator,
         decimal, encoding, sheet).
 
-    The result is the module's `Fit`, which also has `problem`, `columns` and `notes`.
+    The result is the module's `Fit`, which also has `problem` and `columns`.
     """
     if missing not in ("raise", "omit"):
         raise ValueError(f"missing must be 'raise' or 'omit', not {missing!r}.")
@@ -81,7 +80,6 @@ def fit(
     result.problem = problem
     result.columns = {name: [table.names[at] for at in each] for name, each in binding.items()}
     result.notes = [*_roles(problem, result.columns), *table.notes]
-    result.summary = functools.partial(_summary, result)
     return result
 
 
@@ -91,11 +89,6 @@ def _declared(model: Any, arguments: Mapping[str, Any]) -> Problem:
         arguments[name] is value for name, value in model.arguments.items()
     )
     return model if own else Problem(**arguments)
-
-
-def _summary(result: Any) -> str:
-    """A module knows nothing of tables, so what was read goes in front of its own summary."""
-    return "\n".join([*result.notes, "", type(result).summary(result)])
 
 
 def columns_like(result: Any, frame: Any) -> list[Array]:
