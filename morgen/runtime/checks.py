@@ -23,8 +23,9 @@ def numeric(name: str, given: Any) -> Array:
             array.dtype.kind, array.dtype
         )
         raise ValueError(f"{name} must hold real numbers, but it holds {found}.")
-    mask = getattr(given, "_mask", None) if isinstance(given, np.ndarray) else None
-    return array if mask is None else np.where(mask, np.nan, array)
+    if array is not given and isinstance(given, np.ndarray) and np.ma.is_masked(given):
+        return np.where(np.ma.getmask(given), np.nan, array)
+    return array
 
 
 def all_finite(array: Array) -> bool:

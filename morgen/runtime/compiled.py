@@ -1,6 +1,5 @@
 """Compile a kernel's loops with Numba, when it is first called."""
 
-import contextlib
 import dis
 import functools
 import hashlib
@@ -34,7 +33,7 @@ def import_numba() -> Any:
         ) from error
 
 
-def jitted(function: Any, numpy: Any, **options: Any) -> Any:
+def jitted(function: Any, numpy: Any, signatures: Any = None, **options: Any) -> Any:
     """`function` and all that it calls under Numba, with `numpy` in the place of `np`."""
     code, scope = function.__code__, function.__globals__
     used = {each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
@@ -47,7 +46,7 @@ def jitted(function: Any, numpy: Any, **options: Any) -> Any:
     copy = types.FunctionType(code, names | {"__name__": "builtins"})
     content = repr((code.co_code, code.co_consts, code.co_names)).encode()
     copy.__qualname__ += f"_{hashlib.sha256(content).hexdigest()[:12]}"
-    return import_numba().njit(error_model="numpy", **options)(copy)
+    return import_numba().njit(signatures, error_model="numpy", **options)(copy)
 
 
 @functools.cache
@@ -98,12 +97,10 @@ def compile_loops(function: Callable[..., Any], kinds: str) -> Any:
         # Every array converts to a read-only one with any strides, so one compilation serves all.
         array = numba.types.Array(number, rank, "C" if word[0] == "c" else "A", True, aligned=False)
         signature.append(array if rank else number)
-    dispatcher = jitted(function, scalar_numpy(), nogil=True)
-    with contextlib.suppress(RuntimeError):  # there is no folder that it may write to
-        dispatcher.enable_caching()
-    dispatcher.compile(tuple(signature))
-    dispatcher.disable_compile()
-    return dispatcher
+    try:
+        return jitted(function, scalar_numpy(), [tuple(signature)], nogil=True, cache=True)
+    except RuntimeError:  # there is no folder that it may write to
+        return jitted(function, scalar_numpy(), [tuple(signature)], nogil=True)
 
 
 def of_kind(value: Any, kind: str) -> Any:
