@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+import morgen
 from tests.support import loaded
 
 DECAY = "y ~ a*exp(-k*x) + c"
@@ -74,6 +75,8 @@ def test_counts_that_the_model_meets_exactly(level, rate):
 def test_nothing_to_fit():
     with pytest.raises(ValueError, match="no rows"):
         loaded(DECAY).fit([], [])
+    with pytest.raises(ValueError, match="no rows"):
+        loaded("y ~ a[g]*x", "x g").fit([], [], [])
     with pytest.raises(ValueError, match="has weight 0"):
         loaded(DECAY).fit(X, Y, weights=0 * X)
 
@@ -121,3 +124,16 @@ def test_notes_head_the_summary():
     fit = loaded(DECAY).fit(X, Y)
     plain, fit.notes = fit.summary(), ["Run 2", "Cold"]
     assert plain.startswith("Converged") and fit.summary() == f"Run 2\nCold\n\n{plain}"
+
+
+def test_a_cost_that_underflows_is_no_exact_fit():
+    module = loaded(DECAY)
+    with pytest.warns(module.ConvergenceWarning):
+        assert not module.fit(X, 1e-200 * Y).converged
+    assert module.fit(X, 0 * Y).converged
+
+
+def test_the_short_file_shows_its_result():
+    short = morgen.Problem("y ~ a*x", inputs="x").load(include="descent")
+    result = short.gradient_descent({"a": 0}, [1], [2], alpha=0.25, steps=1)
+    assert repr(result) == "<Fit of a by gradient_descent: cost 1, not converged>"

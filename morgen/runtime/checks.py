@@ -124,7 +124,8 @@ class Shapes:
         """Every length that is known, with the defaults for those that no array gave."""
         for axis, size in self.sizes.items():
             least = self.spec.least_sizes.get(axis, 0 if axis == "#points" else 1)
-            if size < least:
+            unlabelled = axis in self.spec.labels.values() and not self.sizes.get("#points")
+            if size < least and not unlabelled:
                 raise ValueError(
                     f"{self.sources[axis]} has {size} entries along {axis}, "
                     f"but the model needs at least {least}."

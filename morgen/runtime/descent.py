@@ -42,6 +42,10 @@ class Outcome:
         spec = self.spec._replace(sizes=self.sizes)  # some may have come from the outputs alone
         return evaluate_model(spec, self.params, inputs, self.constants, self.levels)
 
+    def __repr__(self) -> str:
+        state = "converged" if self.converged else "not converged"
+        return f"<Fit of {', '.join(self.params)} by {self.method}: cost {self.cost:.6g}, {state}>"
+
 
 def moved(params: Values, gradient: Values, alpha: float) -> Values:
     if not isinstance(alpha, numbers.Real) or not 0 <= alpha < math.inf:

@@ -25,7 +25,7 @@ def without_idle_terms(job: Job, solution: Solution, system: System) -> tuple[So
 
     Otherwise the parameters inside their terms would seem to be determined, with an error of 0.
     """
-    exact = system.cost <= EXACT * system.size
+    exact = system.cost < EXACT * system.size
     if not np.count_nonzero(exact):
         return solution, system
     idle = (system.diagonal * solution.x**2 <= EXACT * system.size[:, None]) & exact[:, None]
@@ -50,7 +50,7 @@ def flat_parameters(job: Job, solution: Solution, system: System) -> Array:
     dead &= True if system.ridge is None else system.ridge == 0
     switched_off = ((solution.x == 0) & job.layout.linear & (system.diagonal > 0)).any(axis=1)
     excused = switched_off | np.isinf(system.cost)
-    exact = np.abs(system.cost) <= EXACT * system.size
+    exact = np.abs(system.cost) < EXACT * system.size  # not so if both have underflowed
     return np.asarray(dead & ~(excused | (exact & (not job.task.plan.kinked)))[:, None])
 
 

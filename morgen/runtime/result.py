@@ -150,9 +150,5 @@ class Fit(Outcome):
         with np.errstate(all="ignore"):
             return describe(self, self._estimate)
 
-    def __repr__(self) -> str:
-        state = "converged" if self.converged else "not converged"
-        return f"<Fit of {', '.join(self.params)} by {self.method}: cost {self.cost:.6g}, {state}>"
-
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(self.summary())}</pre>"
