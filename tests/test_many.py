@@ -239,3 +239,17 @@ def test_a_callback_follows_and_stops_the_batch():
     assert len(seen) == 1
     assert fits.converged[: seen[0].iteration].all()
     assert "callback stopped" in fits.message[-1]
+
+
+def test_a_damping_that_overflows_does_not_stop_the_other_fits():
+    module, start = load("y ~ a*b*sqrt(t - k)"), {"a": 1, "b": 1, "k": -0.1 / 1e80}
+    y = np.array([np.sqrt(T) * 1e150, 1 + T])
+    fits, alone = (module.fit_many(T * 1e80, rows, start=start) for rows in (y, y[1:]))
+    assert_allclose(fits.cost[1], alone.cost[0], 1e-8)
+
+
+def test_a_cost_that_overflows_gives_no_standard_errors():
+    t = np.linspace(0, 1, 12)
+    with pytest.warns(Warning, match="not finite"):
+        fit = load("y ~ (a + b)*t + k*t^2").fit(t, np.sqrt(t) * 1e160)
+    assert not np.isfinite([*fit.stderr.values()]).any()

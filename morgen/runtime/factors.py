@@ -140,7 +140,9 @@ def with_damping(rows: Array, damping: Array) -> Array:
 
 def whitened(rows: Array, scale: Array) -> tuple[Array, Array, Array]:
     """An orthonormal basis U of the columns, W with rows W = U, and the directions they miss."""
-    basis, values, directions = np.linalg.svd(rows * scale[..., None, :], full_matrices=False)
+    # A damping that overflowed has a scale of 0. Their product is NaN, which `svd` refuses.
+    scaled = np.nan_to_num(rows * scale[..., None, :], copy=False)
+    basis, values, directions = np.linalg.svd(scaled, full_matrices=False)
     seen = values[..., None, :] > RANK_FLOOR
     directions = directions.swapaxes(-1, -2) * scale[..., None]
     return (
