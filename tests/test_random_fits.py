@@ -100,20 +100,23 @@ def test_scipy_cannot_improve_what_is_called_converged(case, wildness):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         fit = module.fit(t, y, start=start, bounds=bounds, restarts=0)
-        lower = {
-            name: 0 * value + (0 if name in bounds else -1e300) for name, value in start.items()
-        }
-        polished = scipy.optimize.least_squares(
-            lambda x: (module.model(module.unpack(x, start), t) - y).ravel(),
-            module.pack(fit.params),
-            lambda x: module.jacobian(module.unpack(x, start), t),
-            bounds=(np.where(module.pack(lower) < 0, -np.inf, 0), np.inf),
-            x_scale="jac",
-            ftol=1e-15,
-            xtol=1e-15,
-            gtol=None,
-            max_nfev=200,
-        )
-    assert fit.converged or wildness
-    assert fit.cost == pytest.approx(module.cost(fit.params, t, y), rel=1e-7)
-    assert not fit.converged or 2 * polished.cost / len(t) >= fit.cost * (1 - 1e-7)
+        assert fit.converged or wildness
+        assert fit.cost == pytest.approx(module.cost(fit.params, t, y), rel=1e-7)
+        if fit.converged:
+            assert cost_after_scipy(module, fit.params, t, y, bounds) >= fit.cost * (1 - 1e-7)
+
+
+def cost_after_scipy(module, params, t, y, positive):
+    is_positive = module.pack({name: 0 * v + (name in positive) for name, v in params.items()})
+    polished = scipy.optimize.least_squares(
+        lambda x: (module.model(module.unpack(x, params), t) - y).ravel(),
+        module.pack(params),
+        lambda x: module.jacobian(module.unpack(x, params), t),
+        bounds=(np.where(is_positive, 0, -np.inf), np.inf),
+        x_scale="jac",
+        ftol=1e-15,
+        xtol=1e-15,
+        gtol=None,
+        max_nfev=200,
+    )
+    return 2 * polished.cost / len(t)

@@ -156,7 +156,7 @@ class Hunt:
         x = np.concatenate([self.best[active, None], x], axis=1)
         costs = np.concatenate([old[:, None], costs], axis=1)
         close = costs <= (least + 0.1 * margin + self.zero[active])[:, None]
-        negatives = ((x < 0) * (1 + 2 * self.job.layout.nonlinear)).sum(axis=2)
+        negatives = ((x < 0) * (1 + x.shape[2] * self.job.layout.nonlinear)).sum(axis=2)
         choice = np.where(close & np.isfinite(costs), negatives, np.inf).argmin(axis=1)
         choice = np.where(np.isfinite(least), choice, 1)
         self.best = self.best.copy()
