@@ -4,7 +4,7 @@ import numpy as np
 
 from morgen.runtime.algebra import dot
 from morgen.runtime.job import Job
-from morgen.runtime.optimality import is_settled, verdict
+from morgen.runtime.optimality import is_settled, is_small, verdict
 from morgen.runtime.plan import CONVERGED, EXHAUSTED, STOPPED
 from morgen.runtime.spec import Array
 from morgen.runtime.steps import constraints, propose, rounding, solve_linear
@@ -49,10 +49,11 @@ class Descent:
             return self.quiet
         self.idle += self.quiet & ~(self.gain < 0.8 * last_gain)
         # A last step needs no trial, and the way in which steps shrink tells what it would leave.
-        last = self.gain <= 1e-12 * system.cost
+        step = self.trial - x
+        last = (self.gain <= 1e-12 * system.cost) & is_small(step, x, 1e-5)
         shrink = np.where(last, np.fmin(16 * self.gain / last_gain, 1.0), 1.0)
         self.final = np.where(last[:, None], self.trial, x)
-        left = (self.trial - x) * np.sqrt(shrink)[:, None]
+        left = step * np.sqrt(shrink)[:, None]
         settled = (self.idle > 3) | is_settled(system, x, left, self.gain * shrink, floor)
         return np.asarray(self.quiet & settled)
 

@@ -16,9 +16,13 @@ GAIN_TOLERANCE = 1e-21  # relative to the cost: a step of about 1e-10 standard e
 ILL_CONDITIONED = 1e8  # an inflation beyond which the blocks of H have lost too many digits
 
 
+def is_small(step: Array, x: Array, share: float) -> Any:
+    return (abs(step) > share * abs(x)).dot(ones(x.shape[1])) == 0
+
+
 def is_settled(system: System, x: Array, step: Array, gain: Array, floor: Array) -> Any:
     """Whether a step is too small to be worth taking, even for the last digits."""
-    small = (abs(step) > STEP_TOLERANCE * abs(x)).dot(ones(x.shape[1])) == 0
+    small = is_small(step, x, STEP_TOLERANCE)
     return small | ~(gain > GAIN_TOLERANCE * np.abs(system.cost) + floor / 16)
 
 
