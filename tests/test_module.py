@@ -32,6 +32,10 @@ def test_model_features_and_step(sines):
     assert_allclose(history, [sines.cost(PARAMS, X, Y), sines.cost(stepped, X, Y)])
 
 
+def test_pack_takes_bounds_and_errors_that_are_not_finite(sines):
+    assert np.isposinf(sines.pack({name: value + np.inf for name, value in PARAMS.items()})).all()
+
+
 def test_pack_follows_the_order_of_first_appearance(sines):
     vector = sines.pack(dict(reversed(PARAMS.items())))
     assert_array_equal(vector, np.concatenate([*PARAMS.values()], axis=None))

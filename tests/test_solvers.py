@@ -143,3 +143,12 @@ def test_too_little_data_is_fitted_exactly_and_the_rate_has_no_error(t, y):
     assert fit.converged
     np.testing.assert_allclose(fit.predict(t), y, atol=1e-9)
     assert not fit.stderr["k"] > 0
+
+
+def test_a_rate_stuck_at_zero_is_not_taken_for_a_minimum():
+    module = morgen.Problem("y ~ c + a*exp(-k*t)", inputs="t").load()
+    options = {"start": {"c": 0, "a": 1, "k": 0}, "bounds": {"k": (0, None)}}
+    y = 2 - np.exp(-T)
+    with pytest.warns(module.ConvergenceWarning, match="saddle"):
+        assert not module.fit(T, y, restarts=0, **options).converged
+    assert module.fit(T, y, **options).params["k"] == pytest.approx(1)

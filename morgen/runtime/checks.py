@@ -64,13 +64,13 @@ def require_known(argument: str, given: Any, known: Iterable[str]) -> None:
             raise ValueError(f"Unknown name {name!r} in {argument}. Expected: {expected}.")
 
 
-def read_params(spec: Spec, params: Any) -> Values:
+def read_params(spec: Spec, params: Any, read: Any = finite_floats) -> Values:
     if type(params) is not dict or params.keys() != spec.parameters.keys():
         require_known("params", params, spec.parameters)
         for name in spec.parameters:
             if name not in params:
                 raise ValueError(f"params lacks {name!r}. Expected: {', '.join(spec.parameters)}.")
-    return {name: finite_floats(name, params[name]) for name in spec.parameters}
+    return {name: read(name, params[name]) for name in spec.parameters}
 
 
 def read_constants(spec: Spec, constants: Any) -> Values:

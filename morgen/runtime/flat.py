@@ -54,6 +54,22 @@ def flat_parameters(job: Job, solution: Solution, system: System) -> Array:
     return np.asarray(dead & ~(excused | (exact & (not job.task.plan.kinked)))[:, None])
 
 
+def has_collapsed(job: Job, solution: Solution) -> Array:
+    """Whether terms have merged or vanished, as when a rate or a width reaches 0.
+
+    The gradient vanishes there too, so such a point may be a saddle or a plateau.
+    """
+    zero = ((solution.x == 0) & job.layout.nonlinear & job.movable()).any(axis=1)
+    suspect = zero | (solution.inflation > 1e20)
+    if not suspect.any():
+        return np.asarray(suspect)
+    system = job.variant(loss=None, root=True).linearise(solution.x)
+    movable = job.movable() & np.ones(solution.x.shape, bool)
+    lost = system.factor(0.0, movable).inflation() > 1e20
+    lost |= ((system.diagonal == 0) & movable).any(axis=1)
+    return np.asarray(suspect & lost & (np.abs(system.cost) > 1e-24 * system.size))
+
+
 def flat_by_scores(problem: Smooth, x: Array) -> Array:
     task, squares = problem.task, problem.spread(x).squares
     dead = (squares.diagonal() if len(x) <= FULL_MATRIX else squares) == 0

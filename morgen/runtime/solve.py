@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.counts import poisson_offset
-from morgen.runtime.flat import flat_by_scores, with_flat_parameters
+from morgen.runtime.flat import flat_by_scores, has_collapsed, with_flat_parameters
 from morgen.runtime.job import Job
-from morgen.runtime.plan import CONVERGED, FLAT, STOPPED, Part
+from morgen.runtime.plan import COLLAPSED, CONVERGED, FLAT, STOPPED, Part
 from morgen.runtime.settings import GRADIENT_METHODS, Settings
 from morgen.runtime.smooth import Smooth
 from morgen.runtime.spec import Array, Values
@@ -132,6 +132,8 @@ def solve_part(
         return solution, np.zeros(x.shape, bool)
     solution, dead = with_flat_parameters(job, solution)
     doubtful = (solution.status != CONVERGED) | (solution.inflation > 1e11) | dead.any(axis=1)
+    if job.lower is not None:
+        doubtful |= has_collapsed(job, solution)
     if settings.restarts is not None or np.count_nonzero(layout.nonlinear) > 30:
         doubtful[:] = bool(settings.restarts)
     which = np.flatnonzero(doubtful & (votes[:, 1] == 0) & (solution.status != STOPPED))
@@ -154,6 +156,8 @@ def solve_part(
         for place in layout.places.values():
             unlocated[:, place.ravel()] = dead[:, place.ravel()].all(axis=1, keepdims=True)
         solution.status[unlocated.any(axis=1) & (solution.status == CONVERGED)] = FLAT
+    if settings.restarts == 0:  # nothing has shown whether such a point is a minimum
+        solution.status[has_collapsed(job, solution) & (solution.status == CONVERGED)] = COLLAPSED
     return solution, unlocated
 
 
