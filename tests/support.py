@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 import morgen
 
 ROOT = Path(__file__).parents[1]
@@ -18,6 +20,13 @@ def python(script, *arguments, **options):
     run = subprocess.run(command, capture_output=True, text=True, **{"cwd": ROOT} | options)
     assert run.returncode == 0, run.stderr
     return run.stdout
+
+
+def assert_alike(found, expected, rtol):
+    """Close, and of the same shape and type. Before NumPy 2, `assert_allclose` has no `strict`."""
+    found, expected = np.asarray(found), np.asarray(expected)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(found, expected, rtol, 1e-13)
 
 
 def kernel(source, name):

@@ -18,6 +18,7 @@ from morgen.graph.nodes import POINT, walk
 from morgen.passes.schedule import Result, schedule
 from morgen.printers.kernel import Kernel, key
 from tests.conftest import ROOT
+from tests.support import assert_alike
 
 MODELS = {path.stem: Problem.from_toml(path) for path in sorted(ROOT.glob("examples/*.toml"))} | {
     "groups": Problem("y[c] ~ V[g, c] * x / (K[h] + x) + a[g]", inputs="x g h"),
@@ -81,7 +82,7 @@ def assert_targets_agree(kernel, problem):
     reference = built(dataclasses.replace(kernel, batched=False), problem, "numpy")
     if not kernel.batched:
         for result, expected in zip(found, reference(values), strict=True):
-            np.testing.assert_allclose(result, expected, 1e-12, 1e-13, strict=True)
+            assert_alike(result, expected, 1e-12)
         return
     results = kernel.schedule.results
     symbols = [node for node in walk(each.node for each in results) if node.op == "symbol"]

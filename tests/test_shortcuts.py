@@ -9,6 +9,7 @@ import pytest
 
 from morgen import Problem
 from tests.conftest import ROOT
+from tests.support import assert_alike
 from tests.test_loops import MODELS
 
 NETWORK = Problem.from_toml(ROOT / "examples/network.toml")
@@ -44,7 +45,7 @@ def test_every_kind_of_module_agrees(name):
         assert list(found) == list(expected)
         for parameter, slope in expected.items():
             assert type(found[parameter]) is type(slope)
-            np.testing.assert_allclose(found[parameter], slope, 1e-10, 1e-13, strict=True)
+            assert_alike(found[parameter], slope, 1e-10)
         inputs = data[: len(problem.declaration.inputs)]
         np.testing.assert_array_equal(
             tuned.model(params, *inputs), predictor.model(params, *inputs)
