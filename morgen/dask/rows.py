@@ -131,7 +131,7 @@ def has_room(size: int) -> bool:
     client = getattr(dask.base.get_scheduler(), "__self__", None)
     if not hasattr(client, "scheduler_info"):
         return False
-    workers = client.sync(client.scheduler.identity)["workers"].values()  # type: ignore[union-attr]
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()  # type: ignore[union-attr]
     return not workers or 2 * size <= sum(each["memory_limit"] or np.inf for each in workers)
 
 
