@@ -1,5 +1,6 @@
 """What a new process costs: to a first gradient, to generate a module, and to fit a table."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -38,7 +39,10 @@ def main():
 
         def run(*arguments):
             command = [sys.executable, *map(str, arguments)]
-            return subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout
+            caching = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # as Python does by default
+            return subprocess.run(
+                command, env=caching, cwd=folder, check=True, capture_output=True
+            ).stdout
 
         def seconds(*arguments):
             return best_time(lambda: run(*arguments), 2.0)

@@ -152,3 +152,17 @@ def test_a_rate_stuck_at_zero_is_not_taken_for_a_minimum():
     with pytest.warns(module.ConvergenceWarning, match="saddle"):
         assert not module.fit(T, y, restarts=0, **options).converged
     assert module.fit(T, y, **options).params["k"] == pytest.approx(1)
+
+
+def test_data_whose_squares_underflow_are_not_called_converged():
+    module = morgen.Problem("y ~ a*exp(-k*t)", inputs="t").load()
+    with pytest.warns(module.ConvergenceWarning):
+        assert not module.fit(T, 1e-159 * (np.exp(-T) + 0.01 * np.sin(9 * T))).converged
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_fit_does_not_drift_along_what_no_row_feels(seed):
+    module = morgen.Problem("y ~ a*exp(-k*t) + c", inputs="t").load()
+    fit = module.fit(np.ones(40), np.sin(np.arange(40)) + 1, seed=seed)
+    assert fit.converged
+    assert abs(fit.params["k"]) < 60

@@ -67,7 +67,7 @@ def has_collapsed(job: Job, solution: Solution) -> Array:
     movable = job.movable() & np.ones(solution.x.shape, bool)
     lost = system.factor(0.0, movable).inflation() > 1e20
     lost |= ((system.diagonal == 0) & movable).any(axis=1)
-    return np.asarray(suspect & lost & (np.abs(system.cost) > 1e-24 * system.size))
+    return np.asarray(suspect & lost & (np.abs(system.cost) > EXACT * system.size))
 
 
 def flat_by_scores(problem: Smooth, x: Array) -> Array:

@@ -48,7 +48,8 @@ def converge(
         return solution
     careful = job.take(which).variant(root=True)
     watch = watch if len(which) == len(x) else None
-    finished = iterate(careful, solution.x[which], project, 200, damping=1e-20, watch=watch)
+    # No damping at first: a little would magnify rounding along directions that no row feels.
+    finished = iterate(careful, solution.x[which], project, 200, damping=0.0, watch=watch)
     if job.task.plan.kinked:
         finished = rest_on_kinks(careful, finished, project)
     return solution.improved(which, finished._replace(system=None))

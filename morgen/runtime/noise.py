@@ -46,7 +46,7 @@ class ByChannel(Piece):
         if not (sums and is_plain):
             sums = self.job.variant(loss=loss).sums(x)
         if not careful:
-            sums = [each._replace(matrix=felt_root(each.matrix)) for each in sums]
+            sums = [each._replace(matrix=gram_root(each.matrix)) for each in sums]
         moments = Moments(data.rows)
         if data.holes or not is_plain:
             work = functools.partial(moment_sums, job.reader, loss, len(x))
@@ -90,11 +90,6 @@ class ByChannel(Piece):
     def model(self, x: Array) -> tuple[float, Array, Any]:
         system = self.job.variant(caution=1e-2).linearise(x)
         return float(system.cost.sum()), system.gradient, functools.partial(system.factor, 0.0)
-
-
-def felt_root(gram: Array, least: float = 0.0) -> Array:
-    """`gram_root`, with no rounding error in the column of a parameter that no row feels."""
-    return np.asarray(gram_root(gram, least) * (gram.diagonal(0, -2, -1) != 0)[..., None, :])
 
 
 def information(
@@ -171,12 +166,12 @@ class ByRow(Piece):
         self.kinked = np.abs(finer.diagonal()) > 2 * np.abs(hessian.diagonal())
         hessian = (hessian + hessian.T) / 4
         # Differences are good to about 1e-8, so a weaker direction counts as none.
-        rows = felt_root(hessian, least=1e-8)[None, None]
+        rows = gram_root(hessian, least=1e-8)[None, None]
         blocks = [rows, np.zeros((1, 0, len(x)))]
         self.factor = functools.partial(
             RootFactor, self.layout, blocks, np.abs(hessian.diagonal())[None], np.zeros((1, len(x)))
         )
-        scores = felt_root(spread.squares / 4)[None, None]
+        scores = gram_root(spread.squares / 4)[None, None]
         self.uncertainty = found = Uncertainty(self.factor(free[None]), scores)
         rank = np.count_nonzero(found.factor.shared.any(axis=1))
         self.dof = np.array([entries - rank])

@@ -53,8 +53,8 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
         left = (back - (x - final)) / 4
         optimal = (gain <= noise) & is_settled(system, x, left, abs(dot(gradient, left)) / 4, floor)
     # A derivative whose square underflows has no curvature to be judged by.
-    if np.count_nonzero(system.diagonal) < system.diagonal.size:
-        unseen = (system.diagonal == 0) & (gradient != 0) & (job.penalty is None)
+    if np.count_nonzero(faint := system.diagonal < 1e-290):
+        unseen = faint & (gradient != 0) & (job.penalty is None)
         optimal &= ~(unseen if free is None else unseen & free).any(axis=1)
     status = np.where(optimal, CONVERGED, np.where(rested, STALLED, EXHAUSTED))
     return np.where(np.isfinite(system.cost), status, NOT_FINITE), factor.inflation()

@@ -167,8 +167,8 @@ def gram_root(gram: Array, least: float = 0.0) -> Array:
     """Rows whose squares add up to `gram`, less its directions of relative size under `least`."""
     gram = np.where(np.isfinite(gram), gram, 0.0)
     scale = np.sqrt(np.abs(gram.diagonal(axis1=-2, axis2=-1)))[..., None, :]
-    scale = np.where(scale > 0, scale, 1.0)
-    values, vectors = np.linalg.eigh(gram / scale / scale.swapaxes(-1, -2))
+    divisor = np.where(scale > 0, scale, 1.0)
+    values, vectors = np.linalg.eigh(gram / divisor / divisor.swapaxes(-1, -2))
     sizes = np.sqrt(np.where(values > least, values, 0.0))
     return np.asarray(sizes[..., None] * vectors.swapaxes(-1, -2) * scale)
 
