@@ -110,8 +110,8 @@ class Estimate:
         if job.layout.channels > 1 or job.layout.copies > 1 or data.rows <= size:
             return None
         x = job.gather(self.theta)
-        system = GramSystem(job.layout, sums or job.sums(x)).checked()
-        if np.count_nonzero(system.diagonal) < system.diagonal.size:
+        system = GramSystem(job.layout, sums or job.sums(x))
+        if np.count_nonzero(system.checked().diagonal) < system.diagonal.size:
             return None
         noise = 1.0 if self.known else system.cost[:, None] / (data.rows - size)
         errors = np.zeros(self.theta.shape)
