@@ -213,7 +213,9 @@ def test_logistic_regression():
     x, y = plane(200)
     module = loaded(PLANE, cost="log(1 + exp(hat(y))) - y*hat(y)")
     fit = module.fit(x, y > 1)
-    expected = linear_model.LogisticRegression(C=1e15, tol=1e-12).fit(x, y > 1).coef_[0]
+    # Large inputs make the penalty negligible: the option that removes it differs by version.
+    reference = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12)
+    expected = 1e4 * reference.fit(1e4 * x, y > 1).coef_[0]
     assert fit.params["W"] == approx(expected, abs=1e-5)
     with pytest.warns(RuntimeWarning):
         assert not module.fit(x, x[:, 0] > 0).converged  # separable: the optimum is at infinity
