@@ -66,6 +66,21 @@ SHAPES = {
         {"A": np.arange(1.0, 5), "m": np.array([2.0, 8, 5, 3]), "s": 0.7, "c": 1.0},
         {"t": np.tile(T[::4], 4), "g": GROUP},
     ),
+    "a constant for each of many groups": (
+        "y ~ V[g]*t/(K[g] + t)",
+        {"V": rng.uniform(1, 5, 60), "K": rng.uniform(0.5, 2, 60)},
+        {"t": np.tile(np.geomspace(0.1, 10, 10), 60), "g": np.arange(60).repeat(10)},
+    ),
+    "a place for each of many groups": (
+        "y ~ A[g]*exp(-((t - m[g])/s)^2) + c",
+        {"A": rng.uniform(1, 2, 40), "m": rng.uniform(1, 9, 40), "s": 0.5, "c": 1.0},
+        {"t": np.tile(T[::5], 40), "g": np.arange(40).repeat(40)},
+    ),
+    "a place for each of many channels": (
+        "y[c] ~ A[c]*exp(-((t - m[c])/s)^2)",
+        {"A": rng.uniform(1, 2, 80), "s": 0.2, "m": rng.uniform(1, 9, 80)},
+        {"t": T},
+    ),
     "a spot in an image": (
         "y ~ c + a*exp(-sum(((x[n] - m[n])/s[n])^2, n))",
         {"c": 1.0, "a": 2.0, "m": np.array([0.5, -0.4]), "s": np.array([0.2, 0.3])},

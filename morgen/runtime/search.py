@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.blocks import thread_count
+from morgen.runtime.crossing import crossed, tied, units
 from morgen.runtime.draws import Draws
 from morgen.runtime.job import Job
 from morgen.runtime.marquardt import iterate
@@ -56,7 +57,7 @@ def gentle_draw(job: Job, start: Array, seed: Any) -> Array:
         place = job.layout.places[name]
         redrawn = np.zeros((len(x), 15, job.layout.size), bool)
         redrawn[..., place] = np.isnan(start[:, None, place])
-        drawn = Draws(job, x, misfit(job, None), rng).draw(redrawn)
+        drawn = tied(job, Draws(job, x, misfit(job, None), rng).draw(redrawn), redrawn)
         # Take the draw of middle size, and share it among the weights that feed one unit.
         middle = np.take_along_axis(drawn, np.abs(drawn).argsort(axis=1)[:, 7:8], axis=1)[:, 0]
         if place.ndim > 1:
@@ -68,7 +69,8 @@ def gentle_draw(job: Job, start: Array, seed: Any) -> Array:
 def sampled(job: Job, rng: np.random.Generator) -> Job:
     """The job on a sample of its rows, in an order that does not depend on theirs."""
     total = job.source.data.rows
-    size = int(np.clip(total // 20, 1500, 6000))
+    levels = sum(map(len, job.source.data.levels.values()))
+    size = max(int(np.clip(total // 20, 1500, 6000)), 30 * levels)
     rows = np.sort(rng.choice(total, size, replace=False)) if total > size else np.arange(total)
     job = job.on_rows(rows)
     data, lead = job.source.data, job.source.lead
@@ -123,7 +125,8 @@ class Hunt:
         # What the caller gave stays as given, so that a partial start still guides every round.
         base = np.where(free & layout.nonlinear, best, self.start[active])
         draws = Draws(job, base, misfit(job, best if mutate else None), rng)
-        x, costs = screened(job, draws.draw(varied & free[:, None]))
+        redrawn = varied & free[:, None]
+        drawn, costs = screened(job, tied(job, draws.draw(redrawn), redrawn))
         if not mutate and not job.reader.loss:
             self.zero = 1e-22 * typical_cost(job, costs)
         costs[:, ~(varied & layout.nonlinear).any(axis=1)] = np.inf
@@ -133,7 +136,10 @@ class Hunt:
             mutants + lowest(costs[:, mutants:], fresh),
             lowest(costs[:, :mutants], count - fresh),
         ]
-        x = np.take_along_axis(x, np.concatenate(chosen, axis=1)[..., None], axis=1)
+        x = np.take_along_axis(drawn, np.concatenate(chosen, axis=1)[..., None], axis=1)
+        if units(job) and count > 1:
+            parents = np.concatenate([best[:, None], drawn], axis=1) if mutate else drawn
+            x[:, -1] = crossed(job, parents, best if mutate else x[:, 0])
         many = job.take(np.arange(len(x)).repeat(x.shape[1]))
         project = bool(layout.linear.any()) and job.task.plan.loss in SQUARES_FIRST
         ended = iterate(many, x.reshape(-1, layout.size), project, 40, 1e-7)
@@ -145,7 +151,7 @@ class Hunt:
         margin = AGREEMENT * np.abs(least) + self.zero[active]
         improved = ~(old <= least + margin)
         # Among the many minima of a flexible model, a slightly lower one is no reason to go on.
-        flexible = np.count_nonzero(self.job.layout.nonlinear) > 30
+        flexible = np.count_nonzero(self.job.layout.nonlinear) > 30 and not units(self.job)
         progressed = ~(old <= least + 0.1 * np.abs(least)) if flexible else improved
         agrees = costs <= (least + margin)[:, None]
         self.agreed[active] = self.agreed[active] * ~improved + agrees[:, :fresh].sum(axis=1)
