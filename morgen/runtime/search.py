@@ -55,12 +55,16 @@ def gentle_draw(job: Job, start: Array, seed: Any) -> Array:
     anchors = [each for stage in job.layout.part.anchors for each in stage]
     for name in dict.fromkeys(each.parameter for each in anchors):
         place = job.layout.places[name]
-        redrawn = np.zeros((len(x), 15, job.layout.size), bool)
+        redrawn = np.zeros((len(x), 31, job.layout.size), bool)
         redrawn[..., place] = np.isnan(start[:, None, place])
-        drawn = tied(job, Draws(job, x, misfit(job, None), rng).draw(redrawn), redrawn)
+        drawn = Draws(job, x, misfit(job, None), rng).draw(redrawn)
+        for places in units(job).values():  # every group starts alike
+            drawn[:, :, places] = drawn[:, :, places[:1]]
         # Take the draw of middle size, and share it among the weights that feed one unit.
-        middle = np.take_along_axis(drawn, np.abs(drawn).argsort(axis=1)[:, 7:8], axis=1)[:, 0]
-        if place.ndim > 1:
+        is_weight = place.ndim > 1 and not units(job)
+        order = (np.abs(drawn) if is_weight else drawn).argsort(axis=1)
+        middle = np.take_along_axis(drawn, order[:, 15:16], axis=1)[:, 0]
+        if is_weight:
             middle = middle * rng.normal(size=x.shape[1]) / (3 * np.sqrt(place[..., 0].size))
         x = job.clip(np.where(redrawn[:, 0], middle, x))
     return x
