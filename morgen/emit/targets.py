@@ -16,7 +16,16 @@ from morgen.printers.numpy import NumpyPrinter
 
 TARGETS = ("numpy", "numba")
 
-_KERNEL_NAMES = {"np", "float", "stack", "sum_rows", "sum_by_label", "logsumexp", "chain_sum"}
+_KERNEL_NAMES = {
+    "np",
+    "whole_power",
+    "float",
+    "stack",
+    "sum_rows",
+    "sum_by_label",
+    "logsumexp",
+    "chain_sum",
+}
 _ELEMENTWISE = ("add", "multiply", "apply")
 _MOST_ARRAYS = 100  # the time to compile grows with the square of the arrays that are returned
 # The runtime judges the arguments of these by the cost, as far as the cost shows them.

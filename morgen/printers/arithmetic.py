@@ -115,6 +115,8 @@ def _product(factors: Sequence[Node], operand: Operand) -> Code:
 def _power(base: Code, exponent: float) -> Code:
     if exponent == 1:
         return base
+    if exponent in (3, 4, 5):
+        return Code(f"whole_power({base.text}, {int(exponent)})")
     if exponent == 0.5:
         return Code(f"np.sqrt({base.text})")
     if exponent == -0.5:

@@ -14,6 +14,12 @@ def chain(a: Any, b: Any) -> Any:
     return product
 
 
+def whole_power(u: Any, exponent: int) -> Any:
+    """A power from 3 to 5. `**` is ten times slower, and not exact on whole numbers everywhere."""
+    square = u * u
+    return square * u if exponent == 3 else square * (square if exponent == 4 else square * u)
+
+
 def sigmoid(u: Any) -> Any:
     return 1 / (1 + np.exp(-u))
 
