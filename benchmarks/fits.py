@@ -115,9 +115,9 @@ def shared_decays(points, outputs):
     peer = partial(scipy.optimize.least_squares, residuals, start)
     ours = timed(problem, lambda module: module.fit(t, y, start={"k": start}), check)
     work = f"3 decays shared by {outputs} outputs, P = {points:,}"
-    report(work, "SciPy, projection by hand", best_time(peer), ours)
+    report(work, "SciPy, with projection", best_time(peer), ours)
     peer = partial(peer, jacobian, method="lm")
-    report(work, "the same, with its Jacobian by hand", best_time(peer), ours)
+    report(work, "the same, with its Jacobian", best_time(peer), ours)
 
 
 def linear(points, inputs, outputs, order):

@@ -582,6 +582,7 @@ class Plan(NamedTuple):
     fixed: Values = {}
 
 
+FLEXIBLE_MODEL = 30  # nonlinear parameters, beyond which minima are too many to search for long
 LARGE_NETWORK = 500  # shared nonlinear parameters, beyond which L-BFGS is the faster
 
 
@@ -904,10 +905,14 @@ def attach_weights(data: Data, weights: Any, sigma: Any, batched: bool = False) 
     data.weighted = True
 
 
-def scan(data: Data, missing: str) -> None:
-    """Check every value, find any holes, and count the rows that remain."""
+def check_missing(missing: str) -> None:
     if missing not in ("raise", "omit"):
         raise ValueError(f"missing must be 'raise' or 'omit', not {missing!r}.")
+
+
+def scan(data: Data, missing: str) -> None:
+    """Check every value, find any holes, and count the rows that remain."""
+    check_missing(missing)
     data.scanned = True
     for rows in data.blocks():
         block = data.block(rows)
@@ -2408,8 +2413,7 @@ class Batch:
     def __init__(
         self, plan: Plan, data: Data, options: Options, weights: Any, sigma: Any, missing: str
     ) -> None:
-        if missing not in ("raise", "omit"):
-            raise ValueError(f"missing must be 'raise' or 'omit', not {missing!r}.")
+        check_missing(missing)
         require_sizes(data.sizes, [axis for axes in data.spec.parameters.values() for axis in axes])
         if weights is not None or sigma is not None:
             weights, sigma = widened("weights", weights, data), widened("sigma", sigma, data)
@@ -3723,10 +3727,10 @@ def solve_part(
         return solution, np.zeros(x.shape, bool)
     solution, dead = with_flat_parameters(job, solution)
     doubtful = (solution.status != CONVERGED) | (solution.inflation > 1e11) | dead.any(axis=1)
-    if job.lower is not None:
-        doubtful |= has_collapsed(job, solution)
-    if settings.restarts is not None or np.count_nonzero(layout.nonlinear) > 30:
+    if settings.restarts is not None or np.count_nonzero(layout.nonlinear) > FLEXIBLE_MODEL:
         doubtful[:] = bool(settings.restarts)
+    elif job.lower is not None:
+        doubtful |= has_collapsed(job, solution)
     which = np.flatnonzero(doubtful & (votes[:, 1] == 0) & (solution.status != STOPPED))
     if len(which) and (layout.nonlinear & job.movable()).any():
         some = job.take(which)

@@ -716,6 +716,7 @@ class Plan(NamedTuple):
     fixed: Values = {}
 
 
+FLEXIBLE_MODEL = 30  # nonlinear parameters, beyond which minima are too many to search for long
 LARGE_NETWORK = 500  # shared nonlinear parameters, beyond which L-BFGS is the faster
 
 
@@ -1038,10 +1039,14 @@ def attach_weights(data: Data, weights: Any, sigma: Any, batched: bool = False) 
     data.weighted = True
 
 
-def scan(data: Data, missing: str) -> None:
-    """Check every value, find any holes, and count the rows that remain."""
+def check_missing(missing: str) -> None:
     if missing not in ("raise", "omit"):
         raise ValueError(f"missing must be 'raise' or 'omit', not {missing!r}.")
+
+
+def scan(data: Data, missing: str) -> None:
+    """Check every value, find any holes, and count the rows that remain."""
+    check_missing(missing)
     data.scanned = True
     for rows in data.blocks():
         block = data.block(rows)
@@ -2531,8 +2536,7 @@ class Batch:
     def __init__(
         self, plan: Plan, data: Data, options: Options, weights: Any, sigma: Any, missing: str
     ) -> None:
-        if missing not in ("raise", "omit"):
-            raise ValueError(f"missing must be 'raise' or 'omit', not {missing!r}.")
+        check_missing(missing)
         require_sizes(data.sizes, [axis for axes in data.spec.parameters.values() for axis in axes])
         if weights is not None or sigma is not None:
             weights, sigma = widened("weights", weights, data), widened("sigma", sigma, data)
@@ -3868,16 +3872,17 @@ def search(
 def gentle_draw(job: Job, start: Array, seed: Any) -> Array:
     """For a large network: weights so small that no unit starts out saturated."""
     x, rng = job.clip(np.nan_to_num(start)), np.random.default_rng(seed)
+    by_unit = units(job)
     anchors = [each for stage in job.layout.part.anchors for each in stage]
     for name in dict.fromkeys(each.parameter for each in anchors):
         place = job.layout.places[name]
         redrawn = np.zeros((len(x), 31, job.layout.size), bool)
         redrawn[..., place] = np.isnan(start[:, None, place])
         drawn = Draws(job, x, misfit(job, None), rng).draw(redrawn)
-        for places in units(job).values():  # every group starts alike
+        for places in by_unit.values():  # every group starts alike
             drawn[:, :, places] = drawn[:, :, places[:1]]
         # Take the draw of middle size, and share it among the weights that feed one unit.
-        is_weight = place.ndim > 1 and not units(job)
+        is_weight = place.ndim > 1 and not by_unit
         order = (np.abs(drawn) if is_weight else drawn).argsort(axis=1)
         middle = np.take_along_axis(drawn, order[:, 15:16], axis=1)[:, 0]
         if is_weight:
@@ -3913,7 +3918,9 @@ class Hunt:
 
     def run(self, restarts: int | None, seed: Any, watch: Watch | None) -> None:
         unknown = int((self.open & self.job.layout.nonlinear).sum(axis=1).max())
-        patience = int(np.clip(unknown - 1, 0, 5 if unknown <= 30 else 1)) * (self.draws > 50)
+        patience = int(np.clip(unknown - 1, 0, 5 if unknown <= FLEXIBLE_MODEL else 1)) * (
+            self.draws > 50
+        )
         rounds = 4 + 3 * patience if restarts is None else -(-max(restarts, 1) // self.polished)
         active = np.arange(len(self.best))
         for turn in range(rounds):
@@ -3922,9 +3929,7 @@ class Hunt:
                 if not restarts
                 else min(self.polished, restarts - turn * self.polished)
             )
-            self._round(
-                active, np.random.default_rng([turn, *np.atleast_1d(seed)]), turn > 0, count
-            )
+            self._round(active, np.random.default_rng([turn, seed]), turn > 0, count)
             if watch:
                 share = self.job.task.count[0] / self.job.count[0]
                 watch.report(self.best, self.cost * share, "search")
@@ -3971,7 +3976,9 @@ class Hunt:
         margin = AGREEMENT * np.abs(least) + self.zero[active]
         improved = ~(old <= least + margin)
         # Among the many minima of a flexible model, a slightly lower one is no reason to go on.
-        flexible = np.count_nonzero(self.job.layout.nonlinear) > 30 and not units(self.job)
+        flexible = np.count_nonzero(self.job.layout.nonlinear) > FLEXIBLE_MODEL and not units(
+            self.job
+        )
         progressed = ~(old <= least + 0.1 * np.abs(least)) if flexible else improved
         agrees = costs <= (least + margin)[:, None]
         self.agreed[active] = self.agreed[active] * ~improved + agrees[:, :fresh].sum(axis=1)
@@ -4295,10 +4302,10 @@ def solve_part(
         return solution, np.zeros(x.shape, bool)
     solution, dead = with_flat_parameters(job, solution)
     doubtful = (solution.status != CONVERGED) | (solution.inflation > 1e11) | dead.any(axis=1)
-    if job.lower is not None:
-        doubtful |= has_collapsed(job, solution)
-    if settings.restarts is not None or np.count_nonzero(layout.nonlinear) > 30:
+    if settings.restarts is not None or np.count_nonzero(layout.nonlinear) > FLEXIBLE_MODEL:
         doubtful[:] = bool(settings.restarts)
+    elif job.lower is not None:
+        doubtful |= has_collapsed(job, solution)
     which = np.flatnonzero(doubtful & (votes[:, 1] == 0) & (solution.status != STOPPED))
     if len(which) and (layout.nonlinear & job.movable()).any():
         some = job.take(which)

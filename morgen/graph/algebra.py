@@ -155,6 +155,13 @@ def unrenamed(node: Node) -> Node:
     return node.args[0] if node.op == "rename" else node
 
 
+def viewed(node: Node) -> Node:
+    """What `node` is an element or a renaming of."""
+    while node.op in ("rename", "pick"):
+        node = node.args[0]
+    return node
+
+
 def views(root: Node, symbols: Collection[Node]) -> list[Node]:
     """The uses of `symbols` under `root`, each with its own subscripts."""
     return [view for symbol in symbols for view in _views_by_symbol(root).get(symbol, ())]

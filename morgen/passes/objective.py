@@ -160,10 +160,7 @@ def _is_known_scalar(node: Node) -> bool:
 
 
 def _is_scaled_view(term: Node, role: str) -> bool:
-    node = algebra.split_coefficient(term)[1]
-    while node.op in ("rename", "pick"):
-        node = node.args[0]
-    return node.role == role
+    return algebra.viewed(algebra.split_coefficient(term)[1]).role == role
 
 
 def _entry_term(term: Node, output: Node) -> Node | None:

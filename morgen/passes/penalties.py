@@ -95,9 +95,7 @@ def has_diagonal_curvature(penalty: Node) -> bool:
 
 
 def is_element(node: Node) -> bool:
-    while node.op in ("rename", "pick"):
-        node = node.args[0]
-    return node.role == "parameter"
+    return algebra.viewed(node).role == "parameter"
 
 
 def adds_up_along(penalty: Node, axes: tuple[str, ...]) -> bool:

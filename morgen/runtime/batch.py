@@ -16,7 +16,7 @@ from morgen.runtime.plan import Plan
 from morgen.runtime.source import Source, unrepeated, with_arrays
 from morgen.runtime.spec import Array
 from morgen.runtime.task import Task
-from morgen.runtime.weights import attach_weights, fill_holes
+from morgen.runtime.weights import attach_weights, check_missing, fill_holes
 
 BATCH_ELEMENTS = 200_000  # of data and Hessians, for the fits that are solved together
 
@@ -27,8 +27,7 @@ class Batch:
     def __init__(
         self, plan: Plan, data: Data, options: Options, weights: Any, sigma: Any, missing: str
     ) -> None:
-        if missing not in ("raise", "omit"):
-            raise ValueError(f"missing must be 'raise' or 'omit', not {missing!r}.")
+        check_missing(missing)
         require_sizes(data.sizes, [axis for axes in data.spec.parameters.values() for axis in axes])
         if weights is not None or sigma is not None:
             weights, sigma = widened("weights", weights, data), widened("sigma", sigma, data)

@@ -61,6 +61,7 @@ class Plan(NamedTuple):
     fixed: Values = {}
 
 
+FLEXIBLE_MODEL = 30  # nonlinear parameters, beyond which minima are too many to search for long
 LARGE_NETWORK = 500  # shared nonlinear parameters, beyond which L-BFGS is the faster
 
 # How a fit ended, from best to worst.

@@ -9,7 +9,7 @@ from morgen.runtime.crossing import crossed, tied, units
 from morgen.runtime.draws import Draws
 from morgen.runtime.job import Job
 from morgen.runtime.marquardt import iterate
-from morgen.runtime.plan import LARGE_NETWORK
+from morgen.runtime.plan import FLEXIBLE_MODEL, LARGE_NETWORK
 from morgen.runtime.spec import Array
 from morgen.runtime.steps import propose, solve_linear
 from morgen.runtime.task import Watch
@@ -52,16 +52,17 @@ def search(
 def gentle_draw(job: Job, start: Array, seed: Any) -> Array:
     """For a large network: weights so small that no unit starts out saturated."""
     x, rng = job.clip(np.nan_to_num(start)), np.random.default_rng(seed)
+    by_unit = units(job)
     anchors = [each for stage in job.layout.part.anchors for each in stage]
     for name in dict.fromkeys(each.parameter for each in anchors):
         place = job.layout.places[name]
         redrawn = np.zeros((len(x), 31, job.layout.size), bool)
         redrawn[..., place] = np.isnan(start[:, None, place])
         drawn = Draws(job, x, misfit(job, None), rng).draw(redrawn)
-        for places in units(job).values():  # every group starts alike
+        for places in by_unit.values():  # every group starts alike
             drawn[:, :, places] = drawn[:, :, places[:1]]
         # Take the draw of middle size, and share it among the weights that feed one unit.
-        is_weight = place.ndim > 1 and not units(job)
+        is_weight = place.ndim > 1 and not by_unit
         order = (np.abs(drawn) if is_weight else drawn).argsort(axis=1)
         middle = np.take_along_axis(drawn, order[:, 15:16], axis=1)[:, 0]
         if is_weight:
@@ -97,7 +98,9 @@ class Hunt:
 
     def run(self, restarts: int | None, seed: Any, watch: Watch | None) -> None:
         unknown = int((self.open & self.job.layout.nonlinear).sum(axis=1).max())
-        patience = int(np.clip(unknown - 1, 0, 5 if unknown <= 30 else 1)) * (self.draws > 50)
+        patience = int(np.clip(unknown - 1, 0, 5 if unknown <= FLEXIBLE_MODEL else 1)) * (
+            self.draws > 50
+        )
         rounds = 4 + 3 * patience if restarts is None else -(-max(restarts, 1) // self.polished)
         active = np.arange(len(self.best))
         for turn in range(rounds):
@@ -106,9 +109,7 @@ class Hunt:
                 if not restarts
                 else min(self.polished, restarts - turn * self.polished)
             )
-            self._round(
-                active, np.random.default_rng([turn, *np.atleast_1d(seed)]), turn > 0, count
-            )
+            self._round(active, np.random.default_rng([turn, seed]), turn > 0, count)
             if watch:
                 share = self.job.task.count[0] / self.job.count[0]
                 watch.report(self.best, self.cost * share, "search")
@@ -155,7 +156,9 @@ class Hunt:
         margin = AGREEMENT * np.abs(least) + self.zero[active]
         improved = ~(old <= least + margin)
         # Among the many minima of a flexible model, a slightly lower one is no reason to go on.
-        flexible = np.count_nonzero(self.job.layout.nonlinear) > 30 and not units(self.job)
+        flexible = np.count_nonzero(self.job.layout.nonlinear) > FLEXIBLE_MODEL and not units(
+            self.job
+        )
         progressed = ~(old <= least + 0.1 * np.abs(least)) if flexible else improved
         agrees = costs <= (least + margin)[:, None]
         self.agreed[active] = self.agreed[active] * ~improved + agrees[:, :fresh].sum(axis=1)

@@ -7,7 +7,7 @@ import numpy as np
 from morgen.runtime.counts import poisson_offset
 from morgen.runtime.flat import flat_by_scores, has_collapsed, with_flat_parameters
 from morgen.runtime.job import Job
-from morgen.runtime.plan import COLLAPSED, CONVERGED, FLAT, STOPPED, Part
+from morgen.runtime.plan import COLLAPSED, CONVERGED, FLAT, FLEXIBLE_MODEL, STOPPED, Part
 from morgen.runtime.settings import GRADIENT_METHODS, Settings
 from morgen.runtime.smooth import Smooth
 from morgen.runtime.spec import Array, Values
@@ -132,10 +132,10 @@ def solve_part(
         return solution, np.zeros(x.shape, bool)
     solution, dead = with_flat_parameters(job, solution)
     doubtful = (solution.status != CONVERGED) | (solution.inflation > 1e11) | dead.any(axis=1)
-    if job.lower is not None:
-        doubtful |= has_collapsed(job, solution)
-    if settings.restarts is not None or np.count_nonzero(layout.nonlinear) > 30:
+    if settings.restarts is not None or np.count_nonzero(layout.nonlinear) > FLEXIBLE_MODEL:
         doubtful[:] = bool(settings.restarts)
+    elif job.lower is not None:
+        doubtful |= has_collapsed(job, solution)
     which = np.flatnonzero(doubtful & (votes[:, 1] == 0) & (solution.status != STOPPED))
     if len(which) and (layout.nonlinear & job.movable()).any():
         some = job.take(which)

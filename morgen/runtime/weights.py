@@ -46,10 +46,14 @@ def attach_weights(data: Data, weights: Any, sigma: Any, batched: bool = False) 
     data.weighted = True
 
 
-def scan(data: Data, missing: str) -> None:
-    """Check every value, find any holes, and count the rows that remain."""
+def check_missing(missing: str) -> None:
     if missing not in ("raise", "omit"):
         raise ValueError(f"missing must be 'raise' or 'omit', not {missing!r}.")
+
+
+def scan(data: Data, missing: str) -> None:
+    """Check every value, find any holes, and count the rows that remain."""
+    check_missing(missing)
     data.scanned = True
     for rows in data.blocks():
         block = data.block(rows)

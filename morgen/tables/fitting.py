@@ -9,6 +9,7 @@ import numpy as np
 from morgen.problem import Problem
 from morgen.runtime.checks import numeric
 from morgen.runtime.spec import Array, Spec
+from morgen.runtime.weights import check_missing
 from morgen.sources import model_arguments
 from morgen.tables import values
 from morgen.tables.binding import Binding, bind
@@ -48,8 +49,7 @@ def fit(
 
     The result is the module's `Fit`, which also has `problem` and `columns`.
     """
-    if missing not in ("raise", "omit"):
-        raise ValueError(f"missing must be 'raise' or 'omit', not {missing!r}.")
+    check_missing(missing)
     reading = {name: options.pop(name) for name in _READING if name in options}
     solving = {name: options.pop(name) for name in _SOLVING if name in options}
     arguments = model_arguments(model, options)
