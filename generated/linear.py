@@ -297,6 +297,7 @@ def row_products(rows: Array) -> Any:
 class Algebra(NamedTuple):
     products: Callable[[Array], Array] = row_products
     solve: Callable[[Array, Array], Array] = np.linalg.solve  # for positive definite matrices
+    invert: Callable[[Array], Array] = np.linalg.inv  # likewise
 
 
 CACHED_ELEMENTS = 80_000  # in a block's widest array
@@ -485,6 +486,37 @@ def require_sizes(sizes: dict[str, int], axes: Iterable[str]) -> None:
             )
 
 
+def for_each(x: Array, number: float) -> Any:
+    return np.full(len(x), number)
+
+
+def column(numbers: Any) -> Any:
+    """So that each fit's number meets each entry of its vector."""
+    return np.reshape(numbers, (-1, 1))
+
+
+def some(truths: Any) -> Any:
+    return np.count_nonzero(truths)
+
+
+def no(truths: Any) -> Any:
+    """Unlike the opposite comparison, this holds for NaN."""
+    return ~truths
+
+
+def choose(truths: Any, yes: Any, otherwise: Any) -> Any:
+    return np.where(truths if np.ndim(yes) < 2 else truths[:, None], yes, otherwise)
+
+
+def at_most(numbers: Any, limit: Any) -> Any:
+    """The limit, also in the place of NaN."""
+    return np.fmin(numbers, limit)
+
+
+def at_least(numbers: Any, limit: Any) -> Any:
+    return np.fmax(numbers, limit)
+
+
 def half_width(level: float, dof: Any) -> Array:
     """The t such that a share `level` lies between -t and t, for each number of degrees."""
     if not 0 < level < 1:
@@ -560,6 +592,7 @@ class Part(NamedTuple):
     dense_penalty: bool = False  # whether the penalty's curvature is a full matrix
     anchors: list[list[Anchor]] = []  # in stages, which use the parameters drawn before
     components: dict[str, int] = {}  # the additive term that has each nonlinear parameter
+    linearise: Any = None  # from its "small" kernel to a `Dense` model, if it has one
 
 
 class Method(NamedTuple):
@@ -576,6 +609,7 @@ class Plan(NamedTuple):
     linear: list[str] = []
     derived: list[str] = []
     kinked: bool = False  # whether the model has kinks that parameters can move
+    small: bool = False  # whether any part has a "small" kernel
     algebra: Algebra = Algebra()
     start: Values = {}
     bounds: Values = {}
@@ -1473,8 +1507,7 @@ class GramFactor:
 
 
 def inverse_diagonal(layout: Layout, matrices: Array) -> Array:
-    unit = np.eye(matrices.shape[-1]) + np.zeros(matrices.shape)
-    return layout.algebra.solve(matrices, unit).diagonal(axis1=-2, axis2=-1)
+    return layout.algebra.invert(matrices).diagonal(axis1=-2, axis2=-1)
 
 
 class RootFactor:
@@ -1776,6 +1809,10 @@ class Watch:
         # From a solver's vectors and costs to the parameters and g.
         self.params_of: Callable[[Array], Values] = lambda x: {}
         self.cost_of: Callable[[Array], float] = lambda costs: float(costs.sum())
+
+    def extend(self, costs: Array) -> None:
+        """The costs of one fit's iterations, of which no callback needs to hear."""
+        self.history += map(self.cost_of, costs[:, None])
 
     def report(self, x: Array, costs: Array, stage: str = "") -> None:
         self.history.append(self.cost_of(costs))
@@ -2683,11 +2720,16 @@ def read_settings(task: Task, method: Any, restarts: Any, seed: Any) -> Settings
 EPSILON = float(np.finfo(float).eps)
 
 
-def rounding(system: System, x: Array) -> tuple[Array, Array]:
+def magnitude(system: Any, x: Array) -> Any:
+    """The squares of the data, and of the terms of the model."""
+    return system.size + dot(system.diagonal * x, x)
+
+
+def rounding(system: Any, x: Any) -> tuple[Array, Array]:
     """The rounding error of the cost, and the part of it that stays at a zero residual."""
-    floor = 64 * EPSILON**2 * (system.size + dot(system.diagonal * x, x))
-    cost = np.abs(system.cost)
-    return np.sqrt(cost * floor) + 16 * EPSILON * cost + floor, floor
+    floor = 64 * EPSILON**2 * magnitude(system, x)
+    cost = abs(system.cost)
+    return (cost * floor) ** 0.5 + 16 * EPSILON * cost + floor, floor
 
 
 def one_sided(x: Array, gradient: Array, kinks: Array, lower: Any, upper: Any) -> tuple[Array, ...]:
@@ -2796,16 +2838,23 @@ def solve_linear(job: Job, x: Array, system: System, moving: Any = True) -> tupl
 STEP_TOLERANCE = 1e-10  # relative to each parameter
 GAIN_TOLERANCE = 1e-21  # relative to the cost: a step of about 1e-10 standard errors
 ILL_CONDITIONED = 1e8  # an inflation beyond which the blocks of H have lost too many digits
+FAINT = 1e-290  # a derivative whose square is less has no curvature to be judged by
 
 
 def is_small(step: Array, x: Array, share: float) -> Any:
     return (abs(step) > share * abs(x)).dot(ones(x.shape[1])) == 0
 
 
-def is_settled(system: System, x: Array, step: Array, gain: Array, floor: Array) -> Any:
-    """Whether a step is too small to be worth taking, even for the last digits."""
-    small = is_small(step, x, STEP_TOLERANCE)
-    return small | ~(gain > GAIN_TOLERANCE * np.abs(system.cost) + floor / 16)
+def is_negligible(gain: Any, cost: Any, floor: Any) -> Any:
+    """Whether a step gains too little to be worth taking, even for the last digits."""
+    return no(gain > GAIN_TOLERANCE * abs(cost) + floor / 16)
+
+
+def is_optimal(system: Any, x: Array, gradient: Array, back: Array, final: Array) -> Any:
+    """Whether the undamped step, which is -`back`, gains only rounding and leads to `final`."""
+    (noise, floor), left = rounding(system, x), back - (x - final)
+    settled = is_negligible(abs(dot(gradient, left)) / 16, system.cost, floor)
+    return (dot(gradient, back) <= noise) & (settled | is_small(left, x, 4 * STEP_TOLERANCE))
 
 
 def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> tuple[Array, Array]:
@@ -2821,9 +2870,8 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
     free = unblocked(x, gradient, lower, upper)
     factor = system.factor(0.0, free)
     back = factor.solve(gradient)
-    gain = dot(gradient, back)
-    noise, floor = rounding(system, x)
     if job.reader.root:
+        gain, noise = dot(gradient, back), rounding(system, x)[0]
         curvature = system.diagonal if system.ridge is None else system.diagonal + system.ridge
         alone = np.where(factor.active, gradient**2 / curvature, 0.0).max(axis=1)
         optimal = (gain <= noise) | (rested & (alone <= 10 * noise))
@@ -2832,10 +2880,8 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
             (np.abs(system.cost) <= 1e-9 * system.size) | (system.size == 0)
         )
     else:
-        left = (back - (x - final)) / 4
-        optimal = (gain <= noise) & is_settled(system, x, left, abs(dot(gradient, left)) / 4, floor)
-    # A derivative whose square underflows has no curvature to be judged by.
-    if np.count_nonzero(faint := system.diagonal < 1e-290):
+        optimal = is_optimal(system, x, gradient, back, final)
+    if np.count_nonzero(faint := system.diagonal < FAINT):
         unseen = faint & (gradient != 0) & (job.penalty is None)
         optimal &= ~(unseen if free is None else unseen & free).any(axis=1)
     status = np.where(optimal, CONVERGED, np.where(rested, STALLED, EXHAUSTED))
@@ -3053,131 +3099,59 @@ def moves_towards(job: Job, solution: Solution, start: Array) -> Array:
     return np.concatenate([in_order.sum(axis=2) < 0, x * start < 0], axis=1)
 
 
-class Descent:
-    """The fits that are still going. Every array has a first axis for them.
+def linearised(job: Job, x: Array) -> System:
+    return job.linearise(x)
 
-    With `project`, the linear parameters are not damped, and they are solved for anew whenever a
-    step falls short of what the model promised.
+
+def first_largest(x: Any) -> Any:
+    """A parameter that starts at 0 has no size of its own to be measured by: it gets infinity."""
+    return (x * x + 1e-320) / (x * x > 0)
+
+
+def first_extremes(job: Job, x: Array) -> tuple[Array, Array]:
+    return np.zeros(x.shape), first_largest(x)
+
+
+def with_extremes(steepest: Any, largest: Any, diagonal: Any, x: Any, size: Any) -> Any:
+    """The largest curvature and square of a parameter so far, and the damping that they imply.
+
+    A step is long if it changes the prediction much, or a parameter by its own size.
     """
-
-    def __init__(self, job: Job, x: Array, project: bool, strength: float) -> None:
-        system = job.linearise(x)
-        if project:
-            x, system = solve_linear(job, x, system)
-        self.job, self.x, self.system, self.project = job, x, system, project
-        self.damped = 1.0 * job.layout.nonlinear if project else 1.0
-        self.which = np.arange(len(x))
-        self.strength = np.full(len(x), strength)
-        # A parameter that starts at 0 has no size of its own to be measured by.
-        self.steepest, self.largest = system.diagonal, np.where(x * x, x * x, np.inf)
-        self.idle = np.zeros(len(x))  # steps that gained only rounding, and no less than before
-        self.gain = np.zeros(len(x))
-
-    def plan(self, rough: float) -> Array | None:
-        """Work out the next step, and say which fits need none."""
-        x, system = self.x, self.system
-        # A step is long if it changes the prediction much, or a parameter by its own size.
-        relative = system.size[:, None] / self.largest
-        self.metric = np.maximum(self.steepest, relative) * self.damped
-        last_gain = self.gain
-        self.trial, self.gain = propose(self.job, x, system, self.strength[:, None] * self.metric)
-        self.noise, floor = rounding(system, x)
-        self.final = x  # where each fit ends, if it ends now
-        self.quiet = ~(self.gain > (self.noise + rough * abs(system.cost) if rough else self.noise))
-        if not np.count_nonzero(self.quiet):
-            return None
-        if rough:
-            return self.quiet
-        self.idle += self.quiet & ~(self.gain < 0.8 * last_gain)
-        # A last step needs no trial, and the way in which steps shrink tells what it would leave.
-        step = self.trial - x
-        last = (self.gain <= 1e-12 * system.cost) & is_small(step, x, 1e-5)
-        shrink = np.where(last, np.fmin(16 * self.gain / last_gain, 1.0), 1.0)
-        self.final = np.where(last[:, None], self.trial, x)
-        left = step * np.sqrt(shrink)[:, None]
-        settled = (self.idle > 3) | is_settled(system, x, left, self.gain * shrink, floor)
-        return np.asarray(self.quiet & settled)
-
-    def keep(self, which: Array) -> None:
-        self.job, self.system = self.job.take(which), self.system.take(which)
-        for name, value in vars(self).items():
-            if isinstance(value, np.ndarray) and name != "damped":
-                setattr(self, name, value.take(which, axis=0))
-
-    def advance(self) -> None:
-        """Try the step, take it where it helps, and learn from it how much to damp."""
-        job, x, system, trial, gain = self.job, self.x, self.system, self.trial, self.gain
-        step, reached = trial - x, job.linearise(trial)
-        ratio = (system.cost - reached.cost) / gain
-        short = ~(ratio > 0.5)
-        if np.count_nonzero(self.quiet):
-            # The two costs differ by rounding alone, but the two gradients still tell the fall.
-            here = constraints(job, x, system.gradient)[0]
-            fall = -dot(2 * here + (reached.gradient - system.gradient), step)
-            trusted = self.quiet & (reached.cost <= system.cost + self.noise)
-            ratio, short = np.where(trusted, fall / gain, ratio), short & ~self.quiet
-        if self.project and np.count_nonzero(short):
-            trial, reached = projected_where(job, trial, reached, short)
-            ratio = np.where(short, (system.cost - reached.cost) / gain, ratio)
-
-        # What the step missed of its gain is curvature that the model lacks: damp by that much.
-        missed, better = np.fmin(1 - ratio, 4.0), ratio > 1e-4
-        lacking = missed * gain / (dot(self.metric * step, step) + 1e-300)
-        eased = self.strength * np.minimum(10 * abs(missed) + 1e-3, 0.3)
-        accepted = np.count_nonzero(better)
-        if accepted == len(x):
-            self.x, self.system, self.strength = trial, reached, np.fmax(lacking, eased)
-        else:
-            raised = np.fmax(lacking, np.where(better, eased, 2 * self.strength))
-            self.strength = np.fmin(raised, 1e30)
-            if accepted:
-                self.x = np.where(better[:, None], trial, x)
-                self.system = system.unless(better, reached)
-        self.steepest = np.maximum(self.steepest, self.system.diagonal)
-        self.largest = np.maximum(self.largest, self.x * self.x)
+    steepest, largest = np.maximum(steepest, diagonal), np.maximum(largest, x * x)
+    return steepest, largest, np.maximum(steepest, size / largest)
 
 
-def iterate(
-    job: Job,
-    x: Array,
-    project: bool,
-    iterations: int = 400,
-    rough: float = 0.0,
-    damping: float = 1e-3,
-    watch: Watch | None = None,
-) -> Solution:
-    """Descend until nothing is left to gain; or with `rough`, only that share of the cost.
+def damped_step(
+    job: Job, x: Array, system: System, extremes: Any, strength: Any, damped: Array
+) -> tuple[Any, ...]:
+    """The next point, the gain, the length, and the extremes. `damped` is 1 or 0 by parameter."""
+    (steepest, largest), size = extremes, column(system.size)
+    steepest, largest, metric = with_extremes(steepest, largest, system.diagonal, x, size)
+    metric *= damped
+    trial, gain = propose(job, x, system, column(strength) * metric)
+    move = trial - x
+    return trial, gain, dot(metric * move, move), (steepest, largest)
 
-    A fit that has finished leaves the batch.
-    """
-    fits, going = len(x), Descent(job, x, project, damping)
-    ended = Solution(x.copy(), np.zeros(fits), np.full(fits, EXHAUSTED), np.ones(fits))
-    for left in range(iterations, -1, -1):
-        if watch and len(going.x) == fits:
-            watch.report(going.x, going.system.cost)
-        elif watch:
-            ended.x[going.which], ended.cost[going.which] = going.x, going.system.cost
-            watch.report(ended.x, ended.cost)
-        done, stopping = going.plan(rough), not left or bool(watch and watch.stopped)
-        if done is None and stopping:
-            done = np.zeros(len(going.x), bool)
-        if done is not None and len(leaving := (done | stopping).nonzero()[0]):
-            everyone = len(leaving) == len(done)
-            job, x, system = going.job, going.x, going.system
-            if not everyone:
-                job, x, system = job.take(leaving), x[leaving], system.take(leaving)
-            which = going.which[leaving]
-            ended.x[which], ended.cost[which] = going.final[leaving], system.cost
-            if not rough:
-                judged = verdict(job, x, system, done[leaving], going.final[leaving])
-                ended.status[which], ended.inflation[which] = judged
-            if everyone:
-                break
-            going.keep(np.flatnonzero(~done))
-        going.advance()
-    if watch and watch.stopped:
-        ended.status[ended.status != CONVERGED] = STOPPED
-    return ended._replace(system=going.system if len(going.x) == fits else None)
+
+def is_near(job: Job, trial: Array, x: Array, share: Any) -> Any:
+    return is_small(trial - x, x, column(share))
+
+
+def slope_at(job: Job, x: Array, system: System) -> Any:
+    """Half the gradient, with that of any abs penalties."""
+    return constraints(job, x, system.gradient)[0]
+
+
+def fall_by_slopes(job: Job, x: Array, system: System, trial: Array, reached: System) -> Any:
+    slopes = 2 * slope_at(job, x, system) + (reached.gradient - system.gradient)
+    return dot(slopes, x - trial)
+
+
+def accepted(which: Array, new: tuple[Array, System], old: tuple[Array, System]) -> Any:
+    count = np.count_nonzero(which)
+    if count in (0, len(which)):
+        return new if count else old
+    return choose(which, new[0], old[0]), old[1].unless(which, new[1])
 
 
 def projected_where(job: Job, x: Array, system: System, short: Array) -> tuple[Array, System]:
@@ -3186,7 +3160,7 @@ def projected_where(job: Job, x: Array, system: System, short: Array) -> tuple[A
         return solve_linear(job, x, system)
     better_x, better = solve_linear(job.take(which), x[which], system.take(which))
     source = np.maximum(short.cumsum() - 1, 0)
-    return np.where(short[:, None], better_x[source], x), system.unless(short, better.take(source))
+    return choose(short, better_x[source], x), system.unless(short, better.take(source))
 
 
 def way_out(
@@ -3282,6 +3256,7 @@ def without_idle_terms(job: Job, solution: Solution, system: System) -> tuple[So
     if not idle.any():
         return solution, system
     squares, x = job.variant(loss=None), np.where(idle, 0.0, solution.x)
+    system = squares.linearise(solution.x)  # the solver may have left only an outline
     x, tidied = solve_linear(squares, x, squares.linearise(x), ~idle)
     no_worse = idle.any(axis=1) & (tidied.cost <= system.cost + rounding(system, x)[1])
     x = np.where(no_worse[:, None], x, solution.x)
@@ -3463,24 +3438,75 @@ def allowance_for_few_rows(moments: Moments, squares: Array, used: Array) -> tup
     return (1 + used / count * unevenness) ** 2, freedom
 
 
-def solve_by_marquardt(job: Job, x: Array, watch: Watch | None) -> Solution:
-    return converge(job, x, False, watch, 1e-3 if job.layout.nonlinear.any() else 1e-9)
+class Descent(NamedTuple):
+    """The fits that are still going."""
+
+    x: Any
+    system: Any
+    strength: Any  # of the damping
+    extremes: Any  # what `damped_step` remembers
+    idle: Any  # the steps that gained only rounding, and no less than the one before
+    gain: Any  # of the last step
 
 
-def converge(
-    job: Job, x: Array, project: bool, watch: Watch | None, damping: float = 1e-3
-) -> Solution:
-    """Iterate on the blocks of H, and go on with their roots where those were not enough."""
-    solution = iterate(job, x, project, damping=damping, watch=watch)
-    unsure = (solution.status != CONVERGED) | (solution.inflation > ILL_CONDITIONED)
-    which = np.flatnonzero(unsure & (solution.status < STOPPED))
-    if not len(which):
-        return solution
-    careful = job.take(which).variant(root=True)
-    watch = watch if len(which) == len(x) else None
-    # No damping at first: a little would magnify rounding along directions that no row feels.
-    finished = iterate(careful, solution.x[which], project, 200, damping=0.0, watch=watch)
-    return solution.improved(which, finished._replace(system=None))
+class Step(NamedTuple):
+    trial: Any
+    gain: Any  # the fall in cost that the model expects
+    length: Any  # what a damping of strength 1 charges for it
+    extremes: Any
+    noise: Any  # the rounding error of the cost
+    quiet: Any  # whether the gain is no more than that
+    idle: Any
+    done: Any  # whether the fit needs no more steps
+    final: Any  # where it ends, if it ends now
+
+
+def begin_descent(job: Any, x: Any, project: bool, strength: float) -> Descent:
+    system, zero = linearised(job, x), for_each(x, 0.0)
+    if project:
+        x, system = solve_linear(job, x, system)
+    return Descent(x, system, zero + strength, first_extremes(job, x), zero, zero)
+
+
+def plan_step(job: Any, going: Descent, damped: Any, rough: float) -> Step:
+    """With `rough`, a fit is done once it would gain less than that share of its cost."""
+    x, system, strength, extremes, idle, last_gain = going
+    trial, gain, length, extremes = damped_step(job, x, system, extremes, strength, damped)
+    cost, (noise, floor) = system.cost, rounding(system, x)
+    quiet = no(gain > noise + rough * abs(cost))
+    if rough > 0 or not some(quiet):
+        return Step(trial, gain, length, extremes, noise, quiet, idle, quiet, x)
+    idle = choose(quiet & no(gain < 0.8 * last_gain), idle + 1, idle)
+    # A last step needs no trial, and the way in which steps shrink tells what it would leave.
+    last = (gain <= 1e-12 * cost) & is_near(job, trial, x, 1e-5)
+    shrink = choose(last, at_most(16 * gain / last_gain, 1.0), 1.0)
+    settled = is_near(job, trial, x, STEP_TOLERANCE / shrink**0.5)
+    done = quiet & (settled | is_negligible(gain * shrink, cost, floor) | (idle > 3))
+    return Step(trial, gain, length, extremes, noise, quiet, idle, done, choose(last, trial, x))
+
+
+def take_step(job: Any, going: Descent, step: Step, project: bool) -> Descent:
+    """Try the step, take it where it helps, and learn from it how much to damp."""
+    x, system, strength, _, _, _ = going
+    trial, gain, length, extremes, noise, quiet, idle, _, _ = step
+    reached = linearised(job, trial)
+    ratio = (system.cost - reached.cost) / gain
+    if some(quiet):
+        # The two costs differ by rounding alone, but the two gradients still tell the fall.
+        fall = fall_by_slopes(job, x, system, trial, reached)
+        ratio = choose(quiet & (reached.cost <= system.cost + noise), fall / gain, ratio)
+    short = no(quiet | (ratio > 0.5))
+    if project and some(short):
+        trial, reached = projected_where(job, trial, reached, short)
+        ratio = choose(short, (system.cost - reached.cost) / gain, ratio)
+
+    # What the step missed of its gain is curvature that the model lacks: damp by that much.
+    missed, better = at_most(1 - ratio, 4.0), ratio > 1e-4
+    lacking = missed * gain / (length + 1e-300)
+    factor = choose(better, at_most(10 * abs(missed) + 1e-3, 0.3), 2.0)
+    strength = at_most(at_least(lacking, factor * strength), 1e30)
+    x, system = accepted(better, (trial, reached), (x, system))
+    return Descent(x, system, strength, extremes, idle, gain)
 
 
 MOST_ITERATIONS = 10_000
@@ -3847,12 +3873,12 @@ class Estimate:
         special = self.careful or task.bounded or data.holes or "penalty" in task.spec.kernels
         if special or task.plan.loss != "squares" or len(task.spec.outputs) > 1:
             return None
-        (job, sums), size = self.jobs[0], self.theta.shape[1] - 1
+        job, size = self.jobs[0][0], self.theta.shape[1] - 1
         if job.layout.channels > 1 or job.layout.copies > 1 or data.rows <= size:
             return None
-        x = job.gather(self.theta)
-        system = GramSystem(job.layout, sums or job.sums(x))
-        if np.count_nonzero(system.checked().diagonal) < system.diagonal.size:
+        system: Any = self.solutions and self.solutions[0][1].system
+        system = system or job.linearise(job.gather(self.theta))
+        if np.count_nonzero(system.diagonal) < system.diagonal.size:
             return None
         noise = 1.0 if self.known else system.cost[:, None] / (data.rows - size)
         errors = np.zeros(self.theta.shape)
@@ -3948,131 +3974,6 @@ def effective_dof(variance: Array, doubt: Array) -> Array:
     The `doubt` of one variance is its size over the root of its degrees of freedom.
     """
     return np.where(doubt > 0, (variance / doubt) ** 2, np.inf)
-
-
-def solve_directly(job: Job, x: Array, watch: Watch | None) -> Solution:
-    free = None if job.lower is None else job.movable()
-    if free is not None:
-        x = np.where(free, 0.0, x)
-        unbounded = solve_unbounded(job, x, free)
-        if (job.clip(unbounded.x) != unbounded.x).any():
-            return converge(job, job.clip(unbounded.x), True, watch)
-    else:
-        unbounded = solve_unbounded(job, np.zeros_like(x), None)
-    if watch:
-        watch.report(unbounded.x, unbounded.cost)
-    return unbounded
-
-
-def solve_unbounded(job: Job, origin: Array, free: Any) -> Solution:
-    first = job.linearise(origin)
-    factor = first.factor(0.0, free)
-    x, inflation = origin - factor.solve(first.gradient), factor.inflation()
-    if inflation.max() > ILL_CONDITIONED:
-        job = job.variant(root=True)
-        first = job.linearise(origin)
-        factor = first.factor(0.0, free)
-        x = origin - factor.solve(first.gradient)
-    system = moved_system(job, first, origin, x) if inflation.max() < 1e3 else None
-    system = system or job.linearise(x)
-    back = factor.solve(system.gradient)
-    unsure = (np.abs(back) > 1e-11 * np.abs(x)).any(axis=1) & (inflation > 1e4)
-    if unsure.any() and not job.reader.loss:
-        x = refined(job, origin, x - back, first, factor)
-        system = job.linearise(x)
-        back = np.zeros_like(x)
-    gain = dot(system.gradient, factor.solve(system.gradient))
-    optimal = gain <= rounding(system, x)[0] + 1e-12 * np.abs(first.cost) * ~unsure
-    status = np.where(np.isfinite(first.cost), np.where(optimal, CONVERGED, STALLED), NOT_FINITE)
-    cost = system.cost - dot(system.gradient, back)
-    if not job.reader.loss and (cost < 0.5 * system.cost).any():  # a fit that is all but exact
-        system = job.linearise(x - back)
-        cost = system.cost
-    return Solution(x - back, cost, status, inflation, None if job.reader.root else system)
-
-
-def moved_system(job: Job, first: System, origin: Array, x: Array) -> System | None:
-    """The model at `x` without a second pass over the rows, unless that loses too many digits."""
-    if not first.sums:
-        return None
-    moved = []
-    for output, sums in zip(job.layout.outputs, first.sums, strict=True):
-        step = from_parameters(job.layout, output, sums.mix, x - origin)
-        slope = sums.slope + (sums.matrix @ step[..., None])[..., 0]
-        cost = sums.cost + ((sums.slope + slope) * step).sum(axis=2)
-        if not (cost > 1e-4 * sums.cost).all():
-            return None
-        moved.append(sums._replace(slope=slope, cost=cost))
-    return job.system(x, moved)
-
-
-def refined(job: Job, origin: Array, x: Array, first: System, factor: Any) -> Array:
-    """Iterative refinement, with the gradient summed in twice the precision."""
-    sums = first.sums or job.sums(origin)
-    for _ in range(8):
-        work = functools.partial(exact_slopes, job.reader, x - origin)
-        slopes = [high + low for high, low in job.reduce(work, add_pairs, origin)]
-        gradient = gradient_from(job.layout, sums, slopes)
-        if job.penalty:
-            nothing = [each._replace(slope=0 * each.slope) for each in sums]
-            gradient = gradient + job.system(x, nothing).gradient
-        back = factor.solve(np.nan_to_num(gradient))
-        x = x - back
-        if (np.abs(back) <= 1e-14 * np.abs(x)).all():
-            break
-    return x
-
-
-def exact_slopes(reader: Reader, step: Array, values: Values) -> list[tuple[Array, Array]]:
-    """U (hat + U^T step - y) for each output, as a high and a low part."""
-    slopes = []
-    found = reader.columns(values, len(step))
-    for output, (hat, columns, mix) in zip(reader.layout.outputs, found, strict=True):
-        factors = from_parameters(reader.layout, output, mix, step)
-        high, low = two_sum(hat, -values[f"flat.{output.name}"])
-        for at in range(output.width):
-            product, error = two_product(columns[:, :, at], factors[:, :, at, None])
-            high, carry = two_sum(high, product)
-            low = low + (error + carry)
-        residual, scale = high + low, values.get(f"scale.{output.name}")
-        if scale is not None:
-            residual, columns = (
-                scaled(residual, scale**2, values),
-                scaled(columns, scale > 0, values),
-            )
-        highs, lows = np.zeros(factors.shape), np.zeros(factors.shape)
-        for at in range(output.width):
-            product, error = two_product(columns[:, :, at], residual)
-            # Adding and removing a large number leaves only digits that sum exactly.
-            large = 4 * product.shape[2] * np.abs(product).max(axis=2, keepdims=True)
-            large = np.ldexp(1.0, np.frexp(large)[1])
-            coarse = (product + large) - large
-            highs[..., at], lows[..., at] = (
-                coarse.sum(axis=2),
-                (product - coarse + error).sum(axis=2),
-            )
-        slopes.append((highs, lows))
-    return slopes
-
-
-def add_pairs(left: Any, right: Any) -> list[tuple[Array, Array]]:
-    summed = [(*two_sum(a[0], b[0]), a[1] + b[1]) for a, b in zip(left, right, strict=True)]
-    return [(high, carry + low) for high, carry, low in summed]
-
-
-def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
-    """The rounded sum, and exactly what the rounding lost (Knuth)."""
-    total = a + b
-    part = total - a
-    return total, (a - (total - part)) + (b - part)
-
-
-def two_product(a: Array, b: Array) -> tuple[Array, Array]:
-    """The rounded product, and exactly what the rounding lost (Dekker)."""
-    product, a_big, b_big = a * b, a * 134217729.0, b * 134217729.0
-    a_high, b_high = a_big - (a_big - a), b_big - (b_big - b)
-    a_low, b_low = a - a_high, b - b_high
-    return product, (a_high * b_high - product + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
 def bands(
@@ -4842,6 +4743,213 @@ def fit_batch(
         message = f"{failed} of {batch.size} fits did not converge; see their `message`."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return fits
+
+
+def iterate(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int = 400,
+    rough: float = 0.0,
+    damping: float = 1e-3,
+    watch: Watch | None = None,
+) -> Solution:
+    """Descend until nothing is left to gain; or with `rough`, only that share of the cost."""
+    settings = project, iterations, rough, damping, watch
+    return iterate_together(job, x, *settings)
+
+
+def iterate_together(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int,
+    rough: float,
+    damping: float,
+    watch: Watch | None,
+) -> Solution:
+    """A fit that has finished leaves the batch."""
+    fits, going = len(x), begin_descent(job, x, project, damping)
+    ended = Solution(x.copy(), np.zeros(fits), np.full(fits, EXHAUSTED), np.ones(fits))
+    which, damped = np.arange(fits), 1.0 * (job.layout.nonlinear | (not project))
+    for left in range(iterations, -1, -1):
+        if watch:
+            ended.x[which], ended.cost[which] = going.x, going.system.cost
+            watch.report(ended.x, ended.cost)
+        step = plan_step(job, going, damped, rough)
+        stopping = not left or bool(watch and watch.stopped)
+        leaving = np.arange(len(which)) if stopping else step.done.nonzero()[0]
+        if len(leaving):
+            everyone, at = len(leaving) == len(which), which[leaving]
+            ended.x[at], ended.cost[at] = step.final[leaving], going.system.cost[leaving]
+            if not rough:
+                judged = job, going.x, going.system, step.done, step.final
+                ended.status[at], ended.inflation[at] = verdict(
+                    *(judged if everyone else kept(judged, leaving))
+                )
+            if everyone:
+                break
+            staying = np.flatnonzero(~step.done)
+            job, which = job.take(staying), which[staying]
+            going, step = Descent._make(kept(going, staying)), Step._make(kept(step, staying))
+        going = take_step(job, going, step, project)
+    if watch and watch.stopped:
+        ended.status[ended.status != CONVERGED] = STOPPED
+    return ended._replace(system=going.system if len(which) == fits else None)
+
+
+def kept(fields: Any, which: Array) -> list[Any]:
+    return [
+        kept(each, which)
+        if isinstance(each, tuple | list)
+        else each.take(which, **{} if isinstance(each, Job | System) else {"axis": 0})
+        for each in fields
+    ]
+
+
+def solve_by_marquardt(job: Job, x: Array, watch: Watch | None) -> Solution:
+    return converge(job, x, False, watch, 1e-3 if job.layout.nonlinear.any() else 1e-9)
+
+
+def converge(
+    job: Job, x: Array, project: bool, watch: Watch | None, damping: float = 1e-3
+) -> Solution:
+    """Iterate on the blocks of H, and go on with their roots where those were not enough."""
+    solution = iterate(job, x, project, damping=damping, watch=watch)
+    unsure = (solution.status != CONVERGED) | (solution.inflation > ILL_CONDITIONED)
+    which = np.flatnonzero(unsure & (solution.status < STOPPED))
+    if not len(which):
+        return solution
+    careful = job.take(which).variant(root=True)
+    watch = watch if len(which) == len(x) else None
+    # No damping at first: a little would magnify rounding along directions that no row feels.
+    finished = iterate(careful, solution.x[which], project, 200, damping=0.0, watch=watch)
+    return solution.improved(which, finished._replace(system=None))
+
+
+def solve_directly(job: Job, x: Array, watch: Watch | None) -> Solution:
+    free = None if job.lower is None else job.movable()
+    if free is not None:
+        x = np.where(free, 0.0, x)
+        unbounded = solve_unbounded(job, x, free)
+        if (job.clip(unbounded.x) != unbounded.x).any():
+            return converge(job, job.clip(unbounded.x), True, watch)
+    else:
+        unbounded = solve_unbounded(job, np.zeros_like(x), None)
+    if watch:
+        watch.report(unbounded.x, unbounded.cost)
+    return unbounded
+
+
+def solve_unbounded(job: Job, origin: Array, free: Any) -> Solution:
+    first = job.linearise(origin)
+    factor = first.factor(0.0, free)
+    x, inflation = origin - factor.solve(first.gradient), factor.inflation()
+    if inflation.max() > ILL_CONDITIONED:
+        job = job.variant(root=True)
+        first = job.linearise(origin)
+        factor = first.factor(0.0, free)
+        x = origin - factor.solve(first.gradient)
+    system = moved_system(job, first, origin, x) if inflation.max() < 1e3 else None
+    system = system or job.linearise(x)
+    back = factor.solve(system.gradient)
+    unsure = (np.abs(back) > 1e-11 * np.abs(x)).any(axis=1) & (inflation > 1e4)
+    if unsure.any() and not job.reader.loss:
+        x = refined(job, origin, x - back, first, factor)
+        system = job.linearise(x)
+        back = np.zeros_like(x)
+    gain = dot(system.gradient, factor.solve(system.gradient))
+    optimal = gain <= rounding(system, x)[0] + 1e-12 * np.abs(first.cost) * ~unsure
+    status = np.where(np.isfinite(first.cost), np.where(optimal, CONVERGED, STALLED), NOT_FINITE)
+    cost = system.cost - dot(system.gradient, back)
+    if not job.reader.loss and (cost < 0.5 * system.cost).any():  # a fit that is all but exact
+        system = job.linearise(x - back)
+        cost = system.cost
+    return Solution(x - back, cost, status, inflation, None if job.reader.root else system)
+
+
+def moved_system(job: Job, first: System, origin: Array, x: Array) -> System | None:
+    """The model at `x` without a second pass over the rows, unless that loses too many digits."""
+    if not first.sums:
+        return None
+    moved = []
+    for output, sums in zip(job.layout.outputs, first.sums, strict=True):
+        step = from_parameters(job.layout, output, sums.mix, x - origin)
+        slope = sums.slope + (sums.matrix @ step[..., None])[..., 0]
+        cost = sums.cost + ((sums.slope + slope) * step).sum(axis=2)
+        if not (cost > 1e-4 * sums.cost).all():
+            return None
+        moved.append(sums._replace(slope=slope, cost=cost))
+    return job.system(x, moved)
+
+
+def refined(job: Job, origin: Array, x: Array, first: System, factor: Any) -> Array:
+    """Iterative refinement, with the gradient summed in twice the precision."""
+    sums = first.sums or job.sums(origin)
+    for _ in range(8):
+        work = functools.partial(exact_slopes, job.reader, x - origin)
+        slopes = [high + low for high, low in job.reduce(work, add_pairs, origin)]
+        gradient = gradient_from(job.layout, sums, slopes)
+        if job.penalty:
+            nothing = [each._replace(slope=0 * each.slope) for each in sums]
+            gradient = gradient + job.system(x, nothing).gradient
+        back = factor.solve(np.nan_to_num(gradient))
+        x = x - back
+        if (np.abs(back) <= 1e-14 * np.abs(x)).all():
+            break
+    return x
+
+
+def exact_slopes(reader: Reader, step: Array, values: Values) -> list[tuple[Array, Array]]:
+    """U (hat + U^T step - y) for each output, as a high and a low part."""
+    slopes = []
+    found = reader.columns(values, len(step))
+    for output, (hat, columns, mix) in zip(reader.layout.outputs, found, strict=True):
+        factors = from_parameters(reader.layout, output, mix, step)
+        high, low = two_sum(hat, -values[f"flat.{output.name}"])
+        for at in range(output.width):
+            product, error = two_product(columns[:, :, at], factors[:, :, at, None])
+            high, carry = two_sum(high, product)
+            low = low + (error + carry)
+        residual, scale = high + low, values.get(f"scale.{output.name}")
+        if scale is not None:
+            residual, columns = (
+                scaled(residual, scale**2, values),
+                scaled(columns, scale > 0, values),
+            )
+        highs, lows = np.zeros(factors.shape), np.zeros(factors.shape)
+        for at in range(output.width):
+            product, error = two_product(columns[:, :, at], residual)
+            # Adding and removing a large number leaves only digits that sum exactly.
+            large = 4 * product.shape[2] * np.abs(product).max(axis=2, keepdims=True)
+            large = np.ldexp(1.0, np.frexp(large)[1])
+            coarse = (product + large) - large
+            highs[..., at], lows[..., at] = (
+                coarse.sum(axis=2),
+                (product - coarse + error).sum(axis=2),
+            )
+        slopes.append((highs, lows))
+    return slopes
+
+
+def add_pairs(left: Any, right: Any) -> list[tuple[Array, Array]]:
+    summed = [(*two_sum(a[0], b[0]), a[1] + b[1]) for a, b in zip(left, right, strict=True)]
+    return [(high, carry + low) for high, carry, low in summed]
+
+
+def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded sum, and exactly what the rounding lost (Knuth)."""
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def two_product(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded product, and exactly what the rounding lost (Dekker)."""
+    product, a_big, b_big = a * b, a * 134217729.0, b * 134217729.0
+    a_high, b_high = a_big - (a_big - a), b_big - (b_big - b)
+    a_low, b_low = a - a_high, b - b_high
+    return product, (a_high * b_high - product + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
 # ---- This problem, as the general code sees it

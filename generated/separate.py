@@ -25,6 +25,7 @@ import os
 import re
 import statistics
 import textwrap
+import types
 import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -191,6 +192,16 @@ def _anchors_1_2(U, x):
     return np.full((1, 1, 1), 1, float), rest_u
 
 
+def _small_1(u, U, c1, w1, x):
+    """`_columns_1` for one small fit."""
+    z_f = u[:, None] + U.T @ x  # (A, P)
+    f = np.sin(z_f)  # (A, P)
+    hat_y1 = c1 + w1 @ f  # (P,)
+    d_y1_d_u = w1[:, None] * np.cos(z_f)  # (A, P)
+    d_y1_d_U = d_y1_d_u[:, None] * x  # (A, N, P)
+    return hat_y1, d_y1_d_u, d_y1_d_U.transpose(1, 0, 2), 1, f
+
+
 def _columns_2(v, V, c2, w2, x):
     """For the solvers: each prediction, then its derivative by each parameter."""
     z_h = v[:, :, None] + V.transpose(0, 2, 1) @ x  # (F, B, P)
@@ -211,6 +222,16 @@ def _anchors_2_2(V, x):
     """For the solvers: what some parameters multiply, and what that is compared with."""
     rest_v = V.transpose(0, 2, 1) @ x  # (F, B, P)
     return np.full((1, 1, 1), 1, float), rest_v
+
+
+def _small_2(v, V, c2, w2, x):
+    """`_columns_2` for one small fit."""
+    z_h = v[:, None] + V.T @ x  # (B, P)
+    h = np.tanh(z_h)  # (B, P)
+    hat_y2 = c2 + w2 @ h  # (P,)
+    d_y2_d_v = w2[:, None] * (1 - h**2)  # (B, P)
+    d_y2_d_V = d_y2_d_v[:, None] * x  # (B, N, P)
+    return hat_y2, d_y2_d_v, d_y2_d_V.transpose(1, 0, 2), 1, h
 
 
 def _scores(u, U, v, V, c1, w1, c2, w2, x, y1, y2, weights_y1, sigma_y1, weights_y2, sigma_y2):
@@ -431,6 +452,7 @@ def row_products(rows: Array) -> Any:
 class Algebra(NamedTuple):
     products: Callable[[Array], Array] = row_products
     solve: Callable[[Array, Array], Array] = np.linalg.solve  # for positive definite matrices
+    invert: Callable[[Array], Array] = np.linalg.inv  # likewise
 
 
 CACHED_ELEMENTS = 80_000  # in a block's widest array
@@ -619,6 +641,65 @@ def require_sizes(sizes: dict[str, int], axes: Iterable[str]) -> None:
             )
 
 
+def for_each(x: Array, number: float) -> Any:
+    return np.full(len(x), number)
+
+
+def for_each_alone(x: Any, number: float) -> Any:
+    return np.float64(number)
+
+
+def column(numbers: Any) -> Any:
+    """So that each fit's number meets each entry of its vector."""
+    return np.reshape(numbers, (-1, 1))
+
+
+def column_alone(number: float) -> float:
+    return number
+
+
+def some(truths: Any) -> Any:
+    return np.count_nonzero(truths)
+
+
+def some_alone(truth: bool) -> bool:
+    return truth
+
+
+def no(truths: Any) -> Any:
+    """Unlike the opposite comparison, this holds for NaN."""
+    return ~truths
+
+
+def no_alone(truth: bool) -> Any:
+    return np.False_ if truth else np.True_
+
+
+def choose(truths: Any, yes: Any, otherwise: Any) -> Any:
+    return np.where(truths if np.ndim(yes) < 2 else truths[:, None], yes, otherwise)
+
+
+def choose_alone(truth: bool, yes: Any, otherwise: Any) -> Any:
+    return yes if truth else otherwise
+
+
+def at_most(numbers: Any, limit: Any) -> Any:
+    """The limit, also in the place of NaN."""
+    return np.fmin(numbers, limit)
+
+
+def at_most_alone(number: float, limit: float) -> float:
+    return number if number < limit else limit
+
+
+def at_least(numbers: Any, limit: Any) -> Any:
+    return np.fmax(numbers, limit)
+
+
+def at_least_alone(number: float, limit: float) -> float:
+    return number if number > limit else limit
+
+
 def half_width(level: float, dof: Any) -> Array:
     """The t such that a share `level` lies between -t and t, for each number of degrees."""
     if not 0 < level < 1:
@@ -694,6 +775,7 @@ class Part(NamedTuple):
     dense_penalty: bool = False  # whether the penalty's curvature is a full matrix
     anchors: list[list[Anchor]] = []  # in stages, which use the parameters drawn before
     components: dict[str, int] = {}  # the additive term that has each nonlinear parameter
+    linearise: Any = None  # from its "small" kernel to a `Dense` model, if it has one
 
 
 class Method(NamedTuple):
@@ -710,6 +792,7 @@ class Plan(NamedTuple):
     linear: list[str] = []
     derived: list[str] = []
     kinked: bool = False  # whether the model has kinks that parameters can move
+    small: bool = False  # whether any part has a "small" kernel
     algebra: Algebra = Algebra()
     start: Values = {}
     bounds: Values = {}
@@ -1607,8 +1690,7 @@ class GramFactor:
 
 
 def inverse_diagonal(layout: Layout, matrices: Array) -> Array:
-    unit = np.eye(matrices.shape[-1]) + np.zeros(matrices.shape)
-    return layout.algebra.solve(matrices, unit).diagonal(axis1=-2, axis2=-1)
+    return layout.algebra.invert(matrices).diagonal(axis1=-2, axis2=-1)
 
 
 class RootFactor:
@@ -1910,6 +1992,10 @@ class Watch:
         # From a solver's vectors and costs to the parameters and g.
         self.params_of: Callable[[Array], Values] = lambda x: {}
         self.cost_of: Callable[[Array], float] = lambda costs: float(costs.sum())
+
+    def extend(self, costs: Array) -> None:
+        """The costs of one fit's iterations, of which no callback needs to hear."""
+        self.history += map(self.cost_of, costs[:, None])
 
     def report(self, x: Array, costs: Array, stage: str = "") -> None:
         self.history.append(self.cost_of(costs))
@@ -3030,11 +3116,16 @@ def read_settings(task: Task, method: Any, restarts: Any, seed: Any) -> Settings
 EPSILON = float(np.finfo(float).eps)
 
 
-def rounding(system: System, x: Array) -> tuple[Array, Array]:
+def magnitude(system: Any, x: Array) -> Any:
+    """The squares of the data, and of the terms of the model."""
+    return system.size + dot(system.diagonal * x, x)
+
+
+def rounding(system: Any, x: Any) -> tuple[Array, Array]:
     """The rounding error of the cost, and the part of it that stays at a zero residual."""
-    floor = 64 * EPSILON**2 * (system.size + dot(system.diagonal * x, x))
-    cost = np.abs(system.cost)
-    return np.sqrt(cost * floor) + 16 * EPSILON * cost + floor, floor
+    floor = 64 * EPSILON**2 * magnitude(system, x)
+    cost = abs(system.cost)
+    return (cost * floor) ** 0.5 + 16 * EPSILON * cost + floor, floor
 
 
 def one_sided(x: Array, gradient: Array, kinks: Array, lower: Any, upper: Any) -> tuple[Array, ...]:
@@ -3143,16 +3234,23 @@ def solve_linear(job: Job, x: Array, system: System, moving: Any = True) -> tupl
 STEP_TOLERANCE = 1e-10  # relative to each parameter
 GAIN_TOLERANCE = 1e-21  # relative to the cost: a step of about 1e-10 standard errors
 ILL_CONDITIONED = 1e8  # an inflation beyond which the blocks of H have lost too many digits
+FAINT = 1e-290  # a derivative whose square is less has no curvature to be judged by
 
 
 def is_small(step: Array, x: Array, share: float) -> Any:
     return (abs(step) > share * abs(x)).dot(ones(x.shape[1])) == 0
 
 
-def is_settled(system: System, x: Array, step: Array, gain: Array, floor: Array) -> Any:
-    """Whether a step is too small to be worth taking, even for the last digits."""
-    small = is_small(step, x, STEP_TOLERANCE)
-    return small | ~(gain > GAIN_TOLERANCE * np.abs(system.cost) + floor / 16)
+def is_negligible(gain: Any, cost: Any, floor: Any) -> Any:
+    """Whether a step gains too little to be worth taking, even for the last digits."""
+    return no(gain > GAIN_TOLERANCE * abs(cost) + floor / 16)
+
+
+def is_optimal(system: Any, x: Array, gradient: Array, back: Array, final: Array) -> Any:
+    """Whether the undamped step, which is -`back`, gains only rounding and leads to `final`."""
+    (noise, floor), left = rounding(system, x), back - (x - final)
+    settled = is_negligible(abs(dot(gradient, left)) / 16, system.cost, floor)
+    return (dot(gradient, back) <= noise) & (settled | is_small(left, x, 4 * STEP_TOLERANCE))
 
 
 def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> tuple[Array, Array]:
@@ -3168,9 +3266,8 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
     free = unblocked(x, gradient, lower, upper)
     factor = system.factor(0.0, free)
     back = factor.solve(gradient)
-    gain = dot(gradient, back)
-    noise, floor = rounding(system, x)
     if job.reader.root:
+        gain, noise = dot(gradient, back), rounding(system, x)[0]
         curvature = system.diagonal if system.ridge is None else system.diagonal + system.ridge
         alone = np.where(factor.active, gradient**2 / curvature, 0.0).max(axis=1)
         optimal = (gain <= noise) | (rested & (alone <= 10 * noise))
@@ -3179,10 +3276,8 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
             (np.abs(system.cost) <= 1e-9 * system.size) | (system.size == 0)
         )
     else:
-        left = (back - (x - final)) / 4
-        optimal = (gain <= noise) & is_settled(system, x, left, abs(dot(gradient, left)) / 4, floor)
-    # A derivative whose square underflows has no curvature to be judged by.
-    if np.count_nonzero(faint := system.diagonal < 1e-290):
+        optimal = is_optimal(system, x, gradient, back, final)
+    if np.count_nonzero(faint := system.diagonal < FAINT):
         unseen = faint & (gradient != 0) & (job.penalty is None)
         optimal &= ~(unseen if free is None else unseen & free).any(axis=1)
     status = np.where(optimal, CONVERGED, np.where(rested, STALLED, EXHAUSTED))
@@ -3400,131 +3495,59 @@ def moves_towards(job: Job, solution: Solution, start: Array) -> Array:
     return np.concatenate([in_order.sum(axis=2) < 0, x * start < 0], axis=1)
 
 
-class Descent:
-    """The fits that are still going. Every array has a first axis for them.
+def linearised(job: Job, x: Array) -> System:
+    return job.linearise(x)
 
-    With `project`, the linear parameters are not damped, and they are solved for anew whenever a
-    step falls short of what the model promised.
+
+def first_largest(x: Any) -> Any:
+    """A parameter that starts at 0 has no size of its own to be measured by: it gets infinity."""
+    return (x * x + 1e-320) / (x * x > 0)
+
+
+def first_extremes(job: Job, x: Array) -> tuple[Array, Array]:
+    return np.zeros(x.shape), first_largest(x)
+
+
+def with_extremes(steepest: Any, largest: Any, diagonal: Any, x: Any, size: Any) -> Any:
+    """The largest curvature and square of a parameter so far, and the damping that they imply.
+
+    A step is long if it changes the prediction much, or a parameter by its own size.
     """
-
-    def __init__(self, job: Job, x: Array, project: bool, strength: float) -> None:
-        system = job.linearise(x)
-        if project:
-            x, system = solve_linear(job, x, system)
-        self.job, self.x, self.system, self.project = job, x, system, project
-        self.damped = 1.0 * job.layout.nonlinear if project else 1.0
-        self.which = np.arange(len(x))
-        self.strength = np.full(len(x), strength)
-        # A parameter that starts at 0 has no size of its own to be measured by.
-        self.steepest, self.largest = system.diagonal, np.where(x * x, x * x, np.inf)
-        self.idle = np.zeros(len(x))  # steps that gained only rounding, and no less than before
-        self.gain = np.zeros(len(x))
-
-    def plan(self, rough: float) -> Array | None:
-        """Work out the next step, and say which fits need none."""
-        x, system = self.x, self.system
-        # A step is long if it changes the prediction much, or a parameter by its own size.
-        relative = system.size[:, None] / self.largest
-        self.metric = np.maximum(self.steepest, relative) * self.damped
-        last_gain = self.gain
-        self.trial, self.gain = propose(self.job, x, system, self.strength[:, None] * self.metric)
-        self.noise, floor = rounding(system, x)
-        self.final = x  # where each fit ends, if it ends now
-        self.quiet = ~(self.gain > (self.noise + rough * abs(system.cost) if rough else self.noise))
-        if not np.count_nonzero(self.quiet):
-            return None
-        if rough:
-            return self.quiet
-        self.idle += self.quiet & ~(self.gain < 0.8 * last_gain)
-        # A last step needs no trial, and the way in which steps shrink tells what it would leave.
-        step = self.trial - x
-        last = (self.gain <= 1e-12 * system.cost) & is_small(step, x, 1e-5)
-        shrink = np.where(last, np.fmin(16 * self.gain / last_gain, 1.0), 1.0)
-        self.final = np.where(last[:, None], self.trial, x)
-        left = step * np.sqrt(shrink)[:, None]
-        settled = (self.idle > 3) | is_settled(system, x, left, self.gain * shrink, floor)
-        return np.asarray(self.quiet & settled)
-
-    def keep(self, which: Array) -> None:
-        self.job, self.system = self.job.take(which), self.system.take(which)
-        for name, value in vars(self).items():
-            if isinstance(value, np.ndarray) and name != "damped":
-                setattr(self, name, value.take(which, axis=0))
-
-    def advance(self) -> None:
-        """Try the step, take it where it helps, and learn from it how much to damp."""
-        job, x, system, trial, gain = self.job, self.x, self.system, self.trial, self.gain
-        step, reached = trial - x, job.linearise(trial)
-        ratio = (system.cost - reached.cost) / gain
-        short = ~(ratio > 0.5)
-        if np.count_nonzero(self.quiet):
-            # The two costs differ by rounding alone, but the two gradients still tell the fall.
-            here = constraints(job, x, system.gradient)[0]
-            fall = -dot(2 * here + (reached.gradient - system.gradient), step)
-            trusted = self.quiet & (reached.cost <= system.cost + self.noise)
-            ratio, short = np.where(trusted, fall / gain, ratio), short & ~self.quiet
-        if self.project and np.count_nonzero(short):
-            trial, reached = projected_where(job, trial, reached, short)
-            ratio = np.where(short, (system.cost - reached.cost) / gain, ratio)
-
-        # What the step missed of its gain is curvature that the model lacks: damp by that much.
-        missed, better = np.fmin(1 - ratio, 4.0), ratio > 1e-4
-        lacking = missed * gain / (dot(self.metric * step, step) + 1e-300)
-        eased = self.strength * np.minimum(10 * abs(missed) + 1e-3, 0.3)
-        accepted = np.count_nonzero(better)
-        if accepted == len(x):
-            self.x, self.system, self.strength = trial, reached, np.fmax(lacking, eased)
-        else:
-            raised = np.fmax(lacking, np.where(better, eased, 2 * self.strength))
-            self.strength = np.fmin(raised, 1e30)
-            if accepted:
-                self.x = np.where(better[:, None], trial, x)
-                self.system = system.unless(better, reached)
-        self.steepest = np.maximum(self.steepest, self.system.diagonal)
-        self.largest = np.maximum(self.largest, self.x * self.x)
+    steepest, largest = np.maximum(steepest, diagonal), np.maximum(largest, x * x)
+    return steepest, largest, np.maximum(steepest, size / largest)
 
 
-def iterate(
-    job: Job,
-    x: Array,
-    project: bool,
-    iterations: int = 400,
-    rough: float = 0.0,
-    damping: float = 1e-3,
-    watch: Watch | None = None,
-) -> Solution:
-    """Descend until nothing is left to gain; or with `rough`, only that share of the cost.
+def damped_step(
+    job: Job, x: Array, system: System, extremes: Any, strength: Any, damped: Array
+) -> tuple[Any, ...]:
+    """The next point, the gain, the length, and the extremes. `damped` is 1 or 0 by parameter."""
+    (steepest, largest), size = extremes, column(system.size)
+    steepest, largest, metric = with_extremes(steepest, largest, system.diagonal, x, size)
+    metric *= damped
+    trial, gain = propose(job, x, system, column(strength) * metric)
+    move = trial - x
+    return trial, gain, dot(metric * move, move), (steepest, largest)
 
-    A fit that has finished leaves the batch.
-    """
-    fits, going = len(x), Descent(job, x, project, damping)
-    ended = Solution(x.copy(), np.zeros(fits), np.full(fits, EXHAUSTED), np.ones(fits))
-    for left in range(iterations, -1, -1):
-        if watch and len(going.x) == fits:
-            watch.report(going.x, going.system.cost)
-        elif watch:
-            ended.x[going.which], ended.cost[going.which] = going.x, going.system.cost
-            watch.report(ended.x, ended.cost)
-        done, stopping = going.plan(rough), not left or bool(watch and watch.stopped)
-        if done is None and stopping:
-            done = np.zeros(len(going.x), bool)
-        if done is not None and len(leaving := (done | stopping).nonzero()[0]):
-            everyone = len(leaving) == len(done)
-            job, x, system = going.job, going.x, going.system
-            if not everyone:
-                job, x, system = job.take(leaving), x[leaving], system.take(leaving)
-            which = going.which[leaving]
-            ended.x[which], ended.cost[which] = going.final[leaving], system.cost
-            if not rough:
-                judged = verdict(job, x, system, done[leaving], going.final[leaving])
-                ended.status[which], ended.inflation[which] = judged
-            if everyone:
-                break
-            going.keep(np.flatnonzero(~done))
-        going.advance()
-    if watch and watch.stopped:
-        ended.status[ended.status != CONVERGED] = STOPPED
-    return ended._replace(system=going.system if len(going.x) == fits else None)
+
+def is_near(job: Job, trial: Array, x: Array, share: Any) -> Any:
+    return is_small(trial - x, x, column(share))
+
+
+def slope_at(job: Job, x: Array, system: System) -> Any:
+    """Half the gradient, with that of any abs penalties."""
+    return constraints(job, x, system.gradient)[0]
+
+
+def fall_by_slopes(job: Job, x: Array, system: System, trial: Array, reached: System) -> Any:
+    slopes = 2 * slope_at(job, x, system) + (reached.gradient - system.gradient)
+    return dot(slopes, x - trial)
+
+
+def accepted(which: Array, new: tuple[Array, System], old: tuple[Array, System]) -> Any:
+    count = np.count_nonzero(which)
+    if count in (0, len(which)):
+        return new if count else old
+    return choose(which, new[0], old[0]), old[1].unless(which, new[1])
 
 
 def projected_where(job: Job, x: Array, system: System, short: Array) -> tuple[Array, System]:
@@ -3533,7 +3556,7 @@ def projected_where(job: Job, x: Array, system: System, short: Array) -> tuple[A
         return solve_linear(job, x, system)
     better_x, better = solve_linear(job.take(which), x[which], system.take(which))
     source = np.maximum(short.cumsum() - 1, 0)
-    return np.where(short[:, None], better_x[source], x), system.unless(short, better.take(source))
+    return choose(short, better_x[source], x), system.unless(short, better.take(source))
 
 
 def way_out(
@@ -3629,6 +3652,7 @@ def without_idle_terms(job: Job, solution: Solution, system: System) -> tuple[So
     if not idle.any():
         return solution, system
     squares, x = job.variant(loss=None), np.where(idle, 0.0, solution.x)
+    system = squares.linearise(solution.x)  # the solver may have left only an outline
     x, tidied = solve_linear(squares, x, squares.linearise(x), ~idle)
     no_worse = idle.any(axis=1) & (tidied.cost <= system.cost + rounding(system, x)[1])
     x = np.where(no_worse[:, None], x, solution.x)
@@ -3810,252 +3834,75 @@ def allowance_for_few_rows(moments: Moments, squares: Array, used: Array) -> tup
     return (1 + used / count * unevenness) ** 2, freedom
 
 
-def solve_by_marquardt(job: Job, x: Array, watch: Watch | None) -> Solution:
-    return converge(job, x, False, watch, 1e-3 if job.layout.nonlinear.any() else 1e-9)
+class Descent(NamedTuple):
+    """The fits that are still going."""
+
+    x: Any
+    system: Any
+    strength: Any  # of the damping
+    extremes: Any  # what `damped_step` remembers
+    idle: Any  # the steps that gained only rounding, and no less than the one before
+    gain: Any  # of the last step
 
 
-def solve_by_projection(job: Job, x: Array, watch: Watch | None) -> Solution:
-    return converge(job, x, bool(job.layout.linear.any()), watch)
+class Step(NamedTuple):
+    trial: Any
+    gain: Any  # the fall in cost that the model expects
+    length: Any  # what a damping of strength 1 charges for it
+    extremes: Any
+    noise: Any  # the rounding error of the cost
+    quiet: Any  # whether the gain is no more than that
+    idle: Any
+    done: Any  # whether the fit needs no more steps
+    final: Any  # where it ends, if it ends now
 
 
-def converge(
-    job: Job, x: Array, project: bool, watch: Watch | None, damping: float = 1e-3
-) -> Solution:
-    """Iterate on the blocks of H, and go on with their roots where those were not enough."""
-    solution = iterate(job, x, project, damping=damping, watch=watch)
-    unsure = (solution.status != CONVERGED) | (solution.inflation > ILL_CONDITIONED)
-    which = np.flatnonzero(unsure & (solution.status < STOPPED))
-    if not len(which):
-        return solution
-    careful = job.take(which).variant(root=True)
-    watch = watch if len(which) == len(x) else None
-    # No damping at first: a little would magnify rounding along directions that no row feels.
-    finished = iterate(careful, solution.x[which], project, 200, damping=0.0, watch=watch)
-    return solution.improved(which, finished._replace(system=None))
+def begin_descent(job: Any, x: Any, project: bool, strength: float) -> Descent:
+    system, zero = linearised(job, x), for_each(x, 0.0)
+    if project:
+        x, system = solve_linear(job, x, system)
+    return Descent(x, system, zero + strength, first_extremes(job, x), zero, zero)
 
 
-AGREEMENT = 1e-5  # restarts agree if their costs differ by less than this share
-SQUARES_FIRST = ("squares", "quadratic", "general")  # costs that are searched as least squares
-SEARCH_ELEMENTS = 2_000_000  # of copied rows and draws, for the fits that search on all threads
+def plan_step(job: Any, going: Descent, damped: Any, rough: float) -> Step:
+    """With `rough`, a fit is done once it would gain less than that share of its cost."""
+    x, system, strength, extremes, idle, last_gain = going
+    trial, gain, length, extremes = damped_step(job, x, system, extremes, strength, damped)
+    cost, (noise, floor) = system.cost, rounding(system, x)
+    quiet = no(gain > noise + rough * abs(cost))
+    if rough > 0 or not some(quiet):
+        return Step(trial, gain, length, extremes, noise, quiet, idle, quiet, x)
+    idle = choose(quiet & no(gain < 0.8 * last_gain), idle + 1, idle)
+    # A last step needs no trial, and the way in which steps shrink tells what it would leave.
+    last = (gain <= 1e-12 * cost) & is_near(job, trial, x, 1e-5)
+    shrink = choose(last, at_most(16 * gain / last_gain, 1.0), 1.0)
+    settled = is_near(job, trial, x, STEP_TOLERANCE / shrink**0.5)
+    done = quiet & (settled | is_negligible(gain * shrink, cost, floor) | (idle > 3))
+    return Step(trial, gain, length, extremes, noise, quiet, idle, done, choose(last, trial, x))
 
 
-def search(
-    job: Job, start: Array, restarts: int | None, seed: Any, watch: Watch | None
-) -> tuple[Array, Array]:
-    """Starts for each fit, and how many restarts agreed out of how many.
+def take_step(job: Any, going: Descent, step: Step, project: bool) -> Descent:
+    """Try the step, take it where it helps, and learn from it how much to damp."""
+    x, system, strength, _, _, _ = going
+    trial, gain, length, extremes, noise, quiet, idle, _, _ = step
+    reached = linearised(job, trial)
+    ratio = (system.cost - reached.cost) / gain
+    if some(quiet):
+        # The two costs differ by rounding alone, but the two gradients still tell the fall.
+        fall = fall_by_slopes(job, x, system, trial, reached)
+        ratio = choose(quiet & (reached.cost <= system.cost + noise), fall / gain, ratio)
+    short = no(quiet | (ratio > 0.5))
+    if project and some(short):
+        trial, reached = projected_where(job, trial, reached, short)
+        ratio = choose(short, (system.cost - reached.cost) / gain, ratio)
 
-    `start` is NaN where the search may choose.
-    """
-    sample = sampled(job, np.random.default_rng(seed))
-    unknown = int((np.isnan(start) & job.layout.nonlinear).sum(axis=1).max())
-    if restarts is None and job.layout.nonlinear[job.layout.owned :].sum() > LARGE_NETWORK:
-        return gentle_draw(sample, start, seed), np.zeros((len(start), 2), int)
-    rows, width = sample.source.data.rows, job.reader.row_width
-    # Wide models cost much for each draw, and seldom have minima that many draws would avoid.
-    affordable = 4e9 / (rows * width * (20 + job.layout.shared + job.layout.width))
-    draws = int(np.clip(min(60 * unknown**2, affordable), 16, 800))
-    polished = int(np.clip(min(4 + 4 * unknown, affordable / 20), 4, 24))
-    if restarts is not None:
-        polished = max(min(polished, restarts), 1)
-    per_fit = draws * (
-        rows * job.layout.channels + 128 * len(job.task.spec.inputs) + job.layout.size**2
-    )
-    x, votes = np.empty(start.shape), np.empty((len(start), 2), int)
-    for first in range(0, len(start), step := max(1, SEARCH_ELEMENTS // thread_count() // per_fit)):
-        which = np.arange(first, min(first + step, len(start)))
-        hunt = Hunt(sample.take(which), start[which], draws, polished)
-        hunt.run(restarts, seed, watch if len(start) == 1 else None)
-        x[which], votes[which] = hunt.best, np.stack([hunt.agreed, hunt.tried], axis=1)
-    return x, votes
-
-
-def gentle_draw(job: Job, start: Array, seed: Any) -> Array:
-    """For a large network: weights so small that no unit starts out saturated."""
-    x, rng = job.clip(np.nan_to_num(start)), np.random.default_rng(seed)
-    by_unit = units(job)
-    anchors = [each for stage in job.layout.part.anchors for each in stage]
-    for name in dict.fromkeys(each.parameter for each in anchors):
-        place = job.layout.places[name]
-        redrawn = np.zeros((len(x), 31, job.layout.size), bool)
-        redrawn[..., place] = np.isnan(start[:, None, place])
-        drawn = Draws(job, x, misfit(job, None), rng).draw(redrawn)
-        for places in by_unit.values():  # every group starts alike
-            drawn[:, :, places] = drawn[:, :, places[:1]]
-        # Take the draw of middle size, and share it among the weights that feed one unit.
-        is_weight = place.ndim > 1 and not by_unit
-        order = (np.abs(drawn) if is_weight else drawn).argsort(axis=1)
-        middle = np.take_along_axis(drawn, order[:, 15:16], axis=1)[:, 0]
-        if is_weight:
-            middle = middle * rng.normal(size=x.shape[1]) / (3 * np.sqrt(place[..., 0].size))
-        x = job.clip(np.where(redrawn[:, 0], middle, x))
-    return x
-
-
-def sampled(job: Job, rng: np.random.Generator) -> Job:
-    """The job on a sample of its rows, in an order that does not depend on theirs."""
-    total = job.source.data.rows
-    levels = sum(map(len, job.source.data.levels.values()))
-    size = max(int(np.clip(total // 20, 1500, 6000)), 30 * levels)
-    rows = np.sort(rng.choice(total, size, replace=False)) if total > size else np.arange(total)
-    job = job.on_rows(rows)
-    data, lead = job.source.data, job.source.lead
-    shared = [a[0] if lead else a for a in data.arrays.values() if not lead or len(a) == 1]
-    keys = [array.reshape(len(rows), -1)[:, 0] for array in reversed(shared)]
-    job = job.on_rows(np.lexsort(keys)) if keys else job
-    return job.variant(softness=1e-2)
-
-
-class Hunt:
-    """The state of the search for a few fits."""
-
-    def __init__(self, job: Job, start: Array, draws: int, polished: int) -> None:
-        self.job, self.draws, self.polished = job, draws, polished
-        self.open = np.isnan(start)
-        self.start = self.best = job.clip(np.nan_to_num(start))
-        fits = len(start)
-        self.cost, self.zero = np.full(fits, np.inf), np.zeros(fits)
-        self.agreed, self.tried, self.stale = (np.zeros(fits, int) for _ in range(3))
-
-    def run(self, restarts: int | None, seed: Any, watch: Watch | None) -> None:
-        unknown = int((self.open & self.job.layout.nonlinear).sum(axis=1).max())
-        patience = int(np.clip(unknown - 1, 0, 5 if unknown <= FLEXIBLE_MODEL else 1)) * (
-            self.draws > 50
-        )
-        rounds = 4 + 3 * patience if restarts is None else -(-max(restarts, 1) // self.polished)
-        active = np.arange(len(self.best))
-        for turn in range(rounds):
-            count = (
-                self.polished
-                if not restarts
-                else min(self.polished, restarts - turn * self.polished)
-            )
-            self._round(active, np.random.default_rng([turn, seed]), turn > 0, count)
-            if watch:
-                share = self.job.task.count[0] / self.job.count[0]
-                watch.report(self.best, self.cost * share, "search")
-            # Much agreement is evidence enough. With little, wait for rounds that bring nothing.
-            needed = np.where(self.agreed >= 0.4 * self.tried, patience // 2, patience + 1)
-            unfinished = (self.cost > self.zero) & ((self.stale < needed) | np.isinf(self.cost))
-            active = active[unfinished[active]] if restarts is None else active
-            if not len(active) or (watch and watch.stopped):
-                break
-
-    def _round(self, active: Array, rng: np.random.Generator, mutate: bool, count: int) -> None:
-        """Draw, and polish the best `count`. With `mutate`, half keep part of the best so far."""
-        job, best, free = self.job.take(active), self.best[active], self.open[active]
-        layout = job.layout
-        mutants = self.draws // 2 if mutate and count > 1 else 0
-        varied = np.ones((self.draws, layout.size), bool)
-        varied[:mutants] = mutations(layout.components, mutants, rng)
-        # What the caller gave stays as given, so that a partial start still guides every round.
-        base = np.where(free & layout.nonlinear, best, self.start[active])
-        draws = Draws(job, base, misfit(job, best if mutate else None), rng)
-        redrawn = varied & free[:, None]
-        drawn, costs = screened(job, tied(job, draws.draw(redrawn), redrawn))
-        if not mutate and not job.reader.loss:
-            self.zero = 1e-22 * typical_cost(job, costs)
-        costs[:, ~(varied & layout.nonlinear).any(axis=1)] = np.inf
-
-        fresh = count - count // 2 if mutants else count
-        chosen = [
-            mutants + lowest(costs[:, mutants:], fresh),
-            lowest(costs[:, :mutants], count - fresh),
-        ]
-        x = np.take_along_axis(drawn, np.concatenate(chosen, axis=1)[..., None], axis=1)
-        if units(job) and count > 1:
-            parents = np.concatenate([best[:, None], drawn], axis=1) if mutate else drawn
-            x[:, -1] = crossed(job, parents, best if mutate else x[:, 0])
-        many = job.take(np.arange(len(x)).repeat(x.shape[1]))
-        project = bool(layout.linear.any()) and job.task.plan.loss in SQUARES_FIRST
-        ended = iterate(many, x.reshape(-1, layout.size), project, 40, 1e-7)
-        self._record(active, ended.x.reshape(x.shape), ended.cost.reshape(len(x), -1), fresh)
-
-    def _record(self, active: Array, x: Array, costs: Array, fresh: int) -> None:
-        old = self.cost[active]
-        least = np.minimum(costs.min(axis=1), old)
-        margin = AGREEMENT * np.abs(least) + self.zero[active]
-        improved = ~(old <= least + margin)
-        # Among the many minima of a flexible model, a slightly lower one is no reason to go on.
-        flexible = np.count_nonzero(self.job.layout.nonlinear) > FLEXIBLE_MODEL and not units(
-            self.job
-        )
-        progressed = ~(old <= least + 0.1 * np.abs(least)) if flexible else improved
-        agrees = costs <= (least + margin)[:, None]
-        self.agreed[active] = self.agreed[active] * ~improved + agrees[:, :fresh].sum(axis=1)
-        self.agreed[active] = np.maximum(self.agreed[active], np.isfinite(least))
-        self.tried[active] += fresh
-        self.stale[active] = np.where(progressed, 0, self.stale[active] + 1)
-        # Among equally good points, take one with few negative values: a width, say, has no sign.
-        x = np.concatenate([self.best[active, None], x], axis=1)
-        costs = np.concatenate([old[:, None], costs], axis=1)
-        close = costs <= (least + 0.1 * margin + self.zero[active])[:, None]
-        negatives = ((x < 0) * (1 + x.shape[2] * self.job.layout.nonlinear)).sum(axis=2)
-        choice = np.where(close & np.isfinite(costs), negatives, np.inf).argmin(axis=1)
-        choice = np.where(np.isfinite(least), choice, 1)
-        self.best = self.best.copy()
-        self.best[active], self.cost[active] = x[np.arange(len(active)), choice], least
-
-
-def mutations(components: Array, count: int, rng: np.random.Generator) -> Array:
-    """Which parameters each mutant draws anew: one whole component, or some from anywhere."""
-    numbers = np.unique(components[components >= 0])
-    scattered = rng.random((count, len(components))) < rng.uniform(0.1, 0.6, size=(count, 1))
-    if len(numbers) < 2:
-        return scattered
-    whole = components == rng.choice(numbers, size=(count, 1))
-    return np.where(rng.random((count, 1)) < 0.6, whole, scattered)
-
-
-def misfit(job: Job, best: Array | None) -> Array:
-    """What `best` leaves unexplained, by fit, channel and row. Without it, what a constant does."""
-    values, outputs = job.whole(), job.layout.outputs
-    hats: list[Any] = [np.nan] * len(outputs)
-    if best is not None:
-        hats = [
-            hat for hat, _, _ in job.reader.columns(values | job.layout.params(best), len(best))
-        ]
-    pieces = []
-    for output, hat in zip(outputs, hats, strict=True):
-        y, scale = values[f"flat.{output.name}"], values.get(f"scale.{output.name}", 1.0)
-        pieces.append(scale * (y - np.where(np.isfinite(hat), hat, np.median(y, 2, keepdims=True))))
-    fits = max(map(len, pieces))
-    return np.concatenate([np.broadcast_to(p, (fits, *p.shape[1:])) for p in pieces], axis=1)
-
-
-def typical_cost(job: Job, drawn: Array) -> Array:
-    """The squares of the data; or if all are 0, as in an equation, those of a good draw."""
-    values = job.whole()
-    size = sum(values[f"size.{output.name}"] for output in job.layout.outputs)
-    good = np.nan_to_num(np.sort(drawn, axis=1)[:, drawn.shape[1] // 4], posinf=0)
-    return np.where(size, size, good)
-
-
-def lowest(costs: Array, count: int) -> Array:
-    """The places of the lowest, judged to 7 digits so that rounding does not decide a tie."""
-    fraction, exponent = np.frexp(costs)
-    return np.argsort(np.ldexp(np.round(fraction, 7), exponent), axis=1, kind="stable")[:, :count]
-
-
-def screened(job: Job, x: Array) -> tuple[Array, Array]:
-    """The draws with their linear parameters solved for, and their costs."""
-    fits, draws, size = x.shape
-    many = job.take(np.repeat(np.arange(fits), draws))
-    squares = many.variant(loss=None) if job.task.plan.loss != "quadratic" else many
-    x = x.reshape(-1, size)
-    system = squares.linearise(x)
-    costs: Any = system.cost
-    if job.layout.linear.any():
-        x, gain = propose(squares, x, system, 0.0, job.layout.linear)
-        # What is left of a cost that fell by many digits is only rounding.
-        costs = np.maximum(costs - gain, 1e-13 * costs)
-    if job.reader.loss and squares is not many:
-        system = many.linearise(x)
-        if job.layout.linear.any():
-            x, system = solve_linear(many, x, system)
-        costs = system.cost
-    return x.reshape(fits, draws, size), np.nan_to_num(costs, nan=np.inf, posinf=np.inf).reshape(
-        fits, draws
-    )
+    # What the step missed of its gain is curvature that the model lacks: damp by that much.
+    missed, better = at_most(1 - ratio, 4.0), ratio > 1e-4
+    lacking = missed * gain / (length + 1e-300)
+    factor = choose(better, at_most(10 * abs(missed) + 1e-3, 0.3), 2.0)
+    strength = at_most(at_least(lacking, factor * strength), 1e30)
+    x, system = accepted(better, (trial, reached), (x, system))
+    return Descent(x, system, strength, extremes, idle, gain)
 
 
 MOST_ITERATIONS = 10_000
@@ -4422,12 +4269,12 @@ class Estimate:
         special = self.careful or task.bounded or data.holes or "penalty" in task.spec.kernels
         if special or task.plan.loss != "squares" or len(task.spec.outputs) > 1:
             return None
-        (job, sums), size = self.jobs[0], self.theta.shape[1] - 1
+        job, size = self.jobs[0][0], self.theta.shape[1] - 1
         if job.layout.channels > 1 or job.layout.copies > 1 or data.rows <= size:
             return None
-        x = job.gather(self.theta)
-        system = GramSystem(job.layout, sums or job.sums(x))
-        if np.count_nonzero(system.checked().diagonal) < system.diagonal.size:
+        system: Any = self.solutions and self.solutions[0][1].system
+        system = system or job.linearise(job.gather(self.theta))
+        if np.count_nonzero(system.diagonal) < system.diagonal.size:
             return None
         noise = 1.0 if self.known else system.cost[:, None] / (data.rows - size)
         errors = np.zeros(self.theta.shape)
@@ -4523,6 +4370,31 @@ def effective_dof(variance: Array, doubt: Array) -> Array:
     The `doubt` of one variance is its size over the root of its degrees of freedom.
     """
     return np.where(doubt > 0, (variance / doubt) ** 2, np.inf)
+
+
+def descend_alone(job: Any, x: Any, damped: Any, settings: Any, history: Array) -> Any:
+    """Where the descent ended, the step that it did not take, and the length of the history."""
+    project, iterations, rough, strength = settings
+    going, count = begin_descent(job, x, project, strength), 0
+    while True:
+        history[count], count = going.system.cost, count + 1
+        step = plan_step(job, going, damped, rough)
+        if step.done or count > iterations:
+            return going, step, count
+        going = take_step(job, going, step, project)
+
+
+def rebound(*functions: Any, **stand_ins: Any) -> dict[str, Any]:
+    """By name, copies of the rules and of `functions` that call `stand_ins` for their namesakes."""
+    functions += descend_alone, begin_descent, plan_step, take_step, rounding, is_negligible
+    scope = {name: value for each in functions for name, value in each.__globals__.items()}
+    for each in functions:
+        code = each.__code__.replace()  # Python tunes code to its globals, so none is shared
+        scope[each.__name__] = types.FunctionType(code, scope, argdefs=each.__defaults__)
+    scope.update(for_each=for_each_alone, column=column_alone, some=some_alone, no=no_alone)
+    scope.update(at_most=at_most_alone, at_least=at_least_alone, choose=choose_alone)
+    scope.update(accepted=choose_alone, **stand_ins)
+    return scope
 
 
 def bands(
@@ -4861,6 +4733,80 @@ def conventions(estimate: Estimate) -> str:
     return f"Conventions: {'; '.join(found)}."
 
 
+class Small(NamedTuple):
+    """It stands in for a `Job`. Vectors here hold the parameters that the channels share."""
+
+    fill: Callable[[Array], None]  # works out the next two, for a vector of all parameters
+    rows: Array  # the weighted columns, then each channel's weighted residuals
+    mix: Array  # by column and channel
+    space: Any
+    size: float
+    limits: Array  # rows for being free and being free and linear, as 1 or 0; then any bounds
+
+
+class Dense(NamedTuple):
+    """It stands in for a `System`."""
+
+    cost: Any
+    size: Any
+    gradient: Array
+    diagonal: Array
+    matrix: Array  # H, less what the channels' own parameters absorb
+    left: Array  # the diagonal of that
+    own: Any = None  # those parameters, their block of H, and its inverse
+
+
+def linearise_curve(job: Small, x: Array) -> Dense:
+    """For an output that has one channel."""
+    job.fill(x)
+    gram = row_products(job.rows)
+    squares = gram.diagonal()
+    cost, diagonal = squares[-1], squares[:-1]
+    if not math.isfinite(cost + sum(diagonal.tolist())):
+        cost = np.float64(np.inf)
+        gram.fill(0.0)
+    return Dense(cost, job.size, gram[-1, :-1], diagonal, gram[:-1, :-1], diagonal)
+
+
+def step_alone(job: Small, x: Array, system: Dense, damping: Any, moving: int = 0) -> Any:
+    """As `propose`. But a step that would cross a bound is not taken, and its gain is NaN."""
+    limits, gradient = job.limits, system.gradient
+    scale = limits[moving] / np.sqrt(system.left + damping + 1e-300)
+    scaled = scale[:, None].dot(scale[None]) * system.matrix
+    scaled.ravel()[:: len(scale) + 1] = 1 + GRAM_FLOOR
+    back = np.linalg.solve(scaled, gradient * scale) * scale
+    trial = x - back
+    if len(limits) > 2 and np.count_nonzero((trial < limits[2]) | (trial > limits[3])):
+        return x, np.float64(np.nan)
+    return trial, back.dot(gradient + damping * back)
+
+
+def solve_linear_alone(job: Small, x: Array, system: Dense, short: bool = True) -> Any:
+    x = step_alone(job, x, system, 0.0, 1)[0]
+    return x, job.space.layout.part.linearise(job, x)
+
+
+def is_small_alone(step: Array, x: Array, share: float) -> Any:
+    return np.False_ if np.count_nonzero(abs(step) > share * abs(x)) else np.True_
+
+
+@functools.cache
+def python_descent(linearise: Any) -> Any:
+    return rebound(
+        damped_step,
+        fall_by_slopes,
+        is_near,
+        magnitude,
+        dot=np.ndarray.dot,
+        is_small=is_small_alone,
+        linearised=linearise,
+        propose=step_alone,
+        slope_at=lambda job, x, system: system.gradient,
+        solve_linear=solve_linear_alone,
+        projected_where=solve_linear_alone,
+    )["descend_alone"]
+
+
 class Fit(Outcome):
     """Parameters, cost and history, and statistics that are worked out when first asked for.
 
@@ -4991,6 +4937,78 @@ class Fit(Outcome):
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(self.summary())}</pre>"
+
+
+class Workspace:
+    """One flat array holds the rows and the mix of a `Small`."""
+
+    def __init__(self, layout: Layout, points: int) -> None:
+        (output,), channels = layout.outputs, layout.channels
+        self.layout, self.output, self.points = layout, output, points
+        self.mix_start = (output.width + channels) * points
+        self.size = self.mix_start + output.width * channels
+        self.results = [(output.width * points, (*output.shape, points))]  # start and shape
+        for span, shape, mixed in output.spans:
+            self.results.append((span.start * points, (*shape, points)))
+            if mixed:
+                self.results.append((self.mix_start + span.start * channels, shape + output.shape))
+        self.pieces = [(slice(at, at + math.prod(shape)), shape) for at, shape in self.results]
+        self.own_zeros = np.zeros(layout.owned)
+        self.limits = np.array([[np.ones(layout.shared), layout.linear[layout.owned :]]])
+        self.has_linear = bool(self.limits[0, 1].any())
+
+
+@functools.lru_cache(maxsize=16)
+def workspace_for(layout: Layout, points: int) -> Workspace:
+    return Workspace(layout, points)
+
+
+class Ended(NamedTuple):
+    """The shared parameters of small fits after their descent, with a first axis for the fits."""
+
+    x: Array
+    system: Dense
+    final: Array
+    gain: Array  # NaN if a bound was in the way
+    history: Array  # of the last fit
+
+
+def small_job(kernel: Kernel, space: Workspace, values: Values, limits: Array) -> Small:
+    memory, places, name = np.empty(space.size), space.layout.places, space.output.name
+    rows = memory[: space.mix_start].reshape(-1, space.points)
+    mix = memory[space.mix_start :].reshape(space.output.width, -1)
+    mix.fill(1.0)
+    residuals, *views = [memory[piece].reshape(shape) for piece, shape in space.pieces]
+    selectors = [places[key][()] for key in kernel.keys if key in places]
+    given = [values[k] if k[0] == "#" else values[k][0] for k in kernel.keys[len(selectors) :]]
+    function, y, scale = kernel.function, values[name][0], values.get(f"scale.{name}")
+    holes = values[f"scale.{name}"][0] == 0 if values["#holes"] else None
+
+    def fill(theta: Array) -> None:
+        hat, *results = function(*map(theta.__getitem__, selectors), *given)
+        np.subtract(hat, y, residuals)
+        for at, view in enumerate(views):
+            view[...] = results[at]
+        if scale is not None:
+            np.multiply(rows, scale[0], rows)
+        if holes is not None:
+            np.copyto(rows, 0.0, where=holes)
+
+    return Small(fill, rows, mix, space, values[f"size.{name}"][0], limits)
+
+
+def descend_in_python(
+    kernel: Kernel, space: Workspace, values: Values, limits: Array, x: Array, settings: Any
+) -> Ended:
+    job, linearise = small_job(kernel, space, values, limits[0]), space.layout.part.linearise
+    damped = limits[0, 0] - limits[0, 1] if settings[0] else limits[0, 0]
+    history = np.empty(settings[1] + 1)
+    going, step, count = python_descent(linearise)(job, x[0], damped, settings, history)
+    x, system = going.x, going.system
+    if system.own and step.final is not x:  # the own parameters follow the last step
+        x, system = step.final, linearise(job, step.final)
+    batched = Dense._make([*[each[None] for each in system[:-1]], system.own])
+    return Ended(x[None], batched, step.final[None], step.gain[None], history[:count])
 
 
 class Fits(Fit):
@@ -5294,6 +5312,415 @@ def fit_batch(
     return fits
 
 
+MOST_COLUMNS = 32  # beyond which the products outweigh all that a fit alone saves
+
+
+class Outline(NamedTuple):
+    """What is kept of the model at a solution: those parts of a `System` that are at hand."""
+
+    cost: Array
+    size: Array
+    diagonal: Array
+    inverse_diagonal: Array  # of H, for the shared parameters
+    ridge: None = None
+    sums: None = None
+
+    def variances(self) -> Array:
+        return self.inverse_diagonal
+
+
+def can_run_alone(job: Job, fits: int, project: bool, watch: Watch | None) -> bool:
+    """Python runs one fit faster alone than as a batch, and compiled code any number."""
+    layout, kernel = job.layout, job.task.spec.kernels.get(f"small{job.layout.part.suffix}")
+    if not (kernel and job.blocks) or job.blocks[1:] or job.reader.root or layout.split:
+        return False
+    output = layout.outputs[0]
+    # A curve has one column for each parameter, unless it does not depend on one.
+    if not (project and can_project(job) if output.shape else output.owners is None):
+        return False
+    scale = job.blocks[0].get(f"scale.{output.name}")
+    return (
+        output.width <= MOST_COLUMNS
+        and (scale is None or scale.shape[1] == 1)
+        and not (watch and watch.callback)
+        and (fits == 1 or kernel.compiled)
+    )
+
+
+def can_project(job: Job) -> bool:
+    """Whether the channels have parameters of their own, and all are linear and without limits."""
+    own = slice(job.layout.owned)
+    limited = job.lower is not None and np.isfinite([job.lower[0, own], job.upper[0, own]]).any()
+    return bool(job.layout.owned and job.layout.linear[own].all() and not limited)
+
+
+def iterate_alone(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int,
+    rough: float,
+    damping: float,
+    watch: Watch | None,
+) -> tuple[Solution, Array]:
+    """As `iterate`. It also returns the fits that stopped short because a bound was in the way."""
+    assert job.blocks
+    layout, spec, values = job.layout, job.task.spec, job.values | job.blocks[0]
+    kernel = spec.kernels[f"small{layout.part.suffix}"]
+    space, shared = workspace_for(layout, values["#points"]), np.s_[:, layout.owned :]
+    limits = space.limits
+    if job.lower is not None:
+        lower, upper = np.broadcast_arrays(job.lower[shared], job.upper[shared])
+        limits = np.stack([lower < upper, (lower < upper) * limits[:, 1], lower, upper], axis=1)
+    descend = descend_in_python
+    settings = project and space.has_linear, iterations, rough, damping
+    ended = descend(kernel, space, values, limits, x[shared], settings)
+    if watch:
+        watch.extend(ended.history)
+    return judged(job, ended, limits[:, 0]), np.isnan(ended.gain).nonzero()[0]
+
+
+def judged(job: Job, ended: Ended, free: Array) -> Solution:
+    """As `verdict`. What does not pass counts as stalled, and is left to the careful methods."""
+    x, system, final, _, _ = ended
+    scale = free / np.sqrt(system.left + 1e-300)
+    scaled = unit_diagonal(system.matrix, scale)
+    inverse: Any = job.layout.algebra.invert(scaled)
+    back = ((system.gradient * scale)[:, None] @ inverse)[:, 0] * scale
+    # The second term undoes the floor on the diagonal.
+    variances = (inverse + GRAM_FLOOR * (inverse @ inverse)).diagonal(axis1=1, axis2=2) * scale**2
+    diagonal = system.diagonal
+    inflation = abs(variances * diagonal).max(axis=1, initial=1.0)
+    optimal = is_optimal(system, x, system.gradient, back, final)
+    if system.own:
+        own, gram, own_inverse = system.own
+        inflation *= abs(gram * own_inverse).max()
+        curvatures = gram.diagonal() + np.zeros(own.shape)
+        final = np.concatenate([own.reshape(1, -1), final], axis=1)
+        diagonal = np.concatenate([curvatures.reshape(1, -1), diagonal], axis=1)
+    status = np.where(optimal & (diagonal.min(axis=1) > FAINT), CONVERGED, STALLED)
+    size = system.size if len(system.size) == len(x) else system.size.repeat(len(x))
+    return Solution(
+        final, system.cost, status, inflation, Outline(system.cost, size, diagonal, variances)
+    )
+
+
+def iterate(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int = 400,
+    rough: float = 0.0,
+    damping: float = 1e-3,
+    watch: Watch | None = None,
+) -> Solution:
+    """Descend until nothing is left to gain; or with `rough`, only that share of the cost."""
+    settings = project, iterations, rough, damping, watch
+    if job.task.plan.small and can_run_alone(job, len(x), project, watch):
+        solution, blocked = iterate_alone(job, x, *settings)
+        if len(blocked):
+            bounded = iterate_together(job.take(blocked), solution.x[blocked], *settings)
+            solution = solution.improved(blocked, bounded)
+        return solution
+    return iterate_together(job, x, *settings)
+
+
+def iterate_together(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int,
+    rough: float,
+    damping: float,
+    watch: Watch | None,
+) -> Solution:
+    """A fit that has finished leaves the batch."""
+    fits, going = len(x), begin_descent(job, x, project, damping)
+    ended = Solution(x.copy(), np.zeros(fits), np.full(fits, EXHAUSTED), np.ones(fits))
+    which, damped = np.arange(fits), 1.0 * (job.layout.nonlinear | (not project))
+    for left in range(iterations, -1, -1):
+        if watch:
+            ended.x[which], ended.cost[which] = going.x, going.system.cost
+            watch.report(ended.x, ended.cost)
+        step = plan_step(job, going, damped, rough)
+        stopping = not left or bool(watch and watch.stopped)
+        leaving = np.arange(len(which)) if stopping else step.done.nonzero()[0]
+        if len(leaving):
+            everyone, at = len(leaving) == len(which), which[leaving]
+            ended.x[at], ended.cost[at] = step.final[leaving], going.system.cost[leaving]
+            if not rough:
+                judged = job, going.x, going.system, step.done, step.final
+                ended.status[at], ended.inflation[at] = verdict(
+                    *(judged if everyone else kept(judged, leaving))
+                )
+            if everyone:
+                break
+            staying = np.flatnonzero(~step.done)
+            job, which = job.take(staying), which[staying]
+            going, step = Descent._make(kept(going, staying)), Step._make(kept(step, staying))
+        going = take_step(job, going, step, project)
+    if watch and watch.stopped:
+        ended.status[ended.status != CONVERGED] = STOPPED
+    return ended._replace(system=going.system if len(which) == fits else None)
+
+
+def kept(fields: Any, which: Array) -> list[Any]:
+    return [
+        kept(each, which)
+        if isinstance(each, tuple | list)
+        else each.take(which, **{} if isinstance(each, Job | System) else {"axis": 0})
+        for each in fields
+    ]
+
+
+def solve_by_marquardt(job: Job, x: Array, watch: Watch | None) -> Solution:
+    return converge(job, x, False, watch, 1e-3 if job.layout.nonlinear.any() else 1e-9)
+
+
+def solve_by_projection(job: Job, x: Array, watch: Watch | None) -> Solution:
+    return converge(job, x, bool(job.layout.linear.any()), watch)
+
+
+def converge(
+    job: Job, x: Array, project: bool, watch: Watch | None, damping: float = 1e-3
+) -> Solution:
+    """Iterate on the blocks of H, and go on with their roots where those were not enough."""
+    solution = iterate(job, x, project, damping=damping, watch=watch)
+    unsure = (solution.status != CONVERGED) | (solution.inflation > ILL_CONDITIONED)
+    which = np.flatnonzero(unsure & (solution.status < STOPPED))
+    if not len(which):
+        return solution
+    careful = job.take(which).variant(root=True)
+    watch = watch if len(which) == len(x) else None
+    # No damping at first: a little would magnify rounding along directions that no row feels.
+    finished = iterate(careful, solution.x[which], project, 200, damping=0.0, watch=watch)
+    return solution.improved(which, finished._replace(system=None))
+
+
+AGREEMENT = 1e-5  # restarts agree if their costs differ by less than this share
+SQUARES_FIRST = ("squares", "quadratic", "general")  # costs that are searched as least squares
+SEARCH_ELEMENTS = 2_000_000  # of copied rows and draws, for the fits that search on all threads
+
+
+def search(
+    job: Job, start: Array, restarts: int | None, seed: Any, watch: Watch | None
+) -> tuple[Array, Array]:
+    """Starts for each fit, and how many restarts agreed out of how many.
+
+    `start` is NaN where the search may choose.
+    """
+    sample = sampled(job, np.random.default_rng(seed))
+    unknown = int((np.isnan(start) & job.layout.nonlinear).sum(axis=1).max())
+    if restarts is None and job.layout.nonlinear[job.layout.owned :].sum() > LARGE_NETWORK:
+        return gentle_draw(sample, start, seed), np.zeros((len(start), 2), int)
+    rows, width = sample.source.data.rows, job.reader.row_width
+    # Wide models cost much for each draw, and seldom have minima that many draws would avoid.
+    affordable = 4e9 / (rows * width * (20 + job.layout.shared + job.layout.width))
+    draws = int(np.clip(min(60 * unknown**2, affordable), 16, 800))
+    polished = int(np.clip(min(4 + 4 * unknown, affordable / 20), 4, 24))
+    if restarts is not None:
+        polished = max(min(polished, restarts), 1)
+    per_fit = draws * (
+        rows * job.layout.channels + 128 * len(job.task.spec.inputs) + job.layout.size**2
+    )
+    x, votes = np.empty(start.shape), np.empty((len(start), 2), int)
+    for first in range(0, len(start), step := max(1, SEARCH_ELEMENTS // thread_count() // per_fit)):
+        which = np.arange(first, min(first + step, len(start)))
+        hunt = Hunt(sample.take(which), start[which], draws, polished)
+        hunt.run(restarts, seed, watch if len(start) == 1 else None)
+        x[which], votes[which] = hunt.best, np.stack([hunt.agreed, hunt.tried], axis=1)
+    return x, votes
+
+
+def gentle_draw(job: Job, start: Array, seed: Any) -> Array:
+    """For a large network: weights so small that no unit starts out saturated."""
+    x, rng = job.clip(np.nan_to_num(start)), np.random.default_rng(seed)
+    by_unit = units(job)
+    anchors = [each for stage in job.layout.part.anchors for each in stage]
+    for name in dict.fromkeys(each.parameter for each in anchors):
+        place = job.layout.places[name]
+        redrawn = np.zeros((len(x), 31, job.layout.size), bool)
+        redrawn[..., place] = np.isnan(start[:, None, place])
+        drawn = Draws(job, x, misfit(job, None), rng).draw(redrawn)
+        for places in by_unit.values():  # every group starts alike
+            drawn[:, :, places] = drawn[:, :, places[:1]]
+        # Take the draw of middle size, and share it among the weights that feed one unit.
+        is_weight = place.ndim > 1 and not by_unit
+        order = (np.abs(drawn) if is_weight else drawn).argsort(axis=1)
+        middle = np.take_along_axis(drawn, order[:, 15:16], axis=1)[:, 0]
+        if is_weight:
+            middle = middle * rng.normal(size=x.shape[1]) / (3 * np.sqrt(place[..., 0].size))
+        x = job.clip(np.where(redrawn[:, 0], middle, x))
+    return x
+
+
+def sampled(job: Job, rng: np.random.Generator) -> Job:
+    """The job on a sample of its rows, in an order that does not depend on theirs."""
+    total = job.source.data.rows
+    levels = sum(map(len, job.source.data.levels.values()))
+    size = max(int(np.clip(total // 20, 1500, 6000)), 30 * levels)
+    rows = np.sort(rng.choice(total, size, replace=False)) if total > size else np.arange(total)
+    job = job.on_rows(rows)
+    data, lead = job.source.data, job.source.lead
+    shared = [a[0] if lead else a for a in data.arrays.values() if not lead or len(a) == 1]
+    keys = [array.reshape(len(rows), -1)[:, 0] for array in reversed(shared)]
+    job = job.on_rows(np.lexsort(keys)) if keys else job
+    return job.variant(softness=1e-2)
+
+
+class Hunt:
+    """The state of the search for a few fits."""
+
+    def __init__(self, job: Job, start: Array, draws: int, polished: int) -> None:
+        self.job, self.draws, self.polished = job, draws, polished
+        self.open = np.isnan(start)
+        self.start = self.best = job.clip(np.nan_to_num(start))
+        fits = len(start)
+        self.cost, self.zero = np.full(fits, np.inf), np.zeros(fits)
+        self.agreed, self.tried, self.stale = (np.zeros(fits, int) for _ in range(3))
+
+    def run(self, restarts: int | None, seed: Any, watch: Watch | None) -> None:
+        unknown = int((self.open & self.job.layout.nonlinear).sum(axis=1).max())
+        patience = int(np.clip(unknown - 1, 0, 5 if unknown <= FLEXIBLE_MODEL else 1)) * (
+            self.draws > 50
+        )
+        rounds = 4 + 3 * patience if restarts is None else -(-max(restarts, 1) // self.polished)
+        active = np.arange(len(self.best))
+        for turn in range(rounds):
+            count = (
+                self.polished
+                if not restarts
+                else min(self.polished, restarts - turn * self.polished)
+            )
+            self._round(active, np.random.default_rng([turn, seed]), turn > 0, count)
+            if watch:
+                share = self.job.task.count[0] / self.job.count[0]
+                watch.report(self.best, self.cost * share, "search")
+            # Much agreement is evidence enough. With little, wait for rounds that bring nothing.
+            needed = np.where(self.agreed >= 0.4 * self.tried, patience // 2, patience + 1)
+            unfinished = (self.cost > self.zero) & ((self.stale < needed) | np.isinf(self.cost))
+            active = active[unfinished[active]] if restarts is None else active
+            if not len(active) or (watch and watch.stopped):
+                break
+
+    def _round(self, active: Array, rng: np.random.Generator, mutate: bool, count: int) -> None:
+        """Draw, and polish the best `count`. With `mutate`, half keep part of the best so far."""
+        job, best, free = self.job.take(active), self.best[active], self.open[active]
+        layout = job.layout
+        mutants = self.draws // 2 if mutate and count > 1 else 0
+        varied = np.ones((self.draws, layout.size), bool)
+        varied[:mutants] = mutations(layout.components, mutants, rng)
+        # What the caller gave stays as given, so that a partial start still guides every round.
+        base = np.where(free & layout.nonlinear, best, self.start[active])
+        draws = Draws(job, base, misfit(job, best if mutate else None), rng)
+        redrawn = varied & free[:, None]
+        drawn, costs = screened(job, tied(job, draws.draw(redrawn), redrawn))
+        if not mutate and not job.reader.loss:
+            self.zero = 1e-22 * typical_cost(job, costs)
+        costs[:, ~(varied & layout.nonlinear).any(axis=1)] = np.inf
+
+        fresh = count - count // 2 if mutants else count
+        chosen = [
+            mutants + lowest(costs[:, mutants:], fresh),
+            lowest(costs[:, :mutants], count - fresh),
+        ]
+        x = np.take_along_axis(drawn, np.concatenate(chosen, axis=1)[..., None], axis=1)
+        if units(job) and count > 1:
+            parents = np.concatenate([best[:, None], drawn], axis=1) if mutate else drawn
+            x[:, -1] = crossed(job, parents, best if mutate else x[:, 0])
+        many = job.take(np.arange(len(x)).repeat(x.shape[1]))
+        project = bool(layout.linear.any()) and job.task.plan.loss in SQUARES_FIRST
+        ended = iterate(many, x.reshape(-1, layout.size), project, 40, 1e-7)
+        self._record(active, ended.x.reshape(x.shape), ended.cost.reshape(len(x), -1), fresh)
+
+    def _record(self, active: Array, x: Array, costs: Array, fresh: int) -> None:
+        old = self.cost[active]
+        least = np.minimum(costs.min(axis=1), old)
+        margin = AGREEMENT * np.abs(least) + self.zero[active]
+        improved = ~(old <= least + margin)
+        # Among the many minima of a flexible model, a slightly lower one is no reason to go on.
+        flexible = np.count_nonzero(self.job.layout.nonlinear) > FLEXIBLE_MODEL and not units(
+            self.job
+        )
+        progressed = ~(old <= least + 0.1 * np.abs(least)) if flexible else improved
+        agrees = costs <= (least + margin)[:, None]
+        self.agreed[active] = self.agreed[active] * ~improved + agrees[:, :fresh].sum(axis=1)
+        self.agreed[active] = np.maximum(self.agreed[active], np.isfinite(least))
+        self.tried[active] += fresh
+        self.stale[active] = np.where(progressed, 0, self.stale[active] + 1)
+        # Among equally good points, take one with few negative values: a width, say, has no sign.
+        x = np.concatenate([self.best[active, None], x], axis=1)
+        costs = np.concatenate([old[:, None], costs], axis=1)
+        close = costs <= (least + 0.1 * margin + self.zero[active])[:, None]
+        negatives = ((x < 0) * (1 + x.shape[2] * self.job.layout.nonlinear)).sum(axis=2)
+        choice = np.where(close & np.isfinite(costs), negatives, np.inf).argmin(axis=1)
+        choice = np.where(np.isfinite(least), choice, 1)
+        self.best = self.best.copy()
+        self.best[active], self.cost[active] = x[np.arange(len(active)), choice], least
+
+
+def mutations(components: Array, count: int, rng: np.random.Generator) -> Array:
+    """Which parameters each mutant draws anew: one whole component, or some from anywhere."""
+    numbers = np.unique(components[components >= 0])
+    scattered = rng.random((count, len(components))) < rng.uniform(0.1, 0.6, size=(count, 1))
+    if len(numbers) < 2:
+        return scattered
+    whole = components == rng.choice(numbers, size=(count, 1))
+    return np.where(rng.random((count, 1)) < 0.6, whole, scattered)
+
+
+def misfit(job: Job, best: Array | None) -> Array:
+    """What `best` leaves unexplained, by fit, channel and row. Without it, what a constant does."""
+    values, outputs = job.whole(), job.layout.outputs
+    hats: list[Any] = [np.nan] * len(outputs)
+    if best is not None:
+        hats = [
+            hat for hat, _, _ in job.reader.columns(values | job.layout.params(best), len(best))
+        ]
+    pieces = []
+    for output, hat in zip(outputs, hats, strict=True):
+        y, scale = values[f"flat.{output.name}"], values.get(f"scale.{output.name}", 1.0)
+        pieces.append(scale * (y - np.where(np.isfinite(hat), hat, np.median(y, 2, keepdims=True))))
+    fits = max(map(len, pieces))
+    return np.concatenate([np.broadcast_to(p, (fits, *p.shape[1:])) for p in pieces], axis=1)
+
+
+def typical_cost(job: Job, drawn: Array) -> Array:
+    """The squares of the data; or if all are 0, as in an equation, those of a good draw."""
+    values = job.whole()
+    size = sum(values[f"size.{output.name}"] for output in job.layout.outputs)
+    good = np.nan_to_num(np.sort(drawn, axis=1)[:, drawn.shape[1] // 4], posinf=0)
+    return np.where(size, size, good)
+
+
+def lowest(costs: Array, count: int) -> Array:
+    """The places of the lowest, judged to 7 digits so that rounding does not decide a tie."""
+    fraction, exponent = np.frexp(costs)
+    return np.argsort(np.ldexp(np.round(fraction, 7), exponent), axis=1, kind="stable")[:, :count]
+
+
+def screened(job: Job, x: Array) -> tuple[Array, Array]:
+    """The draws with their linear parameters solved for, and their costs."""
+    fits, draws, size = x.shape
+    many = job.take(np.repeat(np.arange(fits), draws))
+    squares = many.variant(loss=None) if job.task.plan.loss != "quadratic" else many
+    x = x.reshape(-1, size)
+    system = squares.linearise(x)
+    costs: Any = system.cost
+    if job.layout.linear.any():
+        x, gain = propose(squares, x, system, 0.0, job.layout.linear)
+        # What is left of a cost that fell by many digits is only rounding.
+        costs = np.maximum(costs - gain, 1e-13 * costs)
+    if job.reader.loss and squares is not many:
+        system = many.linearise(x)
+        if job.layout.linear.any():
+            x, system = solve_linear(many, x, system)
+        costs = system.cost
+    return x.reshape(fits, draws, size), np.nan_to_num(costs, nan=np.inf, posinf=np.inf).reshape(
+        fits, draws
+    )
+
+
 # ---- This problem, as the general code sees it
 
 SPEC = Spec(
@@ -5336,9 +5763,11 @@ SPEC = Spec(
         "columns_1": Kernel(_columns_1, "u", "U", "c1", "w1", "x"),
         "anchors_1_1": Kernel(_anchors_1_1, "x", "#n"),
         "anchors_1_2": Kernel(_anchors_1_2, "U", "x"),
+        "small_1": Kernel(_small_1, "u", "U", "c1", "w1", "x"),
         "columns_2": Kernel(_columns_2, "v", "V", "c2", "w2", "x"),
         "anchors_2_1": Kernel(_anchors_2_1, "x", "#n"),
         "anchors_2_2": Kernel(_anchors_2_2, "V", "x"),
+        "small_2": Kernel(_small_2, "v", "V", "c2", "w2", "x"),
         "scores": Kernel(
             _scores, "u", "U", "v", "V", "c1", "w1", "c2", "w2", "x", "y1", "y2", "weights.y1",
             "sigma.y1", "weights.y2", "sigma.y2",
@@ -5367,6 +5796,7 @@ PLAN = Fit.plan = Plan(
             suffix="_1",
             anchors=[[Anchor("U", "frequency", 1.0)], [Anchor("u", "location", 1.0)]],
             components={"u": 1, "U": 1},
+            linearise=linearise_curve,
         ),
         Part(
             parameters=["v", "V", "c2", "w2"],
@@ -5374,8 +5804,10 @@ PLAN = Fit.plan = Plan(
             suffix="_2",
             anchors=[[Anchor("V", "scale", 1.0)], [Anchor("v", "location", 1.0)]],
             components={"v": 1, "V": 1},
+            linearise=linearise_curve,
         ),
     ],
     search=search,
     linear=["c1", "w1", "c2", "w2"],
+    small=True,
 )

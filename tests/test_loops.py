@@ -100,7 +100,7 @@ def test_loops_compute_what_arrays_do(name, batched):
     objective = problem.objective
     chosen = [kernels.model_kernel(objective), kernels.jacobian_kernel(objective)]
     chosen += [*kernels.descent_kernels(objective), *Solver(objective, "numpy").kernels]
-    for kernel in chosen:
+    for kernel in (each for each in chosen if not each.small):
         assert_targets_agree(dataclasses.replace(kernel, batched=batched), problem)
 
 

@@ -4,6 +4,7 @@ import functools
 import re
 
 import mpmath
+import numba
 import numpy as np
 import pytest
 
@@ -19,10 +20,11 @@ def over_points(out, u, count):
 
 @functools.cache
 def loop(name):
-    if name in ("sin", "cos"):
-        return compiled.jitted_helper(tiles.sine_row, compiled.scalar_numpy())
-    scope = {"FUNCTION": getattr(scalars, f"scalar_{name}", None) or getattr(elementwise, name)}
-    return compiled.jitted(type(over_points)(over_points.__code__, scope), compiled.scalar_numpy())
+    function = tiles.sine_row
+    if name not in ("sin", "cos"):
+        scope = {"FUNCTION": getattr(scalars, f"scalar_{name}", None) or getattr(elementwise, name)}
+        function = type(over_points)(over_points.__code__, scope)
+    return numba.njit(compiled.for_numba(function, compiled.scalar_numpy()), error_model="numpy")
 
 
 def evaluate(name, u):

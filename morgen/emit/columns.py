@@ -1,6 +1,7 @@
 """The kernel that linearises one part of a problem: its predictions and Jacobian columns."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 from morgen.emit.literals import Call
@@ -56,6 +57,20 @@ def linearisation(objective: Objective, part: Part, suffix: str, coupled: bool) 
                 keywords = {key: value for key, value in details.items() if value}
                 outputs[y.name].append(Call("Column", (parameter.name,), keywords))
     return _with_preparation(results, names, suffix, outputs)
+
+
+def small_kernel(columns: Kernel, suffix: str) -> Kernel | None:
+    """`columns` of one output for one small fit, if all its channels share them."""
+    hat, *derivatives = columns.schedule.results
+    channels, results = hat.layout[1:], [hat]
+    for name, node, layout in derivatives:
+        rest = tuple(index for index in layout if index not in channels)
+        if POINT in layout and any(index in channels for index in node.axes):
+            return None
+        results.append(Result(name, node, rest if POINT in layout else rest + channels))
+    steps = replace(columns.schedule, results=tuple(results))
+    summary = f"`_{columns.name}` for one small fit."
+    return Kernel(f"small{suffix}", summary, steps, hot=not channels, small=True)
 
 
 def _products(

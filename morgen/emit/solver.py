@@ -3,7 +3,7 @@
 from typing import Any, get_args
 
 from morgen.declaration import hat
-from morgen.emit.columns import linearisation
+from morgen.emit.columns import linearisation, small_kernel
 from morgen.emit.literals import Call, Verbatim
 from morgen.functions import FUNCTIONS, Trait
 from morgen.graph import algebra
@@ -60,7 +60,9 @@ class Solver:
             "linear": [each.name for each in structure.linear],
             "derived": self._derived(),
             "kinked": any(map(_is_kink, walk(predictions))),
-            "algebra": target == "numba" and Verbatim("Algebra(compiled_products, compiled_solve)"),
+            "small": any(kernel.small for kernel in self.kernels),
+            "algebra": target == "numba"
+            and Verbatim("Algebra(compiled_products, compiled_solve, compiled_invert)"),
             "start": declaration.start,
             "bounds": declaration.bounds,
             "fixed": declaration.fixed,
@@ -104,9 +106,24 @@ class Solver:
             "dense_penalty": dense,
             "anchors": [self._stage(s, f"anchors{suffix}_{at + 1}") for at, s in enumerate(stages)],
             "components": components(list(predictions.values()), nonlinear),
+            "linearise": nonlinear and self._add_small(part, linearised.kernels[0], suffix),
         }
         fields = {"parameters": [p.name for p in part.parameters], "outputs": linearised.outputs}
         return Call("Part", keywords=fields | _given(optional))
+
+    def _add_small(self, part: Part, columns: Kernel, suffix: str) -> Verbatim | None:
+        """Add the kernel for a small fit if the part suits one, and name what linearises it."""
+        penalised = part.penalty is not ZERO or self.structure.absolute_penalty is not ZERO
+        plain = self.structure.loss == "squares" and not self.objective.declaration.label_axes
+        if (
+            penalised
+            or not plain
+            or part.outputs[1:]
+            or not (small := small_kernel(columns, suffix))
+        ):
+            return None
+        self.kernels.append(small)
+        return Verbatim("linearise_channels" if part.outputs[0].indices[1:] else "linearise_curve")
 
     def _add_loss(self, y: Node) -> None:
         term = (self.objective.terms or {})[y.name]

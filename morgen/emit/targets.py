@@ -11,7 +11,7 @@ from morgen.graph.nodes import POINT, consumers, walk
 from morgen.passes.exposure import exposed, exposing_all
 from morgen.passes.objective import Objective
 from morgen.printers.kernel import Kernel, Variables, key, signature
-from morgen.printers.loops import LOOP_NAMES, argument_kinds, loop_body
+from morgen.printers.loops import IN_PLACE_ARGUMENTS, LOOP_NAMES, argument_kinds, loop_body
 from morgen.printers.numpy import NumpyPrinter
 
 TARGETS = ("numpy", "numba")
@@ -43,17 +43,20 @@ def print_kernel(kernel: Kernel, objective: Objective, target: str) -> tuple[str
         elif vectors := _broadcast_vectors(kernel):
             options["by_row"] = vectors
         options["exposes"] = tuple(map(key, exposed(kernel.schedule)))
+    in_place = IN_PLACE_ARGUMENTS if compiled and kernel.small else ()
     if compiled:
-        variables = Variables(kernel, declared, _reserved() | LOOP_NAMES)
+        variables = Variables(kernel, declared, {*_reserved(), *LOOP_NAMES, *in_place})
         body = loop_body(kernel, variables)
-        options["kinds"] = argument_kinds(kernel, variables)
+        options |= {} if in_place else {"kinds": argument_kinds(kernel, variables)}
     else:
         variables = Variables(kernel, declared, _reserved())
         body = NumpyPrinter(kernel, variables).body()
     name = f"_{kernel.name}"
-    lines = [signature(name, variables.arguments.values()), f'    """{kernel.summary}"""', *body]
+    head = signature(name, in_place or variables.arguments.values())
+    lines = [head, f'    """{kernel.summary}"""', *body]
     arguments = (Verbatim(name), *map(key, variables.arguments))
-    return "\n".join(lines), Call("CompiledKernel" if compiled else "Kernel", arguments, options)
+    kind = "InPlaceKernel" if in_place else "CompiledKernel" if compiled else "Kernel"
+    return "\n".join(lines), Call(kind, arguments, options)
 
 
 def _broadcast_vectors(kernel: Kernel) -> tuple[str, ...]:

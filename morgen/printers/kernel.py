@@ -22,7 +22,8 @@ class Kernel:
     A plain kernel takes arrays as declared, points first, and returns fresh arrays in the full
     layout of its results. A batched one serves the solvers: every argument has a first axis for
     the fits (of length 1 if they share it) and its points last. So do the results, which may be
-    views and have length 1 along axes on which they do not depend.
+    views and have length 1 along axes on which they do not depend. A small one serves one
+    small fit: it is a batched one without the axis for the fits.
     """
 
     name: str
@@ -30,13 +31,19 @@ class Kernel:
     schedule: Schedule
     batched: bool = False
     hot: bool = True  # whether it runs often enough to be worth compiling
+    small: bool = False
+
+    @property
+    def points_last(self) -> bool:
+        return self.batched or self.small
 
     def layout(self, axes: Iterable[Index]) -> tuple[Index, ...]:
         """`axes` in the order in which this kernel stores them."""
         axes = list(axes)
         middle = tuple(index for index in axes if index not in (POINT, FIT))
         points = (POINT,) if POINT in axes else ()
-        return (FIT, *middle, *points) if self.batched else (*points, *middle)
+        fits = (FIT,) if self.batched else ()
+        return (*fits, *middle, *points) if self.points_last else (*points, *middle)
 
 
 def key(argument: Node) -> str:

@@ -11,8 +11,9 @@ from morgen.printers.loops_storage import Line, Storage, deeper
 # What the loops call, besides the elementwise functions.
 LOOP_NAMES = {
     "range", "min", "TILE", "tile_width", "common_length", "accumulate", "checked_label",
-    "empty_tile", "load_row", "load_rows", "sine_row", "mix_rows", "add_row_products",
+    "empty_tile", "load_row", "load_rows", "sine_row", "mix_rows", "add_row_products", "piece_of",
 }  # fmt: skip
+IN_PLACE_ARGUMENTS = ("params", "given", "results", "at")  # all that a small kernel takes
 
 
 def loop_body(kernel: Kernel, variables: Variables) -> list[str]:
@@ -22,6 +23,8 @@ def loop_body(kernel: Kernel, variables: Variables) -> list[str]:
         work = storage.nested([FIT], work)
     arrays, outputs = list(storage.allocations()), storage.outputs
     returned = ", ".join(outputs) if outputs[1:] else f"({outputs[0]},)"
+    if kernel.small:
+        arrays, returned = [*storage.unpacking(), *arrays], "0"
     return [
         statement(head, value, indent=4 + 4 * depth) if value else "    " * (depth + 1) + head
         for depth, head, value in [*storage.measured, *arrays, *work, (0, "return ", returned)]

@@ -40,7 +40,7 @@ class Nest:
         storage, row = self.storage, self.outer[-1:]
         at = self.at | dict.fromkeys([POINT, *row], ":")
         source = storage.outside(storage.sources[node], node.indices, at)
-        source += ".T" * (bool(row) and not storage.kernel.batched)
+        source += ".T" * (bool(row) and not storage.kernel.points_last)
         arguments = f"{storage.stored(node, at)}, {source}, {storage.start}, {storage.count}"
         return storage.nested(self.outer[:-1], [(0, "", f"load_row{'s' * len(row)}({arguments})")])
 

@@ -132,7 +132,7 @@ class Plan:
     def _fuses(self, task: Task) -> bool:
         """Whether `task` runs along the points in memory, and so leaves a loop vectorised."""
         if task.kind == "result":
-            return self.kernel.batched or POINT not in task.axes or len(task.axes) == 1
+            return self.kernel.points_last or POINT not in task.axes or len(task.axes) == 1
         return task.kind in ("value", "term", "element") and not _by_label(task.node)
 
     def _reads(self, task: Task) -> list[tuple[Node, bool]]:

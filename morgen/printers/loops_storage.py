@@ -47,6 +47,8 @@ class Storage:
         """The length of an axis: from the arguments or a list if they tell it."""
         if index.axis in self._sizes:
             return self._sizes[index.axis]
+        if self.kernel.small:
+            return self.variables.length(index)
         found = [
             f"{self.variables.arguments[node]}.shape[{slot}]"
             for node in self.symbols
@@ -76,15 +78,34 @@ class Storage:
             sizes = (self.width if i == POINT else self.size(i) for i in _points_last(node.axes))
             empty = "empty_tile" if POINT in node.axes else "np.empty"
             yield 0, f"{self.names[node]} = ", f"{empty}({_shape(sizes)})"
-        for name, result in zip(self.outputs, self.kernel.schedule.results, strict=True):
+        for slot, result in enumerate(self.kernel.schedule.results):
+            name = self.outputs[slot]
             varies = (FIT, *result.node.axes) if self.kernel.batched else result.layout
             layout = self.kernel.layout(result.layout)
             shape = _shape(self.size(index) if index in varies else "1" for index in layout)
-            if result.node.op == "number":
-                value = f"float({number(result.node.value).text})"
+            value = f"float({number(result.node.value).text})" * (result.node.op == "number")
+            if self.kernel.small:
+                yield 0, f"{name} = ", f"piece_of(results.ravel(), at[{slot}], {shape})"
+                yield from [(0, "", f"{name}.fill({value})")] * bool(value)
+            elif value:
                 yield 0, f"{name} = ", f"np.full({shape}, {value})" if layout else value
             elif layout:
                 yield 0, f"{name} = ", f"np.empty({shape})"
+
+    def unpacking(self) -> Iterator[Line]:
+        """The arguments of a small kernel, out of its flat arrays. Call this last."""
+        shapes = {
+            node: list(map(self.size, self.kernel.layout(node.indices))) for node in self.symbols
+        }
+        slots = enumerate(self.variables.arguments.items(), len(self.outputs))
+        for slot, (node, name) in sorted(slots, key=lambda each: each[1][0].op != "length"):
+            memory = "params" if node.role == "parameter" else "given"
+            if node.op == "length":
+                yield 0, f"{name} = ", f"at[{slot}]"
+            elif node.indices:
+                yield 0, f"{name} = ", f"piece_of({memory}, at[{slot}], {_shape(shapes[node])})"
+            else:
+                yield 0, f"{name} = ", f"{memory}[at[{slot}]]"
 
     def cleared(self, node: Node) -> Line:
         name, empty = self.names[node], "-np.inf" if node.op == "logsumexp" else "0.0"

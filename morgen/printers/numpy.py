@@ -52,6 +52,8 @@ class NumpyPrinter:
     def result(self, result: Result) -> str:
         layout = self.kernel.layout(result.layout)
         code = self.code(result.node)
+        if self.kernel.small:
+            return self.aligned(code, layout).text
         if self.kernel.batched:
             if not code.layout:
                 return f"np.full({(1,) * len(layout)}, {code.text}, float)"
@@ -132,7 +134,7 @@ class NumpyPrinter:
             return Code(f"{arg.within(ATOM)}[{':, ' * places[0]}{int(node.value)}]", ATOM, layout)
         if node.op == "logsumexp":
             return Code(f"logsumexp({arg.text}, {axis or 'axis=None'})", ATOM, layout)
-        if node.indices == (POINT,) and layout and not self.kernel.batched:
+        if node.indices == (POINT,) and layout and not self.kernel.points_last:
             return Code(f"sum_rows({arg.text})", ATOM, layout)
         return Code(f"{arg.within(ATOM)}.sum({axis})", ATOM, layout)
 
@@ -186,7 +188,7 @@ class NumpyPrinter:
     def _comes_first(self, these: Layout, those: Layout) -> bool:
         """Whether a product's axes `these` belong before `those`."""
         if POINT in these + those:
-            return (POINT in these) != self.kernel.batched
+            return (POINT in these) != self.kernel.points_last
         return any(result.layout == these + those for result in self.kernel.schedule.results)
 
 

@@ -14,6 +14,11 @@ def ones(count: int) -> Array:
     return np.ones(count)
 
 
+@functools.lru_cache(maxsize=16)
+def identity(size: int) -> Array:
+    return np.eye(size)
+
+
 def dot(a: Array, b: Array) -> Any:
     """Of two vectors for each fit. A product with ones is several times faster than `sum`."""
     return (a * b).dot(ones(a.shape[1]))
@@ -30,3 +35,4 @@ def row_products(rows: Array) -> Any:
 class Algebra(NamedTuple):
     products: Callable[[Array], Array] = row_products
     solve: Callable[[Array, Array], Array] = np.linalg.solve  # for positive definite matrices
+    invert: Callable[[Array], Array] = np.linalg.inv  # likewise

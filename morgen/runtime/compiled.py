@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from morgen.runtime.intrinsics import unrolled_horner
 from morgen.runtime.scalars import (
     scalar_chain,
     scalar_exp,
@@ -33,8 +34,8 @@ def import_numba() -> Any:
         ) from error
 
 
-def jitted(function: Any, numpy: Any, signatures: Any = None, **options: Any) -> Any:
-    """`function` and all that it calls under Numba, with `numpy` in the place of `np`."""
+def for_numba(function: Any, numpy: Any) -> Any:
+    """A copy that calls only compiled functions, with `numpy` in the place of `np`."""
     code, scope = function.__code__, function.__globals__
     used = {each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"}
     names = {name: scope[name] for name in used & scope.keys()} | {"np": numpy}
@@ -43,35 +44,23 @@ def jitted(function: Any, numpy: Any, signatures: Any = None, **options: Any) ->
             names[name] = jitted_helper(value, numpy)
     # Numba's cache knows code by its name, and imports its module. This file may be imported
     # under any name or none, so the function takes a name from its content instead.
-    copy = types.FunctionType(code, names | {"__name__": "builtins"})
-    content = repr((code.co_code, code.co_consts, code.co_names)).encode()
+    copy = types.FunctionType(code, names | {"__name__": "builtins"}, None, function.__defaults__)
+    called = [getattr(names[name], "__qualname__", "") for name in sorted(names)]
+    content = repr((code.co_code, code.co_consts, code.co_names, called)).encode()
     copy.__qualname__ += f"_{hashlib.sha256(content).hexdigest()[:12]}"
-    return import_numba().njit(signatures, error_model="numpy", **options)(copy)
+    return copy
 
 
 @functools.cache
 def jitted_helper(function: Any, numpy: Any) -> Any:
-    if function.__name__ == "horner":
-        return import_numba().extending.intrinsic(unrolled_horner)
-    if function.__name__ == "chain":
-        function = scalar_chain
+    function = {"horner": unrolled_horner, "chain": scalar_chain}.get(function.__name__, function)
+    if hasattr(function, "is_intrinsic"):
+        return import_numba().extending.intrinsic(function)
     # No flag here lets the compiler assume that a value is finite.
     freedoms = {"contract", "reassoc"} if function.__name__ == "accumulate" else {"contract"}
-    on_numbers = Array not in function.__annotations__.values()
-    return jitted(function, numpy, fastmath=freedoms, forceinline=on_numbers)
-
-
-def unrolled_horner(typing: Any, coefficients: Any, u: Any) -> Any:
-    """`horner` in LLVM's instructions. As a loop, a long one would keep its caller scalar."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = builder.extract_value(args[0], 0)
-        for at in range(1, len(coefficients)):
-            product = builder.fmul(value, args[1], flags=["contract"])
-            value = builder.fadd(product, builder.extract_value(args[0], at), flags=["contract"])
-        return value
-
-    return coefficients.dtype(coefficients, coefficients.dtype), emit
+    on_arrays = Array in function.__annotations__.values() or "job" in function.__code__.co_varnames
+    options = {"error_model": "numpy", "fastmath": freedoms, "forceinline": not on_arrays}
+    return import_numba().njit(**options, no_cpython_wrapper=True)(for_numba(function, numpy))
 
 
 @functools.cache
@@ -87,20 +76,37 @@ def scalar_numpy() -> Any:
     return module
 
 
+def cached_if_possible(compiler: Any, function: Any) -> Any:
+    function = for_numba(function, scalar_numpy())
+    try:
+        return compiler(error_model="numpy", cache=True)(function)
+    except RuntimeError:  # there is no folder that it may write to
+        return compiler(error_model="numpy")(function)
+
+
 @functools.cache
 def compile_loops(function: Callable[..., Any], kinds: str) -> Any:
-    """`kinds` has a word for each argument: f, i or c (contiguous floats), then its rank."""
+    """`kinds` has a word for each argument: f or i (or if contiguous, c or n), then its rank."""
     numba = import_numba()
     signature = []
     for word in kinds.split():
-        number, rank = numba.intp if word[0] == "i" else numba.float64, int(word[1:])
+        number, rank = numba.intp if word[0] in "in" else numba.float64, int(word[1:])
         # Every array converts to a read-only one with any strides, so one compilation serves all.
-        array = numba.types.Array(number, rank, "C" if word[0] == "c" else "A", True, aligned=False)
+        form = ("C", True) if word[0] in "cn" else ("A", False)
+        array = numba.types.Array(number, rank, form[0], readonly=True, aligned=form[1])
         signature.append(array if rank else number)
-    try:
-        return jitted(function, scalar_numpy(), [tuple(signature)], nogil=True, cache=True)
-    except RuntimeError:  # there is no folder that it may write to
-        return jitted(function, scalar_numpy(), [tuple(signature)], nogil=True)
+    return cached_if_possible(
+        functools.partial(numba.njit, [tuple(signature)], nogil=True), function
+    )
+
+
+@functools.cache
+def compile_in_place(function: Callable[..., Any]) -> Any:
+    """An `InPlaceKernel` as a C function. The cache keeps its address valid."""
+    numba = import_numba()
+    vector = numba.float64[::1]
+    signature = numba.intp(vector, vector, numba.float64[:, ::1], numba.intp[::1])
+    return cached_if_possible(functools.partial(numba.cfunc, signature), function)
 
 
 def of_kind(value: Any, kind: str) -> Any:
@@ -130,3 +136,9 @@ class CompiledKernel(Kernel):
     def quietly(self, arguments: Iterable[Any]) -> Any:
         results = compile_loops(self.function, self.kinds)(*arguments)
         return [NUMPY_ONE * each if type(each) is float else each for each in results]
+
+
+class InPlaceKernel(Kernel):
+    """Loops that take the parameters, the data, the results, and a table of where each lies."""
+
+    compiled = True

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.algebra import row_products
+from morgen.runtime.algebra import identity, row_products
 from morgen.runtime.compiled import compile_loops
 from morgen.runtime.spec import Array
 from morgen.runtime.tiles import accumulate
@@ -12,35 +12,57 @@ from morgen.runtime.tiles import accumulate
 SMALL_MATRIX = 16
 
 
+def fill_products(products: Array, rows: Array) -> None:
+    for i in range(len(rows)):
+        for j in range(i + 1):
+            total = 0.0
+            for p in range(rows.shape[1]):
+                total = accumulate(total, rows[i, p] * rows[j, p])
+            products[i, j] = products[j, i] = total
+
+
 def product_loops(rows: Array) -> Array:
-    count, height, length = rows.shape
-    products = np.empty((count, height, height))
-    for at in range(count):
-        for i in range(height):
-            for j in range(i + 1):
-                total = 0.0
-                for p in range(length):
-                    total = accumulate(total, rows[at, i, p] * rows[at, j, p])
-                products[at, i, j] = products[at, j, i] = total
+    products = np.empty((len(rows), rows.shape[1], rows.shape[1]))
+    for at in range(len(rows)):
+        fill_products(products[at], rows[at])
     return products
 
 
-def elimination_loops(matrices: Array, right: Array) -> Array:
-    """Gaussian elimination. A positive definite matrix needs no pivoting."""
-    solved, reduced, size = right.copy(), matrices.copy(), matrices.shape[1]
+def factorise(matrix: Array) -> None:
+    """L D L^T in place: L below the diagonal, 1 / D on it. A definite matrix needs no pivoting."""
+    for i in range(len(matrix)):
+        for j in range(i + 1):
+            total = matrix[i, j]
+            for k in range(j):
+                total -= matrix[k, i] * matrix[j, k]
+            matrix[j, i] = total  # above the diagonal is D L^T
+            matrix[i, j] = total * matrix[j, j] if j < i else 1 / total
+
+
+def substitute(factors: Array, vector: Array) -> None:
+    """Solve in place, with what `factorise` left."""
+    size = len(vector)
+    for i in range(size):
+        total = vector[i]
+        for k in range(i):
+            total -= factors[i, k] * vector[k]
+        vector[i] = total
+    for i in range(size - 1, -1, -1):
+        total = vector[i] * factors[i, i]
+        for k in range(i + 1, size):
+            total -= factors[k, i] * vector[k]
+        vector[i] = total
+
+
+def solution_loops(matrices: Array, right: Array) -> Array:
+    """`right` holds its vectors in rows: for each matrix, or once for all."""
+    factors, solved = matrices.copy(), np.empty((len(matrices), right.shape[1], right.shape[2]))
     for at in range(len(matrices)):
-        for k in range(size):
-            for i in range(k + 1, size):
-                share = reduced[at, i, k] / reduced[at, k, k]
-                for j in range(k + 1, size):
-                    reduced[at, i, j] -= share * reduced[at, k, j]
-                for c in range(right.shape[2]):
-                    solved[at, i, c] -= share * solved[at, k, c]
-        for k in range(size - 1, -1, -1):
-            for c in range(right.shape[2]):
-                solved[at, k, c] /= reduced[at, k, k]
-                for i in range(k):
-                    solved[at, i, c] -= reduced[at, i, k] * solved[at, k, c]
+        factorise(factors[at])
+        for row in range(right.shape[1]):
+            for i in range(right.shape[2]):
+                solved[at, row, i] = right[at % len(right), row, i]
+            substitute(factors[at], solved[at, row])
     return solved
 
 
@@ -58,6 +80,14 @@ def compiled_products(rows: Array) -> Any:
 
 def compiled_solve(matrices: Array, right: Array) -> Any:
     if matrices.shape[-1] > SMALL_MATRIX or not right.size:
-        return np.linalg.solve(matrices, right)
-    solved = compile_loops(elimination_loops, "c3 c3")(as_stack(matrices), as_stack(right))
-    return solved.reshape(right.shape)
+        return np.linalg.solve(
+            matrices, np.broadcast_to(right, (*matrices.shape[:-1], right.shape[-1]))
+        )
+    vectors = right.reshape(-1, *right.shape[-2:]).swapaxes(1, 2)
+    solved = compile_loops(solution_loops, "c3 f3")(as_stack(matrices), vectors)
+    return solved.swapaxes(1, 2).reshape(*matrices.shape[:-1], -1)
+
+
+def compiled_invert(matrices: Array) -> Any:
+    size = matrices.shape[-1]
+    return compiled_solve(matrices, identity(size)) if size else matrices

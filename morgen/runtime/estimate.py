@@ -15,7 +15,6 @@ from morgen.runtime.noise import ByChannel, ByRow, Piece
 from morgen.runtime.optimality import ILL_CONDITIONED
 from morgen.runtime.smooth import Smooth
 from morgen.runtime.spec import Array
-from morgen.runtime.system import GramSystem
 from morgen.runtime.task import Solution, Task
 
 
@@ -106,12 +105,12 @@ class Estimate:
         special = self.careful or task.bounded or data.holes or "penalty" in task.spec.kernels
         if special or task.plan.loss != "squares" or len(task.spec.outputs) > 1:
             return None
-        (job, sums), size = self.jobs[0], self.theta.shape[1] - 1
+        job, size = self.jobs[0][0], self.theta.shape[1] - 1
         if job.layout.channels > 1 or job.layout.copies > 1 or data.rows <= size:
             return None
-        x = job.gather(self.theta)
-        system = GramSystem(job.layout, sums or job.sums(x))
-        if np.count_nonzero(system.checked().diagonal) < system.diagonal.size:
+        system: Any = self.solutions and self.solutions[0][1].system
+        system = system or job.linearise(job.gather(self.theta))
+        if np.count_nonzero(system.diagonal) < system.diagonal.size:
             return None
         noise = 1.0 if self.known else system.cost[:, None] / (data.rows - size)
         errors = np.zeros(self.theta.shape)

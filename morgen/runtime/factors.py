@@ -72,8 +72,7 @@ class GramFactor:
 
 
 def inverse_diagonal(layout: Layout, matrices: Array) -> Array:
-    unit = np.eye(matrices.shape[-1]) + np.zeros(matrices.shape)
-    return layout.algebra.solve(matrices, unit).diagonal(axis1=-2, axis2=-1)
+    return layout.algebra.invert(matrices).diagonal(axis1=-2, axis2=-1)
 
 
 class RootFactor:

@@ -33,6 +33,7 @@ def without_idle_terms(job: Job, solution: Solution, system: System) -> tuple[So
     if not idle.any():
         return solution, system
     squares, x = job.variant(loss=None), np.where(idle, 0.0, solution.x)
+    system = squares.linearise(solution.x)  # the solver may have left only an outline
     x, tidied = solve_linear(squares, x, squares.linearise(x), ~idle)
     no_worse = idle.any(axis=1) & (tidied.cost <= system.cost + rounding(system, x)[1])
     x = np.where(no_worse[:, None], x, solution.x)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.hinges import Hinges
+from morgen.runtime.iteration import iterate
 from morgen.runtime.job import Job
-from morgen.runtime.marquardt import iterate
 from morgen.runtime.plan import CONVERGED, EXHAUSTED, NOT_FINITE, STALLED, STOPPED
 from morgen.runtime.spec import Array
 from morgen.runtime.steps import EPSILON

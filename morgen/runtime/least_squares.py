@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from morgen.runtime.iteration import iterate
 from morgen.runtime.job import Job
-from morgen.runtime.marquardt import iterate
 from morgen.runtime.optimality import ILL_CONDITIONED
 from morgen.runtime.plan import CONVERGED, EXHAUSTED, STALLED, STOPPED
 from morgen.runtime.spec import Array

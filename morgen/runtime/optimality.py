@@ -6,6 +6,7 @@ import numpy as np
 
 from morgen.runtime.algebra import dot, ones
 from morgen.runtime.job import Job
+from morgen.runtime.per_fit import no
 from morgen.runtime.plan import CONVERGED, EXHAUSTED, NOT_FINITE, STALLED
 from morgen.runtime.spec import Array
 from morgen.runtime.steps import constraints, rounding, unblocked
@@ -14,16 +15,23 @@ from morgen.runtime.system import System
 STEP_TOLERANCE = 1e-10  # relative to each parameter
 GAIN_TOLERANCE = 1e-21  # relative to the cost: a step of about 1e-10 standard errors
 ILL_CONDITIONED = 1e8  # an inflation beyond which the blocks of H have lost too many digits
+FAINT = 1e-290  # a derivative whose square is less has no curvature to be judged by
 
 
 def is_small(step: Array, x: Array, share: float) -> Any:
     return (abs(step) > share * abs(x)).dot(ones(x.shape[1])) == 0
 
 
-def is_settled(system: System, x: Array, step: Array, gain: Array, floor: Array) -> Any:
-    """Whether a step is too small to be worth taking, even for the last digits."""
-    small = is_small(step, x, STEP_TOLERANCE)
-    return small | ~(gain > GAIN_TOLERANCE * np.abs(system.cost) + floor / 16)
+def is_negligible(gain: Any, cost: Any, floor: Any) -> Any:
+    """Whether a step gains too little to be worth taking, even for the last digits."""
+    return no(gain > GAIN_TOLERANCE * abs(cost) + floor / 16)
+
+
+def is_optimal(system: Any, x: Array, gradient: Array, back: Array, final: Array) -> Any:
+    """Whether the undamped step, which is -`back`, gains only rounding and leads to `final`."""
+    (noise, floor), left = rounding(system, x), back - (x - final)
+    settled = is_negligible(abs(dot(gradient, left)) / 16, system.cost, floor)
+    return (dot(gradient, back) <= noise) & (settled | is_small(left, x, 4 * STEP_TOLERANCE))
 
 
 def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> tuple[Array, Array]:
@@ -39,9 +47,8 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
     free = unblocked(x, gradient, lower, upper)
     factor = system.factor(0.0, free)
     back = factor.solve(gradient)
-    gain = dot(gradient, back)
-    noise, floor = rounding(system, x)
     if job.reader.root:
+        gain, noise = dot(gradient, back), rounding(system, x)[0]
         curvature = system.diagonal if system.ridge is None else system.diagonal + system.ridge
         alone = np.where(factor.active, gradient**2 / curvature, 0.0).max(axis=1)
         optimal = (gain <= noise) | (rested & (alone <= 10 * noise))
@@ -50,10 +57,8 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
             (np.abs(system.cost) <= 1e-9 * system.size) | (system.size == 0)
         )
     else:
-        left = (back - (x - final)) / 4
-        optimal = (gain <= noise) & is_settled(system, x, left, abs(dot(gradient, left)) / 4, floor)
-    # A derivative whose square underflows has no curvature to be judged by.
-    if np.count_nonzero(faint := system.diagonal < 1e-290):
+        optimal = is_optimal(system, x, gradient, back, final)
+    if np.count_nonzero(faint := system.diagonal < FAINT):
         unseen = faint & (gradient != 0) & (job.penalty is None)
         optimal &= ~(unseen if free is None else unseen & free).any(axis=1)
     status = np.where(optimal, CONVERGED, np.where(rested, STALLED, EXHAUSTED))

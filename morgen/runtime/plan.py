@@ -39,6 +39,7 @@ class Part(NamedTuple):
     dense_penalty: bool = False  # whether the penalty's curvature is a full matrix
     anchors: list[list[Anchor]] = []  # in stages, which use the parameters drawn before
     components: dict[str, int] = {}  # the additive term that has each nonlinear parameter
+    linearise: Any = None  # from its "small" kernel to a `Dense` model, if it has one
 
 
 class Method(NamedTuple):
@@ -55,6 +56,7 @@ class Plan(NamedTuple):
     linear: list[str] = []
     derived: list[str] = []
     kinked: bool = False  # whether the model has kinks that parameters can move
+    small: bool = False  # whether any part has a "small" kernel
     algebra: Algebra = Algebra()
     start: Values = {}
     bounds: Values = {}

@@ -7,8 +7,8 @@ import numpy as np
 from morgen.runtime.blocks import thread_count
 from morgen.runtime.crossing import crossed, tied, units
 from morgen.runtime.draws import Draws
+from morgen.runtime.iteration import iterate
 from morgen.runtime.job import Job
-from morgen.runtime.marquardt import iterate
 from morgen.runtime.plan import FLEXIBLE_MODEL, LARGE_NETWORK
 from morgen.runtime.spec import Array
 from morgen.runtime.steps import propose, solve_linear

@@ -12,11 +12,16 @@ from morgen.runtime.system import System
 EPSILON = float(np.finfo(float).eps)
 
 
-def rounding(system: System, x: Array) -> tuple[Array, Array]:
+def magnitude(system: Any, x: Array) -> Any:
+    """The squares of the data, and of the terms of the model."""
+    return system.size + dot(system.diagonal * x, x)
+
+
+def rounding(system: Any, x: Any) -> tuple[Array, Array]:
     """The rounding error of the cost, and the part of it that stays at a zero residual."""
-    floor = 64 * EPSILON**2 * (system.size + dot(system.diagonal * x, x))
-    cost = np.abs(system.cost)
-    return np.sqrt(cost * floor) + 16 * EPSILON * cost + floor, floor
+    floor = 64 * EPSILON**2 * magnitude(system, x)
+    cost = abs(system.cost)
+    return (cost * floor) ** 0.5 + 16 * EPSILON * cost + floor, floor
 
 
 def one_sided(x: Array, gradient: Array, kinks: Array, lower: Any, upper: Any) -> tuple[Array, ...]:

@@ -78,6 +78,10 @@ class Watch:
         self.params_of: Callable[[Array], Values] = lambda x: {}
         self.cost_of: Callable[[Array], float] = lambda costs: float(costs.sum())
 
+    def extend(self, costs: Array) -> None:
+        """The costs of one fit's iterations, of which no callback needs to hear."""
+        self.history += map(self.cost_of, costs[:, None])
+
     def report(self, x: Array, costs: Array, stage: str = "") -> None:
         self.history.append(self.cost_of(costs))
         if self.callback and not self.stopped:

@@ -1,6 +1,7 @@
 """What compiled loops do to a tile: a few hundred points, which lie along the last axis."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -17,12 +18,19 @@ def tile_width(points: int) -> int:
 
 def empty_tile(shape: tuple[int, ...]) -> Array:
     """An array that starts on a cache line, so that no vector straddles two."""
+    spare = np.empty(size_of(shape) + 8)
+    return piece_of(spare, -(np.intp(spare.ctypes.data) // 8) % 8, shape)
+
+
+def piece_of(memory: Array, start: Any, shape: tuple[int, ...]) -> Array:
+    return memory[start : start + size_of(shape)].reshape(shape)
+
+
+def size_of(shape: tuple[int, ...]) -> int:
     size = 1
     for length in shape:
         size *= length
-    spare = np.empty(size + 8)
-    skipped = -(np.intp(spare.ctypes.data) // 8) % 8
-    return spare[skipped : skipped + size].reshape(shape)
+    return size
 
 
 def common_length(*lengths: int) -> int:
