@@ -17,7 +17,7 @@ from sklearn.linear_model import LinearRegression, QuantileRegressor
 
 import morgen
 from benchmarks import problems
-from benchmarks.timing import best_time
+from benchmarks.timing import best_times
 
 TARGETS = ("numpy", "numba")
 LINEAR = "y[c] ~ w[c] + sum(x[n]*W[n, c], n)"
@@ -29,12 +29,14 @@ def report(work, peer, theirs, ours):
     print(f"| {work} | {peer} | {theirs * 1e3:,.2f} | {ratios} |", flush=True)
 
 
-def timed(problem, call, check):
-    """Seconds on each target for `call(module)`, whose result must pass `check`."""
-    modules = [problem.load(target=target) for target in TARGETS]
-    for module in modules:
-        check(call(module))
-    return [best_time(partial(call, module), 1.0) for module in modules]
+def compare(work, problem, call, check, peers):
+    """Time `call(module)` on each target, whose result must pass `check`, beside `peers`."""
+    calls = [partial(call, problem.load(target=target)) for target in TARGETS]
+    for each in calls:
+        check(each())
+    seconds = best_times([*peers.values(), *calls], 1.0)
+    for peer, theirs in zip(peers, seconds, strict=False):
+        report(work, peer, theirs, seconds[len(peers) :])
 
 
 def batch(work, formula, model, t, truth, start):
@@ -59,8 +61,8 @@ def batch(work, formula, model, t, truth, start):
         assert np.isclose(found, expected, rtol=1e-5, atol=1e-6).all(axis=1).mean() > 0.99
 
     problem = morgen.Problem(formula, inputs="t")
-    ours = timed(problem, lambda module: module.fit_many(t, y, start=start), check)
-    report(work, "Optimistix, `vmap`", best_time(lambda: peer(placed).block_until_ready()), ours)
+    peers = {"Optimistix, `vmap`": lambda: peer(placed).block_until_ready()}
+    compare(work, problem, lambda module: module.fit_many(t, y, start=start), check, peers)
 
 
 def many_peaks():
@@ -113,11 +115,12 @@ def shared_decays(points, outputs):
 
     problem = morgen.Problem("y[c] ~ sum(exp(-k[b]*t)*A[b, c], b)", inputs="t")
     peer = partial(scipy.optimize.least_squares, residuals, start)
-    ours = timed(problem, lambda module: module.fit(t, y, start={"k": start}), check)
+    peers = {
+        "SciPy, with projection": peer,
+        "the same, with its Jacobian": partial(peer, jacobian, method="lm"),
+    }
     work = f"3 decays shared by {outputs} outputs, P = {points:,}"
-    report(work, "SciPy, with projection", best_time(peer), ours)
-    peer = partial(peer, jacobian, method="lm")
-    report(work, "the same, with its Jacobian", best_time(peer), ours)
+    compare(work, problem, lambda module: module.fit(t, y, start={"k": start}), check, peers)
 
 
 def linear(points, inputs, outputs, order):
@@ -129,9 +132,9 @@ def linear(points, inputs, outputs, order):
     def check(fit):
         np.testing.assert_allclose(fit.params["W"], peer().coef_.T, atol=1e-9)
 
-    ours = timed(morgen.Problem(LINEAR, inputs="x"), lambda module: module.fit(x, y), check)
     work = f"linear, {points:,} × {inputs} → {outputs}, order {order}"
-    report(work, "`LinearRegression`", best_time(peer), ours)
+    problem = morgen.Problem(LINEAR, inputs="x")
+    compare(work, problem, lambda module: module.fit(x, y), check, {"`LinearRegression`": peer})
 
 
 def deviations():
@@ -146,10 +149,9 @@ def deviations():
 
     model = "y ~ w + sum(x[n]*W[n], n)"
     problem = morgen.Problem(model, inputs="x", cost="least_absolute_deviations")
-    ours = timed(problem, lambda module: module.fit(x, y), check)
     work = "least absolute deviations, 5,000 × 8"
-    report(work, "`QuantileRegressor`", best_time(exact), ours)
-    report(work, "statsmodels (inexact)", best_time(inexact), ours)
+    peers = {"`QuantileRegressor`": exact, "statsmodels (inexact)": inexact}
+    compare(work, problem, lambda module: module.fit(x, y), check, peers)
 
 
 def curve_peers(curve, start):
@@ -181,6 +183,13 @@ def curve_peers(curve, start):
     }
 
 
+def gets_three_digits(curve, call):
+    try:
+        return curve.digits(call(), curve.values) >= 3
+    except (RuntimeError, ValueError):
+        return False
+
+
 def small_fits():
     """Geometric means over the NIST problems and starts in which the peer gets three digits."""
     seconds = {}
@@ -191,14 +200,12 @@ def small_fits():
                 partial(module.fit, *curve.data, start=curve.named(start)) for module in modules
             ]
             assert all(curve.digits(call().params, curve.values) >= 9 for call in calls)
-            ours = [best_time(lambda call=call: call().stderr, 0.03) for call in calls]
-            for peer, call in curve_peers(curve, start).items():
-                try:
-                    agrees = curve.digits(call(), curve.values) >= 3
-                except (RuntimeError, ValueError):
-                    agrees = False
-                if agrees:
-                    seconds.setdefault(peer, []).append([best_time(call, 0.03), *ours])
+            peers = curve_peers(curve, start)
+            peers = {peer: call for peer, call in peers.items() if gets_three_digits(curve, call)}
+            ours = [lambda call=call: call().stderr for call in calls]
+            found = best_times([*peers.values(), *ours], 0.04)
+            for peer, theirs in zip(peers, found, strict=False):
+                seconds.setdefault(peer, []).append([theirs, *found[len(peers) :]])
     for peer, rows in seconds.items():
         theirs, *ours = map(statistics.geometric_mean, zip(*rows, strict=True))
         report(f"one NIST fit with errors (mean of {len(rows)})", peer, theirs, ours)
@@ -225,10 +232,12 @@ def long_curve(points):
         fit = module.fit(t, y, start=start)
         return module.pack(fit.params), fit.stderr
 
+    def check(found):
+        np.testing.assert_allclose(found[0], peer()[0], 1e-5)
+
     problem = morgen.Problem("y ~ a*exp(-k*t) + h*exp(-((t - mu)/s)^2/2) + c", inputs="t")
-    ours = timed(problem, call, lambda found: np.testing.assert_allclose(found[0], peer()[0], 1e-5))
     work = f"decay and peak with errors, P = {points:,}"
-    report(work, "`curve_fit` with its Jacobian", best_time(peer), ours)
+    compare(work, problem, call, check, {"`curve_fit` with its Jacobian": peer})
 
 
 WORK = {

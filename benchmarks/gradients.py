@@ -5,8 +5,9 @@ python -m benchmarks.gradients
 
 import itertools
 import statistics
+import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,11 +17,12 @@ import autograd.numpy
 import jax
 import numpy as np
 
-from benchmarks.timing import best_time
+from benchmarks.timing import best_times
 from morgen import Problem
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 TARGETS = ("numpy", "numba")
+FUNCTIONS = ("cost_and_gradient", "cost", "model", "jacobian")
 POINTS = (200, 100_000, 1_000_000)
 JACOBIAN_ENTRIES = 30_000_000  # larger Jacobians are left out
 
@@ -140,9 +142,10 @@ def timings(case: Case, function: str, points: int) -> Iterator[tuple[str, dict[
         for answer in answers:
             require_agreement(call(), answer, function, params)
         ours.setdefault(order, {})[target] = call
-    seconds = {name: best_time(call, 0.2) for name, call in peers.items()}
+    every = [*peers.values(), *(call for calls in ours.values() for call in calls.values())]
+    seconds = dict(zip(every, best_times(every, 0.3), strict=True))
     for order, calls in ours.items():
-        yield order, seconds | {name: best_time(call, 0.2) for name, call in calls.items()}
+        yield order, {name: seconds[call] for name, call in (peers | calls).items()}
 
 
 def print_table(function: str) -> None:
@@ -164,11 +167,11 @@ def print_table(function: str) -> None:
     print(f"| geometric mean of the first four models | | | | {' | '.join(means)} |", flush=True)
 
 
-def main() -> None:
+def main(chosen: Iterable[str] = FUNCTIONS) -> None:
     jax.config.update("jax_enable_x64", True)
-    for function in ("cost_and_gradient", "cost", "model", "jacobian"):
+    for function in chosen:
         print_table(function)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or FUNCTIONS)

@@ -1,9 +1,10 @@
 """Run the rules of `marquardt` on one fit, with plain numbers in the place of a batch's arrays."""
 
+import math
 import types
 from typing import Any
 
-from morgen.runtime.marquardt import begin_descent, plan_step, take_step
+from morgen.runtime.marquardt import Descent, begin_descent, plan_step, take_step
 from morgen.runtime.optimality import is_negligible
 from morgen.runtime.per_fit import (
     at_least_alone,
@@ -14,20 +15,34 @@ from morgen.runtime.per_fit import (
     no_alone,
     some_alone,
 )
+from morgen.runtime.plan import CONVERGED, STALLED
 from morgen.runtime.spec import Array
 from morgen.runtime.steps import rounding
 
+BLOCKED = -1  # the status of a fit that stopped short, because a bound was in its way
+
 
 def descend_alone(job: Any, x: Any, damped: Any, settings: Any, history: Array) -> Any:
-    """Where the descent ended, the step that it did not take, and the length of the history."""
+    """Where the descent ended, its last plan, its status, and the length of the history.
+
+    It has converged if even an undamped plan finds nothing to do. What fails that test counts as
+    stalled, and is left to the careful methods.
+    """
     project, iterations, rough, strength = settings
     going, count = begin_descent(job, x, project, strength), 0
     while True:
         history[count], count = going.system.cost, count + 1
         step = plan_step(job, going, damped, rough)
         if step.done or count > iterations:
-            return going, step, count
+            break
         going = take_step(job, going, step, project)
+    if not (rough > 0 or math.isnan(step.gain)):
+        x, system, strength, extremes, idle, gain = going
+        step = plan_step(
+            job, Descent(x, system, 0 * strength, extremes, 0 * idle, gain), damped, rough
+        )
+    status = BLOCKED if math.isnan(step.gain) else CONVERGED if step.done else STALLED
+    return going, step, status, count
 
 
 def rebound(*functions: Any, **stand_ins: Any) -> dict[str, Any]:

@@ -11,7 +11,6 @@ import numpy as np
 
 from morgen.runtime.alone import descend_alone, rebound
 from morgen.runtime.compiled import compile_in_place, compile_loops
-from morgen.runtime.dense import Dense
 from morgen.runtime.dense_loops import (
     MATRIX,
     POINTS,
@@ -23,11 +22,12 @@ from morgen.runtime.dense_loops import (
     linearised_loops,
     magnitude_loops,
     solve_linear_loops,
+    variance_loops,
 )
 from morgen.runtime.intrinsics import uncounted
 from morgen.runtime.spec import Array, Kernel, Values
 from morgen.runtime.tiles import piece_of
-from morgen.runtime.workspace import Ended, Workspace
+from morgen.runtime.workspace import Workspace
 
 
 def descend_each(
@@ -41,42 +41,32 @@ def descend_each(
     rough: float,
     strength: float,
 ) -> tuple[Array, Array]:
-    """For each fit its products, with two more rows for where it is and ends; and a history."""
-    address, points, weighted, size = wiring[0], wiring[1], wiring[2], starts.shape[1]
-    width = size + 1
-    ends = (
-        width * points,
-        width * (points + 2 * width),
-        width * (points + 2 * width + MATRIX + size),
-    )
-    memory = np.empty(ends[2] + iterations + 1)  # the history, which is returned, keeps it alive
-    work, history = uncounted(memory), memory[ends[2] :]
-    rows, grams = (
-        piece_of(work, 0, (size + 1, points)),
-        piece_of(work, ends[0], (2, size + 1, size + 1)),
-    )
-    table, given, at = (
-        piece_of(work, ends[1], (MATRIX + size, size)),
-        uncounted(given),
-        uncounted(wiring)[3:],
-    )
-    found, count = np.empty((len(starts), size + 3, size + 1)), 0
+    """A record for each fit, as `descend_in_python` gives it, and the history of the last."""
+    points, size = wiring[1], starts.shape[1]
+    grams_at = (size + 1) * points
+    table_at = grams_at + 2 * (size + 1) ** 2
+    history_at = table_at + (MATRIX + size) * size
+    memory = np.empty(history_at + iterations + 1)  # the history, which is returned, keeps it alive
+    work, history = uncounted(memory), memory[history_at:]
+    rows = piece_of(work, np.intp(0), (size + 1, points))
+    grams = work[grams_at:table_at].reshape(2, size + 1, size + 1)
+    table = piece_of(work, table_at, (MATRIX + size, size))
+    records, count = np.empty((len(starts), 3 * size + 2)), 0
     for fit in range(len(starts)):
-        own = limits[fit % len(limits)]
+        own, data = limits[fit % len(limits)], uncounted(given[fit % len(given)])
         for i in range(size):
             table[0, i], table[1, i], table[POINTS, i] = own[0, i], own[1, i], starts[fit, i]
             table[2, i], table[3, i] = (own[2, i], own[3, i]) if len(own) > 2 else (-np.inf, np.inf)
-        data, total = given[fit % len(given)], sizes[fit % len(sizes)]
-        job = Loops(address, data, weighted, at, rows, grams, table, total)
+        at, total = uncounted(wiring[3:]), sizes[fit % len(sizes)]
+        job = Loops(wiring[0], data, wiring[2], at, rows, grams, table, total)
         settings = project > 0, iterations, rough, strength
-        going, step, count = descend_alone(job, np.intp(0), project > 0, settings, history)
+        going, step, status, count = descend_alone(job, np.intp(0), project > 0, settings, history)
         for i in range(size):
-            for j in range(size + 1):
-                found[fit, j, i] = grams[going.x, j, i]
-            found[fit, -2, i] = table[POINTS + going.x, i]
-            found[fit, -1, i] = table[POINTS + step.final, i]
-        found[fit, -2, size], found[fit, -1, size] = going.system.cost, step.gain
-    return found, history[:count]
+            records[fit, i] = table[POINTS + step.final, i]
+            records[fit, size + i] = grams[going.x, i, i]
+            records[fit, 2 * size + i] = variance_loops(job, i)
+        records[fit, -2], records[fit, -1] = going.system.cost, status
+    return records, history[:count]
 
 
 @functools.cache
@@ -109,7 +99,7 @@ def wiring_for(kernel: Kernel, space: Workspace, shapes: tuple[Any, ...]) -> Arr
 
 def descend_compiled(
     kernel: Kernel, space: Workspace, values: Values, limits: Array, x: Array, settings: Any
-) -> Ended:
+) -> Any:
     name = space.output.name
     given = {key: values[key] for key in (name, *kernel.keys) if key in values and key[0] != "#"}
     wiring = wiring_for(kernel, space, tuple([(key, a.shape[1:]) for key, a in given.items()]))
@@ -119,8 +109,4 @@ def descend_compiled(
     if (fits := max(map(len, arrays))) > 1:
         arrays = [np.broadcast_to(array, (fits, array.shape[1])) for array in arrays]
     data, size = np.ascontiguousarray(np.concatenate(arrays, axis=1)), values[f"size.{name}"]
-    found, history = compiled_descent()(wiring, data, size, limits, x, *settings)
-    matrix, (gradient, x, final) = found[:, :-3, :-1], found[:, -3:, :-1].swapaxes(0, 1)
-    diagonal = matrix.diagonal(axis1=1, axis2=2)
-    system = Dense(found[:, -2, -1], size, gradient, diagonal, matrix, diagonal)
-    return Ended(x, system, final, found[:, -1, -1], history)
+    return compiled_descent()(wiring, data, size, limits, x, *settings)

@@ -23,7 +23,7 @@ class Small(NamedTuple):
     mix: Array  # by column and channel
     space: Any
     size: float
-    limits: Array  # rows for being free and being free and linear, as 1 or 0; then any bounds
+    limits: Any  # rows for being free and being free and linear, as 1 or 0; then any bounds
 
 
 class Dense(NamedTuple):
@@ -35,7 +35,7 @@ class Dense(NamedTuple):
     diagonal: Array
     matrix: Array  # H, less what the channels' own parameters absorb
     left: Array  # the diagonal of that
-    own: Any = None  # those parameters, their block of H, and its inverse
+    own: Any = None  # an `Own`, if there are such parameters
 
 
 def linearise_curve(job: Small, x: Array) -> Dense:
@@ -50,17 +50,30 @@ def linearise_curve(job: Small, x: Array) -> Dense:
     return Dense(cost, job.size, gram[-1, :-1], diagonal, gram[:-1, :-1], diagonal)
 
 
+def balanced(matrix: Array, diagonal: Array, free: Any) -> tuple[Array, Array]:
+    """`matrix` with another diagonal, scaled as `GramFactor` does; and the scale."""
+    scale = free / np.sqrt(diagonal + 1e-300)
+    scaled = scale[:, None].dot(scale[None]) * matrix
+    scaled.ravel()[:: len(scale) + 1] = 1 + GRAM_FLOOR
+    return scaled, scale
+
+
 def step_alone(job: Small, x: Array, system: Dense, damping: Any, moving: int = 0) -> Any:
     """As `propose`. But a step that would cross a bound is not taken, and its gain is NaN."""
     limits, gradient = job.limits, system.gradient
-    scale = limits[moving] / np.sqrt(system.left + damping + 1e-300)
-    scaled = scale[:, None].dot(scale[None]) * system.matrix
-    scaled.ravel()[:: len(scale) + 1] = 1 + GRAM_FLOOR
+    scaled, scale = balanced(system.matrix, system.left + damping, limits[moving])
     back = np.linalg.solve(scaled, gradient * scale) * scale
     trial = x - back
     if len(limits) > 2 and np.count_nonzero((trial < limits[2]) | (trial > limits[3])):
         return x, np.float64(np.nan)
     return trial, back.dot(gradient + damping * back)
+
+
+def variances_alone(job: Small, system: Dense) -> Any:
+    """The diagonal of the inverse of H. The second term undoes the floor on its diagonal."""
+    scaled, scale = balanced(system.matrix, system.left, job.limits[0])
+    inverse = np.linalg.inv(scaled)
+    return (inverse.diagonal() + GRAM_FLOOR * inverse.dot(inverse).diagonal()) * scale * scale
 
 
 def solve_linear_alone(job: Small, x: Array, system: Dense, short: bool = True) -> Any:

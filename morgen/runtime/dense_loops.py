@@ -133,5 +133,17 @@ def fall_loops(job: Loops, x: int, system: Costs, trial: int, reached: Costs) ->
     return fall
 
 
+def variance_loops(job: Loops, at: int) -> float:
+    """As `variances_alone`, for one parameter, from the factors that the last step left."""
+    column = job.table[BACK]
+    column.fill(0.0)
+    column[at] = 1.0
+    substitute(job.table[MATRIX:], column)
+    squares = 0.0
+    for entry in column:
+        squares += entry * entry
+    return float((column[at] + GRAM_FLOOR * squares) * job.table[SCALE, at] ** 2)
+
+
 def magnitude_loops(system: Costs, x: int) -> float:
     return system.magnitude

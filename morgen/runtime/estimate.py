@@ -29,13 +29,23 @@ class Estimate:
         solutions: list[tuple[Job, Solution]] | None = None,
     ) -> None:
         self.task, self.theta, self.known = task, theta, task.source.data.known_sigma
-        self.careful = bool((inflation > ILL_CONDITIONED).any())
+        self.careful = bool(np.count_nonzero(inflation > ILL_CONDITIONED))
         self.solutions = solutions
-        self.fixed = (task.lower == task.upper) | np.zeros(theta.shape, bool)
-        self.on_bound = ((theta <= task.lower) | (theta >= task.upper)) & ~self.fixed
-        self.free = ~(self.fixed | self.on_bound)
-        if task.kinks is not None:
-            self.free &= (task.kinks == 0) | (theta != 0)
+
+    @functools.cached_property
+    def fixed(self) -> Array:
+        return np.asarray((self.task.lower == self.task.upper) | np.zeros(self.theta.shape, bool))
+
+    @functools.cached_property
+    def on_bound(self) -> Array:
+        task, theta = self.task, self.theta
+        return np.asarray(((theta <= task.lower) | (theta >= task.upper)) & ~self.fixed)
+
+    @functools.cached_property
+    def free(self) -> Array:
+        kinks = self.task.kinks
+        smooth = True if kinks is None else (kinks == 0) | (self.theta != 0)
+        return np.asarray(~(self.fixed | self.on_bound) & smooth)
 
     @functools.cached_property
     def jobs(self) -> list[tuple[Job, Any]]:
@@ -105,7 +115,7 @@ class Estimate:
         special = self.careful or task.bounded or data.holes or "penalty" in task.spec.kernels
         if special or task.plan.loss != "squares" or len(task.spec.outputs) > 1:
             return None
-        job, size = self.jobs[0][0], self.theta.shape[1] - 1
+        job, size = (self.solutions or self.jobs)[0][0], self.theta.shape[1] - 1
         if job.layout.channels > 1 or job.layout.copies > 1 or data.rows <= size:
             return None
         system: Any = self.solutions and self.solutions[0][1].system
@@ -115,7 +125,7 @@ class Estimate:
         noise = 1.0 if self.known else system.cost[:, None] / (data.rows - size)
         errors = np.zeros(self.theta.shape)
         job.scatter(np.sqrt(noise * system.variances()), errors)
-        return errors, np.full(len(errors), data.rows - size, float)
+        return errors, np.zeros(len(errors)) + (data.rows - size)
 
     def stderr(self) -> Array:
         variance = self._whole([piece.uncertainty.variance() for piece in self.pieces], 0.0)

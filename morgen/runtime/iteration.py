@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from morgen.runtime.alone import BLOCKED
 from morgen.runtime.job import Job
 from morgen.runtime.marquardt import Descent, Step, begin_descent, plan_step, take_step
 from morgen.runtime.optimality import verdict
@@ -26,8 +27,8 @@ def iterate(
     """Descend until nothing is left to gain; or with `rough`, only that share of the cost."""
     settings = project, iterations, rough, damping, watch
     if job.task.plan.small and can_run_alone(job, len(x), project, watch):
-        solution, blocked = iterate_alone(job, x, *settings)
-        if len(blocked):
+        solution = iterate_alone(job, x, *settings)
+        if len(blocked := (solution.status == BLOCKED).nonzero()[0]):
             bounded = iterate_together(job.take(blocked), solution.x[blocked], *settings)
             solution = solution.improved(blocked, bounded)
         return solution

@@ -46,7 +46,7 @@ class Job:
         self.reader.which = which
         self.blocks = None
         data = source.data
-        held = sum(array.size for array in data.arrays.values()) if source.is_local else np.inf
+        held = sum([array.size for array in data.arrays.values()]) if source.is_local else np.inf
         if prepared := self.layout.part.prepared:
             held += len(prepared) * max(held, data.rows * max(row_widths(data.spec, data.sizes)))
         if held <= 2 * SMALL_DATA:
@@ -57,10 +57,10 @@ class Job:
         """This part's vectors, out of vectors of all parameters."""
         if self.layout.copies > 1:
             theta = np.broadcast_to(theta, (self.task.fits, theta.shape[1]))
-        return theta[:, self.layout.positions].reshape(-1, self.layout.size)
+        return theta.take(self.layout.positions, axis=1).reshape(-1, self.layout.size)
 
     def scatter(self, x: Array, theta: Array) -> None:
-        theta[:, self.layout.positions] = x.reshape(len(theta), -1, self.layout.size)
+        theta[:, self.layout.span] = x.reshape(len(theta), -1)
 
     def take(self, which: Array) -> "Job":
         """The job of some of the fits. They may repeat, to try several starts."""

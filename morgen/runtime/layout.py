@@ -56,12 +56,15 @@ class Layout:
         for name, place in self.places.items():
             self.positions[:, place] = self.spread(everything[name], spec.parameters[name], 1)
             (self.linear if name in plan.linear else self.nonlinear)[place] = True
+        self.nonlinear_count = int(np.count_nonzero(self.nonlinear))
         # The nonlinear parameters of one peak, decay or unit have the same number here.
         self.components = np.full(self.size, -1)
         for name, term in part.components.items():
             place = self.places[name]
             last = np.arange(place.shape[-1]) + 1 if place.ndim else 0
             self.components[place] = term * (self.size + 1) + last
+        in_order = np.array_equal(self.positions, [range(self.size)])
+        self.span = slice(self.size) if in_order else self.positions.ravel()  # the faster index
         self.padded = bool((self.positions == total).any())
 
     def _places(self) -> dict[str, Array]:

@@ -11,11 +11,11 @@ from morgen.runtime.task import Solution, Watch
 
 
 def solve_by_marquardt(job: Job, x: Array, watch: Watch | None) -> Solution:
-    return converge(job, x, False, watch, 1e-3 if job.layout.nonlinear.any() else 1e-9)
+    return converge(job, x, False, watch, 1e-3 if job.layout.nonlinear_count else 1e-9)
 
 
 def solve_by_projection(job: Job, x: Array, watch: Watch | None) -> Solution:
-    return converge(job, x, bool(job.layout.linear.any()), watch)
+    return converge(job, x, bool(np.count_nonzero(job.layout.linear)), watch)
 
 
 def solve_by_reweighting(job: Job, x: Array, watch: Watch | None) -> Solution:
@@ -43,7 +43,7 @@ def converge(
     """Iterate on the blocks of H, and go on with their roots where those were not enough."""
     solution = iterate(job, x, project, damping=damping, watch=watch)
     unsure = (solution.status != CONVERGED) | (solution.inflation > ILL_CONDITIONED)
-    which = np.flatnonzero(unsure & (solution.status < STOPPED))
+    which = (unsure & (solution.status < STOPPED)).nonzero()[0]
     if not len(which):
         return solution
     careful = job.take(which).variant(root=True)

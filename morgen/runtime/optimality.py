@@ -27,13 +27,6 @@ def is_negligible(gain: Any, cost: Any, floor: Any) -> Any:
     return no(gain > GAIN_TOLERANCE * abs(cost) + floor / 16)
 
 
-def is_optimal(system: Any, x: Array, gradient: Array, back: Array, final: Array) -> Any:
-    """Whether the undamped step, which is -`back`, gains only rounding and leads to `final`."""
-    (noise, floor), left = rounding(system, x), back - (x - final)
-    settled = is_negligible(abs(dot(gradient, left)) / 16, system.cost, floor)
-    return (dot(gradient, back) <= noise) & (settled | is_small(left, x, 4 * STEP_TOLERANCE))
-
-
 def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> tuple[Array, Array]:
     """The optimality test, and the inflation. `rested` marks fits that no step could improve.
 
@@ -47,8 +40,8 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
     free = unblocked(x, gradient, lower, upper)
     factor = system.factor(0.0, free)
     back = factor.solve(gradient)
+    gain, (noise, floor) = dot(gradient, back), rounding(system, x)
     if job.reader.root:
-        gain, noise = dot(gradient, back), rounding(system, x)[0]
         curvature = system.diagonal if system.ridge is None else system.diagonal + system.ridge
         alone = np.where(factor.active, gradient**2 / curvature, 0.0).max(axis=1)
         optimal = (gain <= noise) | (rested & (alone <= 10 * noise))
@@ -57,7 +50,9 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
             (np.abs(system.cost) <= 1e-9 * system.size) | (system.size == 0)
         )
     else:
-        optimal = is_optimal(system, x, gradient, back, final)
+        left = (back - (x - final)) / 4
+        settled = is_negligible(abs(dot(gradient, left)) / 4, system.cost, floor)
+        optimal = (gain <= noise) & (settled | is_small(left, x, STEP_TOLERANCE))
     if np.count_nonzero(faint := system.diagonal < FAINT):
         unseen = faint & (gradient != 0) & (job.penalty is None)
         optimal &= ~(unseen if free is None else unseen & free).any(axis=1)

@@ -1,5 +1,6 @@
 """Read the start, bounds and fixed values of a fit."""
 
+import functools
 import math
 import re
 from typing import Any
@@ -74,12 +75,12 @@ class Options:
     def limits(self, data: Data, some: Any = None) -> Limits:
         """`some(array, rank)` picks a batch of `fit_many` out of an array."""
         start = self._vector("start", self.start, np.nan, data, some)
-        lower = self._vector("bounds", self.lower, -np.inf, data, some)
-        upper = self._vector("bounds", self.upper, np.inf, data, some)
         if not some:
             self._require_finite()
         if not (self.lower or self.fixed):
-            return Limits(start, lower, upper, False)
+            return Limits(start, *no_bounds(start.shape[1]), False)
+        lower = self._vector("bounds", self.lower, -np.inf, data, some)
+        upper = self._vector("bounds", self.upper, np.inf, data, some)
         self._require(has_room(lower, upper), data, "The bounds of {} leave no room.")
         fixed = self._vector("fixed", self.fixed, np.nan, data, some)
         held = ~np.isnan(fixed)
@@ -134,6 +135,12 @@ class Options:
                     f"but has shape {value.shape[bool(some) :]}."
                 ) from None
         return vector
+
+
+@functools.lru_cache(maxsize=16)
+def no_bounds(length: int) -> tuple[Array, Array]:
+    upper = np.append(np.full(length - 1, np.inf), 0.0)
+    return np.broadcast_to(-upper, (1, length)), np.broadcast_to(upper, (1, length))
 
 
 def has_room(lower: Array, upper: Array) -> Array:

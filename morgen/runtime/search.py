@@ -156,9 +156,7 @@ class Hunt:
         margin = AGREEMENT * np.abs(least) + self.zero[active]
         improved = ~(old <= least + margin)
         # Among the many minima of a flexible model, a slightly lower one is no reason to go on.
-        flexible = np.count_nonzero(self.job.layout.nonlinear) > FLEXIBLE_MODEL and not units(
-            self.job
-        )
+        flexible = self.job.layout.nonlinear_count > FLEXIBLE_MODEL and not units(self.job)
         progressed = ~(old <= least + 0.1 * np.abs(least)) if flexible else improved
         agrees = costs <= (least + margin)[:, None]
         self.agreed[active] = self.agreed[active] * ~improved + agrees[:, :fresh].sum(axis=1)

@@ -1,17 +1,16 @@
 """Find out which fits are small enough to run alone, run them, and judge where they ended."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from morgen.runtime.compiled_small import descend_compiled
-from morgen.runtime.factors import GRAM_FLOOR, unit_diagonal
 from morgen.runtime.job import Job
-from morgen.runtime.optimality import FAINT, is_optimal
+from morgen.runtime.optimality import FAINT
 from morgen.runtime.plan import CONVERGED, STALLED
 from morgen.runtime.spec import Array
 from morgen.runtime.task import Solution, Watch
-from morgen.runtime.workspace import Ended, descend_in_python, workspace_for
+from morgen.runtime.workspace import descend_in_python, workspace_for
 
 MOST_COLUMNS = 32  # beyond which the products outweigh all that a fit alone saves
 
@@ -63,8 +62,8 @@ def iterate_alone(
     rough: float,
     damping: float,
     watch: Watch | None,
-) -> tuple[Solution, Array]:
-    """As `iterate`. It also returns the fits that stopped short because a bound was in the way."""
+) -> Solution:
+    """As `iterate`, except that a fit may end as `BLOCKED`."""
     assert job.blocks
     layout, spec, values = job.layout, job.task.spec, job.values | job.blocks[0]
     kernel = spec.kernels[f"small{layout.part.suffix}"]
@@ -77,32 +76,17 @@ def iterate_alone(
     if spec.compiled and kernel.compiled:
         descend = descend_compiled
     settings = project and space.has_linear, iterations, rough, damping
-    ended = descend(kernel, space, values, limits, x[shared], settings)
+    records, history = descend(kernel, space, values, limits, x[shared], settings)
     if watch:
-        watch.extend(ended.history)
-    return judged(job, ended, limits[:, 0]), np.isnan(ended.gain).nonzero()[0]
+        watch.extend(history)
 
-
-def judged(job: Job, ended: Ended, free: Array) -> Solution:
-    """As `verdict`. What does not pass counts as stalled, and is left to the careful methods."""
-    x, system, final, _, _ = ended
-    scale = free / np.sqrt(system.left + 1e-300)
-    scaled = unit_diagonal(system.matrix, scale)
-    inverse: Any = job.layout.algebra.invert(scaled)
-    back = ((system.gradient * scale)[:, None] @ inverse)[:, 0] * scale
-    # The second term undoes the floor on the diagonal.
-    variances = (inverse + GRAM_FLOOR * (inverse @ inverse)).diagonal(axis1=1, axis2=2) * scale**2
-    diagonal = system.diagonal
-    inflation = abs(variances * diagonal).max(axis=1, initial=1.0)
-    optimal = is_optimal(system, x, system.gradient, back, final)
-    if system.own:
-        own, gram, own_inverse = system.own
-        inflation *= abs(gram * own_inverse).max()
-        curvatures = gram.diagonal() + np.zeros(own.shape)
-        final = np.concatenate([own.reshape(1, -1), final], axis=1)
-        diagonal = np.concatenate([curvatures.reshape(1, -1), diagonal], axis=1)
-    status = np.where(optimal & (diagonal.min(axis=1) > FAINT), CONVERGED, STALLED)
-    size = system.size if len(system.size) == len(x) else system.size.repeat(len(x))
-    return Solution(
-        final, system.cost, status, inflation, Outline(system.cost, size, diagonal, variances)
+    length, cost, status = layout.size, records[:, -2], records[:, -1].astype(int)
+    diagonal, variances = records[:, length : 2 * length], records[:, 2 * length : -2]
+    inflation = np.maximum.reduce(abs(variances * diagonal[shared]), axis=1, initial=1.0)
+    if np.count_nonzero(faint := diagonal < FAINT):
+        status[faint.any(axis=1) & (status == CONVERGED)] = STALLED
+    size = values[f"size.{space.output.name}"]
+    outline = Outline(
+        cost, size if len(size) == len(x) else size.repeat(len(x)), diagonal, variances
     )
+    return Solution(records[:, :length], cost, status, inflation, outline)

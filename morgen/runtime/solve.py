@@ -36,12 +36,11 @@ def job_for(task: Task, part: Part, method: str) -> Job:
 
 
 def solve(task: Task, settings: Settings, watch: Watch | None) -> Solved:
-    theta = np.zeros((task.fits, 1)) + np.where(np.isnan(task.start), 0.0, task.start)
-    cost, status = np.zeros(task.fits), np.zeros(task.fits, int)
+    theta = np.zeros((task.fits, task.start.shape[1]))
+    np.copyto(theta, task.start, where=task.start == task.start)  # NaN is no start
     flat, votes = np.zeros(theta.shape, bool), np.zeros((task.fits, 2), int)
     by_gradient = settings.method in GRADIENT_METHODS
-    inflation = np.full(task.fits, np.inf if by_gradient or task.plan.loss == "absolute" else 1.0)
-    histories, solutions = [], []
+    totals, histories, solutions = [], [], []
     for part in task.plan.parts:
         job = job_for(task, part, settings.method)
         offset = poisson_offset(job) if task.plan.loss == "poisson" else 0.0
@@ -51,37 +50,49 @@ def solve(task: Task, settings: Settings, watch: Watch | None) -> Solved:
         if not by_gradient:
             solution, dead = solve_part(job, x, part_votes, settings, watch)
             x = solution.x
-            cost += (solution.cost + offset).reshape(task.fits, -1).sum(axis=1) / task.count
-            status = np.maximum(status, solution.status.reshape(task.fits, -1).max(axis=1))
-            inflation = np.maximum(inflation, solution.inflation.reshape(task.fits, -1).max(axis=1))
-            job.scatter(dead, flat)
+            totals.append((solution.cost + offset, solution.status, solution.inflation))
+            if np.count_nonzero(dead):
+                job.scatter(dead, flat)
             solutions.append((job, solution))
             histories.append(watch.history if watch else [])
         job.scatter(x, theta)
         if np.count_nonzero(part_votes):
             votes = fewest_votes(votes, part_votes.reshape(task.fits, -1, 2))
     if by_gradient:
-        watch = watch or Watch()
-        watch.history, watch.params_of = [], lambda x: task.params(x[0].copy())
-        watch.cost_of = lambda costs: float(costs[0] / task.count[0])
-        problem, method = Smooth(task, settings.seed), task.plan.methods[settings.method]
-        theta[0, :-1], total, status[0] = method.solve(problem, theta[0, :-1].copy(), watch)
-        cost[0], histories = total / task.count[0], [watch.history]
-        if status[0] == CONVERGED and (task.plan.search or task.plan.loss == "general"):
-            flat[0, :-1] = flat_by_scores(problem, theta[0, :-1])
-            status[0] = FLAT if flat.any() else CONVERGED
+        return solved_by_gradient(task, settings, watch or Watch(), theta, votes)
+    cost, status, inflation = totals[0]
+    if totals[1:] or len(cost) > task.fits:
+        cost, status, inflation = (
+            np.hstack([array.reshape(task.fits, -1) for array in arrays])
+            for arrays in zip(*totals, strict=True)
+        )
+        cost, status, inflation = cost.sum(axis=1), status.max(axis=1), inflation.max(axis=1)
+    if task.plan.loss == "absolute":
+        inflation = np.full(task.fits, np.inf)
+    history = added_histories(histories) if histories[1:] else histories[0]
+    return Solved(theta, cost / task.count, status, inflation, flat, votes, history, solutions)
+
+
+def added_histories(histories: list[list[float]]) -> list[float]:
     length = max(map(len, histories))
     padded = (history + history[-1:] * (length - len(history)) for history in histories if history)
-    return Solved(
-        theta,
-        cost,
-        status,
-        inflation,
-        flat,
-        votes,
-        list(map(sum, zip(*padded, strict=True))),
-        solutions,
-    )
+    return list(map(sum, zip(*padded, strict=True)))
+
+
+def solved_by_gradient(
+    task: Task, settings: Settings, watch: Watch, theta: Array, votes: Array
+) -> Solved:
+    """From the start `theta`, for all parts of one fit at once."""
+    watch.history, watch.params_of = [], lambda x: task.params(x[0].copy())
+    watch.offset, watch.count = 0.0, float(task.count[0])
+    problem, method = Smooth(task, settings.seed), task.plan.methods[settings.method]
+    theta[0, :-1], total, status = method.solve(problem, theta[0, :-1].copy(), watch)
+    flat = np.zeros(theta.shape, bool)
+    if status == CONVERGED and (task.plan.search or task.plan.loss == "general"):
+        flat[0, :-1] = flat_by_scores(problem, theta[0, :-1])
+        status = FLAT if flat.any() else CONVERGED
+    outcome = total / task.count, np.array([status]), np.array([np.inf])
+    return Solved(theta, *outcome, flat, votes, watch.history, [])
 
 
 def follow(watch: Watch, job: Job, theta: Array, offset: Any) -> None:
@@ -92,9 +103,8 @@ def follow(watch: Watch, job: Job, theta: Array, offset: Any) -> None:
         job.scatter(x, whole)
         return job.task.params(whole[0])
 
-    constant, count = float(np.add.reduce(offset, None)), float(job.task.count[0])
-    watch.history, watch.params_of = [], params_of
-    watch.cost_of = lambda costs: (sum(costs.tolist()) + constant) / count
+    watch.history, watch.params_of, watch.count = [], params_of, float(job.task.count[0])
+    watch.offset = offset if isinstance(offset, float) else float(offset.sum())
 
 
 def starting_point(job: Job, settings: Settings, watch: Watch | None) -> tuple[Array, Array]:
@@ -131,25 +141,23 @@ def solve_part(
     if not plan.search:
         return solution, np.zeros(x.shape, bool)
     solution, dead = with_flat_parameters(job, solution)
-    doubtful = (solution.status != CONVERGED) | (solution.inflation > 1e11) | dead.any(axis=1)
-    if settings.restarts is not None or np.count_nonzero(layout.nonlinear) > FLEXIBLE_MODEL:
+    doubtful = (solution.status != CONVERGED) | (solution.inflation > 1e11)
+    if np.count_nonzero(dead):
+        doubtful |= dead.any(axis=1)
+    if settings.restarts is not None or layout.nonlinear_count > FLEXIBLE_MODEL:
         doubtful[:] = bool(settings.restarts)
     elif job.lower is not None:
         doubtful |= has_collapsed(job, solution)
-    which = np.flatnonzero(doubtful & (votes[:, 1] == 0) & (solution.status != STOPPED))
-    if len(which) and (layout.nonlinear & job.movable()).any():
-        some = job.take(which)
-        start = np.where(some.movable(), np.nan, x[which])
-        found, found_votes = plan.search(some, start, settings.restarts, settings.seed, None)
-        other, old = method(some, found, None), solution.take(which)
-        margin = 1e-9 * np.abs(other.cost) * np.where(other.status < old.status, -1, 1)
-        better = np.flatnonzero(other.cost < old.cost - margin)
-        if len(better):
-            solution = solution.improved(which[better], other.take(better))
-            solution, dead = with_flat_parameters(job, solution)
-            if watch:
-                watch.report(solution.x, solution.cost)
-        votes[which] = found_votes
+    if np.count_nonzero(doubtful):
+        which = np.flatnonzero(doubtful & (votes[:, 1] == 0) & (solution.status != STOPPED))
+        if len(which) and (layout.nonlinear & job.movable()).any():
+            better, other, votes[which] = searched_anew(
+                job.take(which), x[which], solution.take(which), settings
+            )
+            if len(better):
+                solution, dead = with_flat_parameters(job, solution.improved(which[better], other))
+                if watch:
+                    watch.report(solution.x, solution.cost)
     solution = nearest_equivalent(job, solution, job.gather(job.task.start), method)
     unlocated = np.zeros(x.shape, bool)
     if np.count_nonzero(dead):
@@ -159,6 +167,18 @@ def solve_part(
     if settings.restarts == 0:  # nothing has shown whether such a point is a minimum
         solution.status[has_collapsed(job, solution) & (solution.status == CONVERGED)] = COLLAPSED
     return solution, unlocated
+
+
+def searched_anew(
+    job: Job, x: Array, old: Solution, settings: Settings
+) -> tuple[Array, Solution, Array]:
+    """The fits for which a search does better than `old`, what it found for them, and all votes."""
+    plan, start = job.task.plan, np.where(job.movable(), np.nan, x)
+    found, votes = plan.search(job, start, settings.restarts, settings.seed, None)
+    other = plan.methods[settings.method].solve(job, found, None)
+    margin = 1e-9 * np.abs(other.cost) * np.where(other.status < old.status, -1, 1)
+    better = np.flatnonzero(other.cost < old.cost - margin)
+    return better, other.take(better), votes
 
 
 def fewest_votes(votes: Array, more: Array) -> Array:

@@ -17,12 +17,12 @@ from morgen.runtime.task import Solution
 
 def nearest_equivalent(job: Job, solution: Solution, start: Array, method: Any) -> Solution:
     layout = job.layout
-    if np.count_nonzero(layout.nonlinear) > 40:
+    if layout.nonlinear_count > 40:
         return solution
-    start = np.where(layout.nonlinear & ~np.isnan(start), start, 0.0)
+    start = np.where(layout.nonlinear & (start == start), start, 0.0)  # NaN is no start
     refused = np.zeros((len(solution.x), len(layout.swaps) + layout.size), bool)
     for _ in range(20):
-        helps = moves_towards(job, solution, start) & ~refused
+        helps = moves_towards(job, solution, start) > refused
         if not np.count_nonzero(helps):
             break
         which = np.flatnonzero(helps.any(axis=1))
@@ -51,9 +51,10 @@ def moves_towards(job: Job, solution: Solution, start: Array) -> Array:
     x, swaps = solution.x, job.layout.swaps
     if not len(swaps):
         return np.asarray(x * start < 0)
-    in_order = (x[:, None] - x[:, swaps]) * (start[:, None] - start[:, swaps])
+    in_order = (x[:, None] - x.take(swaps, 1)) * (start[:, None] - start.take(swaps, 1))
+    helps = np.zeros(in_order.shape[:2], bool)
     if np.count_nonzero(in_order < 0):
         # The parameters of a component may disagree, so weigh each by its effect.
         effect = np.sqrt((solution.system or job.linearise(x)).diagonal)
-        in_order = in_order * effect[:, None] * effect[:, swaps]
-    return np.concatenate([in_order.sum(axis=2) < 0, x * start < 0], axis=1)
+        helps = (in_order * effect[:, None] * effect[:, swaps]).sum(axis=2) < 0
+    return np.concatenate([helps, x * start < 0], axis=1)

@@ -76,19 +76,18 @@ class Watch:
         self.iteration = 0
         # From a solver's vectors and costs to the parameters and g.
         self.params_of: Callable[[Array], Values] = lambda x: {}
-        self.cost_of: Callable[[Array], float] = lambda costs: float(costs.sum())
+        self.offset, self.count = 0.0, 1.0
 
     def extend(self, costs: Array) -> None:
         """The costs of one fit's iterations, of which no callback needs to hear."""
-        self.history += map(self.cost_of, costs[:, None])
+        self.history += ((costs + self.offset) / self.count).tolist()
 
     def report(self, x: Array, costs: Array, stage: str = "") -> None:
-        self.history.append(self.cost_of(costs))
+        g = (sum(costs.tolist()) + self.offset) / self.count
+        self.history.append(g)
         if self.callback and not self.stopped:
             self.iteration += 1
-            progress = Progress(
-                stage or self.stage, self.iteration, self.cost_of(costs), self.params_of(x)
-            )
+            progress = Progress(stage or self.stage, self.iteration, g, self.params_of(x))
             self.stopped = asks_to_stop(self.callback, progress)
 
 

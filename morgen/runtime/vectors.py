@@ -21,7 +21,12 @@ def unflatten(vector: Array, shapes: dict[str, tuple[int, ...]]) -> Values:
     params, start = {}, 0
     for name, shape in shapes.items():
         stop = start + math.prod(shape)
-        params[name] = vector[..., start:stop].reshape(vector.shape[:-1] + shape)[()]
+        piece = (
+            vector[..., start:stop].reshape(vector.shape[:-1] + shape)
+            if shape
+            else vector[..., start]
+        )
+        params[name] = piece[()]
         start = stop
     return params
 

@@ -2,11 +2,11 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from morgen.runtime.dense import Dense, Small, python_descent
+from morgen.runtime.dense import Small, python_descent, variances_alone
 from morgen.runtime.layout import Layout
 from morgen.runtime.spec import Array, Kernel, Values
 
@@ -35,16 +35,6 @@ def workspace_for(layout: Layout, points: int) -> Workspace:
     return Workspace(layout, points)
 
 
-class Ended(NamedTuple):
-    """The shared parameters of small fits after their descent, with a first axis for the fits."""
-
-    x: Array
-    system: Dense
-    final: Array
-    gain: Array  # NaN if a bound was in the way
-    history: Array  # of the last fit
-
-
 def small_job(kernel: Kernel, space: Workspace, values: Values, limits: Array) -> Small:
     memory, places, name = np.empty(space.size), space.layout.places, space.output.name
     rows = memory[: space.mix_start].reshape(-1, space.points)
@@ -66,18 +56,25 @@ def small_job(kernel: Kernel, space: Workspace, values: Values, limits: Array) -
         if holes is not None:
             np.copyto(rows, 0.0, where=holes)
 
-    return Small(fill, rows, mix, space, values[f"size.{name}"][0], limits)
+    return Small(fill, rows, mix, space, values[f"size.{name}"][0], tuple(limits))
 
 
 def descend_in_python(
     kernel: Kernel, space: Workspace, values: Values, limits: Array, x: Array, settings: Any
-) -> Ended:
+) -> tuple[Array, Array]:
+    """One record, and the history.
+
+    A record holds where the fit ended, its curvatures, the variances of the shared parameters,
+    its cost and its status.
+    """
     job, linearise = small_job(kernel, space, values, limits[0]), space.layout.part.linearise
     damped = limits[0, 0] - limits[0, 1] if settings[0] else limits[0, 0]
     history = np.empty(settings[1] + 1)
-    going, step, count = python_descent(linearise)(job, x[0], damped, settings, history)
-    x, system = going.x, going.system
-    if system.own and step.final is not x:  # the own parameters follow the last step
-        x, system = step.final, linearise(job, step.final)
-    batched = Dense._make([*[each[None] for each in system[:-1]], system.own])
-    return Ended(x[None], batched, step.final[None], step.gain[None], history[:count])
+    going, step, status, count = python_descent(linearise)(job, x[0], damped, settings, history)
+    system, own, curvatures = going.system, (), ()
+    variances = variances_alone(job, system)
+    if system.own:
+        own, curvatures = system.own.after(step.final - going.x)
+        variances = variances * system.own.inflation()  # only their product with H is used
+    pieces = own, step.final, curvatures, system.diagonal, variances, (system.cost, status)
+    return np.concatenate(pieces)[None], history[:count]
