@@ -21,5 +21,10 @@ def best_time(function: Callable[[], object], budget: float = 0.5) -> float:
 
 def best_times(functions: list[Callable[[], object]], budget: float = 0.5) -> list[float]:
     """The same for each. They take turns, so that a slow spell of the machine hits all alike."""
-    rounds = [[best_time(each, budget / ROUNDS) for each in functions] for _ in range(ROUNDS)]
+
+    def turn(function: Callable[[], object]) -> float:
+        time.sleep(budget / 3)  # the threads of BLAS spin for a while after the last one's turn
+        return best_time(function, budget / ROUNDS)
+
+    rounds = [list(map(turn, functions)) for _ in range(ROUNDS)]
     return list(map(min, zip(*rounds, strict=True)))

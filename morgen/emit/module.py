@@ -50,7 +50,7 @@ def module_source(
     solver = Solver(objective, target) if include == "fit" else None
     if solver:
         chosen += [kernels.jacobian_kernel(objective), *solver.kernels]
-    printed = [print_kernel(kernel, objective, target) for kernel in chosen]
+    printed = [print_kernel(kernel, objective, target, include == "fit") for kernel in chosen]
 
     declaration = objective.declaration
     identifiers = Identifiers(_TEMPLATE_NAMES | runtime_names())

@@ -21,6 +21,7 @@ _KERNEL_NAMES = {
     "whole_power",
     "float",
     "stack",
+    "sin_and_cos",
     "sum_rows",
     "sum_by_label",
     "logsumexp",
@@ -30,9 +31,13 @@ _ELEMENTWISE = ("add", "multiply", "apply")
 _MOST_ARRAYS = 100  # the time to compile grows with the square of the arrays that are returned
 # The runtime judges the arguments of these by the cost, as far as the cost shows them.
 _UNCHECKED = ("cost", "cost_and_gradient")
+_PLAIN = ("model", "features", "cost", "weighted_cost")  # these are alike in every kind of module
 
 
-def print_kernel(kernel: Kernel, objective: Objective, target: str) -> tuple[str, Call]:
+def print_kernel(
+    kernel: Kernel, objective: Objective, target: str, tuned: bool = False
+) -> tuple[str, Call]:
+    """With `tuned`, derivatives may be spelled in a way that is faster but less plain."""
     declared = [*objective.parameters, *objective.declaration.constants.values()]
     declared += [*objective.declaration.inputs.values(), *objective.outputs]
     compiled = target == "numba" and _compiles(kernel)
@@ -50,7 +55,7 @@ def print_kernel(kernel: Kernel, objective: Objective, target: str) -> tuple[str
         options |= {} if in_place else {"kinds": argument_kinds(kernel, variables)}
     else:
         variables = Variables(kernel, declared, _reserved())
-        body = NumpyPrinter(kernel, variables).body()
+        body = NumpyPrinter(kernel, variables, tuned and kernel.name not in _PLAIN).body()
     name = f"_{kernel.name}"
     head = signature(name, in_place or variables.arguments.values())
     lines = [head, f'    """{kernel.summary}"""', *body]

@@ -121,5 +121,7 @@ def _power(base: Code, exponent: float) -> Code:
         return Code(f"np.sqrt({base.text})")
     if exponent == -0.5:
         return Code(f"1 / np.sqrt({base.text})", PRODUCT)
+    if exponent % 1:
+        return Code(f"np.power({base.text}, {number(exponent).text})")
     sign = "**" if base.text.isidentifier() else " ** "
     return Code(f"{base.within(ATOM)}{sign}{number(exponent).within(UNARY)}", POWER)

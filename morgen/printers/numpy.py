@@ -5,7 +5,7 @@ import string
 from collections.abc import Collection, Iterable, Sequence
 
 from morgen.graph.algebra import ONE, ZERO
-from morgen.graph.nodes import POINT, Index, Node
+from morgen.graph.nodes import POINT, Index, Node, walk
 from morgen.passes.schedule import Result
 from morgen.printers.arithmetic import ATOM, MATMUL, POWER, UNARY, Code, Layout, arithmetic, number
 from morgen.printers.kernel import FIT, WIDTH, Kernel, Variables, filled, size_name, statement
@@ -28,26 +28,40 @@ class Operands:
 
 
 class NumpyPrinter:
-    def __init__(self, kernel: Kernel, variables: Variables) -> None:
+    def __init__(self, kernel: Kernel, variables: Variables, tuned: bool = False) -> None:
         self.kernel = kernel
         self.variables = variables
         self.known: dict[Node, Code] = {}
         self._inline: dict[Node, Code] = {}
+        self._lines: list[str] = []
+        self._pairs = _sine_pairs(kernel) if tuned else {}
 
     def body(self) -> list[str]:
-        lines = [self.assignment(step.node) for step in self.kernel.schedule.steps]
+        for step in self.kernel.schedule.steps:
+            code = self.code(step.node)
+            if step.node not in self.known:
+                self._assign({step.node: self.variables.steps[step.node]}, code)
+        lines = self._lines
         results = [self.result(result) for result in self.kernel.schedule.results]
         returned = f"({results[0]},)" if len(results) == 1 else ", ".join(results)
         if len(f"    return {returned}") <= WIDTH or all(map(str.isidentifier, results)):
             return [*lines, statement("return ", returned)]
         return [*lines, "    return (", *(filled(f"{each},", 8) for each in results), "    )"]
 
-    def assignment(self, node: Node) -> str:
-        code, name = self.code(node), self.variables.steps[node]
-        self.known[node] = Code(name, ATOM, code.layout)
+    def _assign(self, names: dict[Node, str], code: Code) -> None:
+        self.known |= {node: Code(name, ATOM, code.layout) for node, name in names.items()}
         sizes = [size_name(index) for index in code.layout]
         shape = f"({', '.join(sizes)}{',' * (len(sizes) == 1)})" if sizes else ""
-        return statement(f"{name} = ", code.text, shape)
+        self._lines.append(statement(f"{', '.join(names.values())} = ", code.text, shape))
+
+    def _assign_pair(self, pair: tuple[Node, Node]) -> None:
+        phase, variables = self.code(pair[0].args[0]), self.variables
+        wanted = phase.text if phase.text.isidentifier() else "phase"
+        names = {
+            node: variables.steps.get(node) or variables.identifiers.issue(f"{node.name}_{wanted}")
+            for node in pair
+        }
+        self._assign(names, Code(f"sin_and_cos({phase.text})", ATOM, phase.layout))
 
     def result(self, result: Result) -> str:
         layout = self.kernel.layout(result.layout)
@@ -80,6 +94,8 @@ class NumpyPrinter:
         return self.code(node).layout
 
     def code(self, node: Node) -> Code:
+        if node in self._pairs and node not in self.known:
+            self._assign_pair(self._pairs[node])
         if node in self.known:
             return self.known[node]
         if node not in self._inline:
@@ -190,6 +206,16 @@ class NumpyPrinter:
         if POINT in these + those:
             return (POINT in these) != self.kernel.points_last
         return any(result.layout == these + those for result in self.kernel.schedule.results)
+
+
+def _sine_pairs(kernel: Kernel) -> dict[Node, tuple[Node, Node]]:
+    """For each sine or cosine over the points, both, if the kernel needs both."""
+    nodes = walk(result.node for result in kernel.schedule.results)
+    cosines = {node.args: node for node in nodes if node.calls("cos") and POINT in node.axes}
+    pairs = [
+        (node, cosines[node.args]) for node in nodes if node.calls("sin") and node.args in cosines
+    ]
+    return {node: pair for pair in pairs for node in pair}
 
 
 def _without(layout: Iterable[Index], dropped: Sequence[Index]) -> Layout:

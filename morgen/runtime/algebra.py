@@ -9,7 +9,7 @@ import numpy as np
 from morgen.runtime.spec import Array
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=32)
 def ones(count: int) -> Array:
     return np.ones(count)
 

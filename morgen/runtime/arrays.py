@@ -4,13 +4,27 @@ from typing import Any
 
 import numpy as np
 
+from morgen.runtime.algebra import ones
 from morgen.runtime.elementwise import chain
 from morgen.runtime.spec import Array
 
 
 def sum_rows(array: Array) -> Any:
     """The sum over the first axis. A matrix product is much faster at it than `sum`."""
-    return np.ones(len(array)) @ array if array.ndim == 2 else array.sum(axis=0)
+    return ones(len(array)).dot(array) if array.ndim == 2 else array.sum(axis=0)
+
+
+def sin_and_cos(u: Array) -> tuple[Any, Any]:
+    """Both from one tangent. On many numbers that is faster, and with AVX-512 several times so."""
+    if u.size < 500:
+        return np.sin(u), np.cos(u)
+    sine = np.tan(0.5 * u)
+    cosine = sine * sine
+    cosine += 1
+    np.divide(2, cosine, out=cosine)
+    sine *= cosine
+    cosine -= 1
+    return sine, np.cos(u, out=cosine, where=abs(cosine) < 0.01)  # there the digits cancel
 
 
 def stack(elements: list[Any], axis: int) -> Array:

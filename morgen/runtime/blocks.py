@@ -12,8 +12,8 @@ import numpy as np
 
 from morgen.runtime.spec import Spec
 
-CACHED_ELEMENTS = 80_000  # in a block's widest array
-HELD_ELEMENTS = 600_000  # in all of a block's arrays
+CACHED_ELEMENTS = 160_000  # in a block's widest array
+HELD_ELEMENTS = 1_000_000  # in all of a block's arrays
 MOST_ROWS_IN_BLOCK = 32_768
 
 
@@ -60,23 +60,38 @@ def fold_serially(
         return functools.reduce(combine, map(work, items))
 
 
+@functools.cache
+def helper_threads(process: int) -> ThreadPoolExecutor:
+    """They are kept, since starting one takes as long as many kernels. A fork gets its own."""
+    return ThreadPoolExecutor(os.cpu_count())
+
+
+def map_on_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """The caller works too, so it never waits for a helper that has not begun."""
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def take_items() -> None:
+        try:
+            for at in waiting:
+                results[at] = work(items[at])
+        finally:
+            list(waiting)  # after an error, the others stop too
+
+    helpers = [helper_threads(os.getpid()).submit(take_items) for _ in range(thread_count() - 1)]
+    take_items()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
 def fold_on_threads(
     work: Callable[[Any], Any], combine: Callable[[Any, Any], Any], items: Sequence[Any]
 ) -> Any:
     """The order of combining does not depend on the number of threads."""
     parts = slices(len(items), -(-len(items) // 16))
-    results: list[Any] = [None] * len(parts)
-    waiting = iter(range(len(parts)))
-
-    def take_parts() -> None:
-        for at in waiting:
-            results[at] = fold_serially(work, combine, items[parts[at]])
-
-    with ThreadPoolExecutor(thread_count()) as threads:
-        helpers = [threads.submit(take_parts) for _ in range(thread_count() - 1)]
-        take_parts()
-        for helper in helpers:
-            helper.result()
+    results = map_on_threads(lambda part: fold_serially(work, combine, items[part]), parts)
     return fold_serially(results.__getitem__, combine, range(len(parts)))
 
 

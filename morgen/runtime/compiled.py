@@ -10,14 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.intrinsics import unrolled_horner
+from morgen.runtime.intrinsics import EMITTERS
 from morgen.runtime.scalars import (
     scalar_chain,
     scalar_exp,
+    scalar_expm1,
     scalar_heaviside,
     scalar_log,
     scalar_log1p,
     scalar_logaddexp,
+    scalar_power,
     scalar_tanh,
     scalar_where,
 )
@@ -53,9 +55,11 @@ def for_numba(function: Any, numpy: Any) -> Any:
 
 @functools.cache
 def jitted_helper(function: Any, numpy: Any) -> Any:
-    function = {"horner": unrolled_horner, "chain": scalar_chain}.get(function.__name__, function)
-    if hasattr(function, "is_intrinsic"):
-        return import_numba().extending.intrinsic(function)
+    for emitter in EMITTERS:
+        if emitter.__name__ == f"emit_{function.__name__}":
+            return import_numba().extending.intrinsic(emitter)
+    if function.__name__ == "chain":
+        function = scalar_chain
     # No flag here lets the compiler assume that a value is finite.
     freedoms = {"contract", "reassoc"} if function.__name__ == "accumulate" else {"contract"}
     on_arrays = Array in function.__annotations__.values() or "job" in function.__code__.co_varnames
@@ -70,7 +74,7 @@ def scalar_numpy() -> Any:
     vars(module).update(vars(np))
     for function in (
         scalar_exp, scalar_tanh, scalar_log, scalar_log1p, scalar_logaddexp, scalar_where,
-        scalar_heaviside,
+        scalar_heaviside, scalar_power, scalar_expm1,
     ):  # fmt: skip
         setattr(module, function.__name__.removeprefix("scalar_"), jitted_helper(function, np))
     return module

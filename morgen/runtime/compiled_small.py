@@ -24,9 +24,8 @@ from morgen.runtime.dense_loops import (
     solve_linear_loops,
     variance_loops,
 )
-from morgen.runtime.intrinsics import uncounted
 from morgen.runtime.spec import Array, Kernel, Values
-from morgen.runtime.tiles import piece_of
+from morgen.runtime.tiles import piece_of, uncounted
 from morgen.runtime.workspace import Workspace
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from morgen.runtime.compiled_algebra import factorise, fill_products, substitute
 from morgen.runtime.factors import GRAM_FLOOR
-from morgen.runtime.intrinsics import call_address
 from morgen.runtime.moves import first_largest, with_extremes
 from morgen.runtime.spec import Array
 
@@ -42,6 +41,11 @@ class Costs(NamedTuple):
     cost: float
     size: float
     magnitude: float
+
+
+def call_address(address: int, arrays: tuple[Array, ...]) -> None:
+    """Call the compiled kernel at `address`."""
+    raise NotImplementedError("Only compiled code can do that.")
 
 
 def linearised_loops(job: Loops, x: int) -> Costs:

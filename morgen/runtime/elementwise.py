@@ -9,7 +9,7 @@ import numpy as np
 def chain(a: Any, b: Any) -> Any:
     """a * b, where zero wins over infinity and NaN: what has no effect has no derivative."""
     product = a * b
-    if np.isnan(product).any():
+    if math.isnan(np.vdot(product, product)):
         return np.where((a == 0) | (b == 0), 0.0, product)
     return product
 

@@ -80,7 +80,9 @@ def repeated_vectors(data: Data, kernel: Kernel, params: Values) -> Values:
     """
     blocks = data.blocks()
     short = [name for name in kernel.by_row if len(blocks) > 2 and len(params[name]) < 16]
-    return {name: np.tile(params[name], (blocks[0].stop, 1)) for name in short}
+    repeats = blocks[0].stop // 128 + 1 if short else 0  # two steps copy far faster than one
+    tiled = {name: np.tile(np.tile(params[name], 128), repeats) for name in short}
+    return {name: array.reshape(128 * repeats, -1) for name, array in tiled.items()}
 
 
 def add_penalty(data: Data, params: Values, sums: Sequence[Any]) -> Sequence[Any]:

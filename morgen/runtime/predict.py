@@ -11,26 +11,34 @@ from morgen.runtime.shortcuts import find_shortcut
 from morgen.runtime.spec import Array, Spec, Values
 
 
+def on_rows(data: Data, kernel: str, values: Values, rows: slice) -> Any:
+    block = kernel_rows(data.spec, data.block(rows), len(range(data.rows)[rows]))
+    return data.spec.kernels[kernel](values | block)
+
+
 def by_rows(data: Data, kernel: str, params: Values, shapes: list[tuple[str, ...]]) -> list[Array]:
     """Run a kernel over all rows. `shapes` are the axes of its results."""
-    function, values = data.spec.kernels[kernel], data.shared(kernel) | params
-
-    def run(rows: slice) -> Any:
-        count = len(range(data.rows)[rows])
-        return function(values | kernel_rows(data.spec, data.block(rows), count))
-
     if len(data.blocks()) == 1:
-        return list(data.fold(run, lambda *_: None))
+        with np.errstate(all="ignore"):
+            return list(on_rows(data, kernel, data.shared(kernel) | params, data.blocks()[0]))
     sizes = data.sizes | {"#points": data.rows}
     require_sizes(sizes, [axis for axes in shapes for axis in axes])
     results = [np.empty([sizes[axis] for axis in axes]) for axes in shapes]
+    fill_by_rows(data, kernel, params, results, ["#points" in axes for axes in shapes])
+    return [result[()] for result in results]
+
+
+def fill_by_rows(
+    data: Data, kernel: str, params: Values, results: list[Array], have_rows: list[bool]
+) -> None:
+    values = data.shared(kernel) | params
 
     def store(rows: slice) -> None:
-        for result, axes, part in zip(results, shapes, run(rows), strict=True):
-            result[rows if "#points" in axes else ...] = part
+        parts = on_rows(data, kernel, values, rows)
+        for result, has_rows, part in zip(results, have_rows, parts, strict=True):
+            result[rows if has_rows else ...] = part
 
     data.fold(store, lambda *_: None)
-    return [result[()] for result in results]
 
 
 def evaluate_model(

@@ -47,18 +47,29 @@ def scalar_exp(u: float) -> Any:
     return (np.inf if u > 0 else 0.0) if abs(u) > 750 else value
 
 
+def scalar_expm1(u: float) -> Any:
+    k, q = split_exp(0.0 if abs(u) > 40 else u)
+    near = math.copysign(two_to(k) * q + (two_to(k) - 1), u)
+    return scalar_exp(u) - 1 if abs(u) > 40 else near
+
+
 def scalar_tanh(u: float) -> Any:
     k, q = split_exp(40.0 if abs(u) > 20 else 2 * abs(u))
     grown = two_to(k) * q + (two_to(k) - 1)
     return math.copysign(grown / (grown + 2), u)
 
 
-def scalar_log(u: float) -> Any:
+def split_log(u: float) -> tuple[Any, Any]:
+    """k and f such that u = 2^k (1 + f), for a positive, finite u."""
     tiny = u < 1e-300
     bits = bits_of(u * 2.0**100 if tiny else u)
     exponent = (bits - bits_of(math.sqrt(0.5))) >> 52
     f = np.int64(bits - (exponent << 52)).view(np.float64) - 1
-    k = np.float64(np.int32(exponent)) - (100.0 if tiny else 0.0)
+    return np.float64(np.int32(exponent)) - (100.0 if tiny else 0.0), f
+
+
+def scalar_log(u: float) -> Any:
+    k, f = split_log(u)
     s = f / (2 + f)
     near = f - s * (f - s * s * horner(LOG_SERIES, s * s))
     value = k * LN2_PIECES[0] + (near + k * LN2_PIECES[1])
@@ -70,6 +81,35 @@ def scalar_log1p(u: float) -> Any:
     w = 1 + u
     lost = (u - (w - 1)) / w if (w > 0) & (w < np.inf) else 0.0
     return math.copysign(scalar_log(w) + lost, u)
+
+
+def fused(a: float, b: float, c: float) -> float:
+    """Under Numba, with one rounding."""
+    return a * b + c
+
+
+def exact_log(u: float) -> tuple[Any, Any]:
+    """The logarithm of a positive, finite u, and what its rounding lost."""
+    k, f = split_log(u)
+    below = 2 + f
+    s = f / below
+    lost = (fused(-s, below, f) - s * (f - (below - 2))) * (1 - s) * (1 + s * s)  # by 2 s
+    tail = lost + s * s * s * horner(LOG_SERIES, s * s) + k * LN2_PIECES[1]
+    high = k * LN2_PIECES[0] + 2 * s
+    low = (k * LN2_PIECES[0] - high) + 2 * s + tail
+    return high + low, low - ((high + low) - high)
+
+
+def scalar_power(u: float, v: float) -> Any:
+    size, v = abs(float(u)), float(v)
+    high, low = exact_log(size)
+    high = high if (size > 0) & (size < np.inf) else -np.inf if size == 0 else size
+    exponent = 0.0 if (v == 0) | (size == 1) else fused(v, high, 0.0)
+    lost = fused(v, high, -exponent) + v * low
+    value = scalar_exp(exponent) * (1 + (lost if abs(lost) < 1e-12 else 0.0))
+    whole = np.rint(v) == v
+    value = math.copysign(value, u) if whole & (np.rint(0.5 * v) != 0.5 * v) else value
+    return value if whole | (u >= 0) | (size == np.inf) else np.nan
 
 
 def scalar_logaddexp(u: float, v: float) -> Any:

@@ -6,15 +6,18 @@ A small call spends most of its time here, so the loops are left to `map` where 
 import itertools
 import math
 import operator
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from morgen.runtime.blocks import map_on_threads, slices
 from morgen.runtime.checks import all_finite, read_params
 from morgen.runtime.data import Data
 from morgen.runtime.spec import NUMPY_ONE, Kernel, Spec, Values
 
+WORTH_A_THREAD = 2e-4  # seconds
 PLAIN_TYPES = {float, np.float64, np.ndarray}
 SHAPE_AND_TYPE = operator.attrgetter("shape", "dtype")
 
@@ -45,9 +48,16 @@ class Shortcut:
             if name not in self.kernel.exposes:
                 self.tests.append((at, all_finite if np.ndim(value) else math.isfinite))
 
+        self.split: Any = None
+        if data.spec.compiled and self.kernel.compiled and len(data.blocks()) > 1:
+            # Compiled sums need no blocks, unless the data must first be converted or tested.
+            untouched = all(at < len(params) for at, _ in self.casts + self.tests)
+            if untouched and kernel != "model" and "#points" not in self.kernel.keys:
+                self.split = Split(self.kernel, [*data.axes], data.rows, len(data.blocks()))
+
     def results(self, params: Values, given: Sequence[Any]) -> Any:
         """Those of the kernel; or None, if the call has to take the long way after all."""
-        if not self.is_one_block:
+        if not (self.is_one_block or self.split):
             return None
         arguments = [*params.values(), *given, *self.shared]
         for at, cast in self.casts:
@@ -55,7 +65,33 @@ class Shortcut:
         for at, is_finite in self.tests:
             if not is_finite(arguments[at]):
                 return None
-        return self.kernel.quietly(map(arguments.__getitem__, self.places))
+        return (self.split or self.kernel).quietly(map(arguments.__getitem__, self.places))
+
+
+class Split:
+    """A compiled kernel of sums, on a few large parts of the rows.
+
+    The parts are the same with threads or without, so the last call's time may decide on threads.
+    """
+
+    def __init__(self, kernel: Kernel, data_names: list[str], rows: int, blocks: int) -> None:
+        self.kernel, self.has_rows = kernel, [key in data_names for key in kernel.keys]
+        count = min(2 ** (blocks.bit_length() - 1), 16)
+        self.parts, self.seconds = slices(rows, -(-rows // count)), 0.0
+
+    def quietly(self, arguments: Iterable[Any]) -> Any:
+        pairs = list(zip(arguments, self.has_rows, strict=True))
+
+        def work(rows: slice) -> Any:
+            began = time.perf_counter()
+            sums = self.kernel.quietly([each[rows] if cut else each for each, cut in pairs])
+            self.seconds = (time.perf_counter() - began) * len(self.parts)
+            return sums
+
+        threaded = self.seconds > WORTH_A_THREAD
+        shares = map_on_threads(work, self.parts) if threaded else list(map(work, self.parts))
+        with np.errstate(all="ignore"):
+            return [sum(each[1:], each[0]) for each in zip(*shares, strict=True)]
 
 
 RECENT_SHORTCUTS: dict[Kernel, list[Shortcut]] = {}

@@ -9,6 +9,8 @@ from morgen.runtime.scalars import LARGEST_PHASE, shifted_sine
 from morgen.runtime.spec import Array
 
 TILE = 256
+PATCH_ROWS = 2
+PATCH_POINTS = 8
 
 
 def tile_width(points: int) -> int:
@@ -33,6 +35,11 @@ def size_of(shape: tuple[int, ...]) -> int:
     return size
 
 
+def uncounted(array: Array) -> Array:
+    """Under Numba, a view that does not keep `array` alive: counting references is slow."""
+    return array
+
+
 def common_length(*lengths: int) -> int:
     """The length to which these broadcast."""
     for length in lengths:
@@ -52,6 +59,10 @@ def checked_label(label: int, levels: int) -> int:
     return label
 
 
+def prefetch(address: Any) -> None:
+    """Under Numba, have memory send what lies there. Any address is harmless."""
+
+
 def load_row(row: Array, source: Array, start: int, count: int) -> None:
     # Knowing the stride, the compiler copies whole vectors.
     if source.strides[0] == 8:
@@ -66,19 +77,27 @@ def load_row(row: Array, source: Array, start: int, count: int) -> None:
             row[p] = source[np.uintp(start + p)]
 
 
-def load_rows(rows: Array, source: Array, start: int, count: int) -> None:
-    if source.strides[1] in (0, 8):
-        for i in range(len(rows)):
-            load_row(rows[i], source[i], start, count)
-        return
-    # A transposition, eight points at a time so that both sides use whole cache lines.
-    for eighth in range(count // 8):
-        for i in range(len(rows)):
-            for p in range(8):
-                rows[i, np.uintp(8 * eighth + p)] = source[i, np.uintp(start + 8 * eighth + p)]
-    for p in range(count // 8 * 8, count):
-        for i in range(len(rows)):
-            rows[i, p] = source[i, start + p]
+def load_rows(tile: Array, whole: Array, start: int, count: int) -> None:
+    rows, source = uncounted(tile), uncounted(whole)
+    patched = len(rows) // PATCH_ROWS * PATCH_ROWS * (source.strides[0] == 8)
+    points = count // PATCH_POINTS * PATCH_POINTS
+    for p in range(0, points, PATCH_POINTS):
+        for i in range(0, patched, PATCH_ROWS):
+            copy_patch(rows, source, i, p, start + p)
+            # The next tile is asked for bit by bit. Otherwise large data take twice as long.
+            ahead = np.intp(source.ctypes.data) + 8 * i + (start + TILE + p) * source.strides[1]
+            for point in range(PATCH_POINTS):
+                prefetch(ahead + point * source.strides[1])
+    for i in range(len(rows)):
+        done = points if i < patched else 0
+        if done < count:
+            load_row(rows[i, done:], source[i], start + done, count - done)
+
+
+def copy_patch(rows: Array, source: Array, row: int, to: int, start: int) -> None:
+    """Copy a few points of a few rows, which lie side by side in `source`."""
+    some = slice(row, row + PATCH_ROWS)
+    rows[some, to : to + PATCH_POINTS] = source[some, start : start + PATCH_POINTS]
 
 
 def sine_row(row: Array, phases: Array, quarters: int, count: int) -> None:

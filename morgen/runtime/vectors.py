@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.checks import numeric, read_params
+from morgen.runtime.checks import numeric, read_params, require_sizes
 from morgen.runtime.data import Data
-from morgen.runtime.predict import by_rows
+from morgen.runtime.predict import fill_by_rows
 from morgen.runtime.spec import Array, Spec, Values
 
 
@@ -44,13 +44,17 @@ def evaluate_jacobian(
 ) -> Array:
     params = read_params(spec, params)
     data = Data(spec, inputs, params, constants, levels)
-    shapes = [
-        ("#points", *output, *parameter)
-        for output in spec.outputs.values()
-        for parameter in spec.parameters.values()
+    require_sizes(data.sizes, [axis for axes in spec.outputs.values() for axis in axes])
+    outputs = {
+        y: (data.rows, *map(data.sizes.__getitem__, axes)) for y, axes in spec.outputs.items()
+    }
+    shapes = {name: value.shape for name, value in params.items()}
+    whole = np.empty([sum(map(math.prod, each.values())) for each in (outputs, shapes)])
+    # A view for each output and parameter, so that each block is copied once.
+    views = [
+        view
+        for rows in unflatten(whole.T, outputs).values()
+        for view in unflatten(np.moveaxis(rows, 0, -1), shapes).values()
     ]
-    parts = iter(by_rows(data, "jacobian", params, shapes))
-    rows = [
-        [next(parts).reshape(-1, value.size) for value in params.values()] for _ in spec.outputs
-    ]
-    return np.block(rows)
+    fill_by_rows(data, "jacobian", params, views, [True] * len(views))
+    return whole
