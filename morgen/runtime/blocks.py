@@ -3,14 +3,13 @@
 import functools
 import math
 import operator
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from morgen.runtime.spec import Spec
+from morgen.runtime.threads import map_on_threads
 
 CACHED_ELEMENTS = 160_000  # in a block's widest array
 HELD_ELEMENTS = 1_000_000  # in all of a block's arrays
@@ -47,43 +46,11 @@ def slices(length: int, step: int) -> Sequence[slice]:
     return [slice(0, step)] if length <= step else Slices(range(0, length, step))
 
 
-def thread_count() -> int:
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    allowed = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(available or 1, int(allowed) if allowed.isdigit() else 4))
-
-
 def fold_serially(
     work: Callable[[Any], Any], combine: Callable[[Any, Any], Any], items: Sequence[Any]
 ) -> Any:
     with np.errstate(all="ignore"):
         return functools.reduce(combine, map(work, items))
-
-
-@functools.cache
-def helper_threads(process: int) -> ThreadPoolExecutor:
-    """They are kept, since starting one takes as long as many kernels. A fork gets its own."""
-    return ThreadPoolExecutor(os.cpu_count())
-
-
-def map_on_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """The caller works too, so it never waits for a helper that has not begun."""
-    results: list[Any] = [None] * len(items)
-    waiting = iter(range(len(items)))
-
-    def take_items() -> None:
-        try:
-            for at in waiting:
-                results[at] = work(items[at])
-        finally:
-            list(waiting)  # after an error, the others stop too
-
-    helpers = [helper_threads(os.getpid()).submit(take_items) for _ in range(thread_count() - 1)]
-    take_items()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
-    return results
 
 
 def fold_on_threads(

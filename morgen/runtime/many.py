@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.batch import Batch, single
-from morgen.runtime.blocks import thread_count
 from morgen.runtime.data import Data
 from morgen.runtime.descent import ConvergenceWarning
 from morgen.runtime.fits import Fits
@@ -21,6 +20,7 @@ from morgen.runtime.solve import solve
 from morgen.runtime.source import own_if_small
 from morgen.runtime.spec import Array, Spec
 from morgen.runtime.task import Progress, asks_to_stop, require_callable
+from morgen.runtime.threads import thread_count
 
 NOT_BEGUN = "The callback stopped the batch before this fit."
 BAD_LIMITS = (

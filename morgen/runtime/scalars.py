@@ -29,33 +29,38 @@ def bits_of(u: float) -> Any:
     return np.float64(u).view(np.int64)
 
 
-def two_to(whole: float) -> Any:
-    return np.int64((bits_of(whole + (ROUNDER + 1023)) & 2047) << 52).view(np.float64)
+def two_to(whole: Any) -> Any:
+    """Only the lowest bits of `whole` count."""
+    return np.int64((whole + 1023) << 52).view(np.float64)
 
 
-def split_exp(u: float) -> tuple[float, float]:
-    """k and q such that exp(u) = 2^k (1 + q)."""
-    k = np.rint(u * (1 / math.log(2)))
+def split_exp(u: float) -> tuple[Any, float]:
+    """k, in the lowest bits of an integer, and q such that exp(u) = 2^k (1 + q)."""
+    shifted = u * (1 / math.log(2)) + ROUNDER
+    k = shifted - ROUNDER
     r = u - k * LN2_PIECES[0] - k * LN2_PIECES[1]
-    return k, r + r * r * horner(EXP_SERIES, r)
+    return bits_of(shifted), r + r * r * horner(EXP_SERIES, r)
 
 
 def scalar_exp(u: float) -> Any:
-    k, q = split_exp(0.0 if abs(u) > 750 else u)
-    half = np.rint(0.5 * k)  # 2^k alone may lie outside the range of floats
-    value = (1 + q) * two_to(half) * two_to(k - half)
-    return (np.inf if u > 0 else 0.0) if abs(u) > 750 else value
+    k, q = split_exp(0.0 if u < -750 else u)  # some processors are slow to underflow
+    half = two_to(k >> 1)  # 2^k alone may lie outside the range of floats
+    value = (half + q * half) * two_to(k - (k >> 1))
+    return 0.0 if u < -750 else np.inf if u > 750 else value
+
+
+def grown_by(u: float) -> Any:
+    """exp(u) - 1, for moderate u."""
+    k, q = split_exp(u)
+    return two_to(k) * q + (two_to(k) - 1)
 
 
 def scalar_expm1(u: float) -> Any:
-    k, q = split_exp(0.0 if abs(u) > 40 else u)
-    near = math.copysign(two_to(k) * q + (two_to(k) - 1), u)
-    return scalar_exp(u) - 1 if abs(u) > 40 else near
+    return scalar_exp(u) - 1 if abs(u) > 40 else math.copysign(grown_by(u), u)
 
 
 def scalar_tanh(u: float) -> Any:
-    k, q = split_exp(40.0 if abs(u) > 20 else 2 * abs(u))
-    grown = two_to(k) * q + (two_to(k) - 1)
+    grown = grown_by(40.0 if abs(u) > 20 else 2 * abs(u))
     return math.copysign(grown / (grown + 2), u)
 
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.blocks import thread_count
 from morgen.runtime.crossing import crossed, tied, units
 from morgen.runtime.draws import Draws
 from morgen.runtime.iteration import iterate
@@ -13,6 +12,7 @@ from morgen.runtime.plan import FLEXIBLE_MODEL, LARGE_NETWORK
 from morgen.runtime.spec import Array
 from morgen.runtime.steps import propose, solve_linear
 from morgen.runtime.task import Watch
+from morgen.runtime.threads import thread_count
 
 AGREEMENT = 1e-5  # restarts agree if their costs differ by less than this share
 SQUARES_FIRST = ("squares", "quadratic", "general")  # costs that are searched as least squares

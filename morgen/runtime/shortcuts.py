@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.blocks import map_on_threads, slices
+from morgen.runtime.blocks import slices
 from morgen.runtime.checks import all_finite, read_params
 from morgen.runtime.data import Data
 from morgen.runtime.spec import NUMPY_ONE, Kernel, Spec, Values
+from morgen.runtime.threads import map_on_threads
 
 WORTH_A_THREAD = 2e-4  # seconds
 PLAIN_TYPES = {float, np.float64, np.ndarray}
