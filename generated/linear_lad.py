@@ -281,7 +281,13 @@ class Spec(NamedTuple):
     tuned: bool = True  # whether the file carries the code that only saves time
 
 
-@functools.lru_cache(maxsize=64)
+def thread_count() -> int:
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    allowed = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, min(available or 1, int(allowed) if allowed.isdigit() else 4))
+
+
+@functools.lru_cache(maxsize=32)
 def ones(count: int) -> Array:
     return np.ones(count)
 
@@ -303,71 +309,6 @@ class Algebra(NamedTuple):
     products: Callable[[Array], Array] = row_products
     solve: Callable[[Array, Array], Array] = np.linalg.solve  # for positive definite matrices
     invert: Callable[[Array], Array] = np.linalg.inv  # likewise
-
-
-CACHED_ELEMENTS = 80_000  # in a block's widest array
-HELD_ELEMENTS = 600_000  # in all of a block's arrays
-MOST_ROWS_IN_BLOCK = 32_768
-
-
-def row_widths(spec: Spec, sizes: dict[str, int]) -> list[int]:
-    return [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.temporaries]
-
-
-def rows_per_block(spec: Spec, sizes: dict[str, int]) -> int:
-    widths = row_widths(spec, sizes)
-    held = sum(map(operator.mul, widths, spec.temporaries.values()))
-    # Matrix products need a few hundred rows to run at full speed.
-    cached = min(max(CACHED_ELEMENTS // max(widths), 256), MOST_ROWS_IN_BLOCK)
-    return max(1, min(cached, HELD_ELEMENTS // held))
-
-
-class Slices(Sequence[slice]):
-    """Made on demand, since a list of them would grow with the rows."""
-
-    def __init__(self, starts: range) -> None:
-        self.starts = starts
-
-    def __len__(self) -> int:
-        return len(self.starts)
-
-    def __getitem__(self, at: Any) -> Any:
-        start = self.starts[at]
-        return Slices(start) if isinstance(at, slice) else slice(start, start + self.starts.step)
-
-
-def slices(length: int, step: int) -> Sequence[slice]:
-    return [slice(0, step)] if length <= step else Slices(range(0, length, step))
-
-
-def thread_count() -> int:
-    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    allowed = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(available or 1, int(allowed) if allowed.isdigit() else 4))
-
-
-def fold_serially(
-    work: Callable[[Any], Any], combine: Callable[[Any, Any], Any], items: Sequence[Any]
-) -> Any:
-    with np.errstate(all="ignore"):
-        return functools.reduce(combine, map(work, items))
-
-
-def fold(
-    spec: Spec, work: Callable[[Any], Any], combine: Callable[[Any, Any], Any], items: Sequence[Any]
-) -> Any:
-    """Combine `work(item)` over `items`.
-
-    Threads pay only for compiled kernels. NumPy's short calls would queue for Python's lock.
-    """
-    if len(items) > 1:
-        # Once glibc has freed so large an array, it reuses the memory of smaller ones.
-        np.empty(2 * HELD_ELEMENTS)
-    return fold_serially(work, combine, items)
-
-
-def add_each(left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
-    return [a + b for a, b in zip(left, right, strict=True)]
 
 
 def numeric(name: str, given: Any) -> Array:
@@ -559,9 +500,68 @@ def student_quantile(level: float, dof: float) -> float:
     return math.sqrt(dof) * math.sinh(u)
 
 
+CACHED_ELEMENTS = 160_000  # in a block's widest array
+HELD_ELEMENTS = 1_000_000  # in all of a block's arrays
+MOST_ROWS_IN_BLOCK = 32_768
+
+
+def row_widths(spec: Spec, sizes: dict[str, int]) -> list[int]:
+    return [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.temporaries]
+
+
+def rows_per_block(spec: Spec, sizes: dict[str, int]) -> int:
+    widths = row_widths(spec, sizes)
+    held = sum(map(operator.mul, widths, spec.temporaries.values()))
+    # Matrix products need a few hundred rows to run at full speed.
+    cached = min(max(CACHED_ELEMENTS // max(widths), 256), MOST_ROWS_IN_BLOCK)
+    return max(1, min(cached, HELD_ELEMENTS // held))
+
+
+class Slices(Sequence[slice]):
+    """Made on demand, since a list of them would grow with the rows."""
+
+    def __init__(self, starts: range) -> None:
+        self.starts = starts
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, at: Any) -> Any:
+        start = self.starts[at]
+        return Slices(start) if isinstance(at, slice) else slice(start, start + self.starts.step)
+
+
+def slices(length: int, step: int) -> Sequence[slice]:
+    return [slice(0, step)] if length <= step else Slices(range(0, length, step))
+
+
+def fold_serially(
+    work: Callable[[Any], Any], combine: Callable[[Any, Any], Any], items: Sequence[Any]
+) -> Any:
+    with np.errstate(all="ignore"):
+        return functools.reduce(combine, map(work, items))
+
+
+def fold(
+    spec: Spec, work: Callable[[Any], Any], combine: Callable[[Any, Any], Any], items: Sequence[Any]
+) -> Any:
+    """Combine `work(item)` over `items`.
+
+    Threads pay only for compiled kernels. NumPy's short calls would queue for Python's lock.
+    """
+    if len(items) > 1:
+        # Once glibc has freed so large an array, it reuses the memory of smaller ones.
+        np.empty(2 * HELD_ELEMENTS)
+    return fold_serially(work, combine, items)
+
+
+def add_each(left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
+    return [a + b for a, b in zip(left, right, strict=True)]
+
+
 def sum_rows(array: Array) -> Any:
     """The sum over the first axis. A matrix product is much faster at it than `sum`."""
-    return np.ones(len(array)) @ array if array.ndim == 2 else array.sum(axis=0)
+    return ones(len(array)).dot(array) if array.ndim == 2 else array.sum(axis=0)
 
 
 class Column(NamedTuple):
@@ -816,9 +816,11 @@ class Shortcut:
             if name not in self.kernel.exposes:
                 self.tests.append((at, all_finite if np.ndim(value) else math.isfinite))
 
+        self.split: Any = None
+
     def results(self, params: Values, given: Sequence[Any]) -> Any:
         """Those of the kernel; or None, if the call has to take the long way after all."""
-        if not self.is_one_block:
+        if not (self.is_one_block or self.split):
             return None
         arguments = [*params.values(), *given, *self.shared]
         for at, cast in self.casts:
@@ -826,7 +828,7 @@ class Shortcut:
         for at, is_finite in self.tests:
             if not is_finite(arguments[at]):
                 return None
-        return self.kernel.quietly(map(arguments.__getitem__, self.places))
+        return (self.split or self.kernel).quietly(map(arguments.__getitem__, self.places))
 
 
 RECENT_SHORTCUTS: dict[Kernel, list[Shortcut]] = {}
@@ -1008,26 +1010,34 @@ def fill_holes(spec: Spec, block: Values, lead: int = 0) -> tuple[Values, Array]
     return filled, counted
 
 
+def on_rows(data: Data, kernel: str, values: Values, rows: slice) -> Any:
+    block = kernel_rows(data.spec, data.block(rows), len(range(data.rows)[rows]))
+    return data.spec.kernels[kernel](values | block)
+
+
 def by_rows(data: Data, kernel: str, params: Values, shapes: list[tuple[str, ...]]) -> list[Array]:
     """Run a kernel over all rows. `shapes` are the axes of its results."""
-    function, values = data.spec.kernels[kernel], data.shared(kernel) | params
-
-    def run(rows: slice) -> Any:
-        count = len(range(data.rows)[rows])
-        return function(values | kernel_rows(data.spec, data.block(rows), count))
-
     if len(data.blocks()) == 1:
-        return list(data.fold(run, lambda *_: None))
+        with np.errstate(all="ignore"):
+            return list(on_rows(data, kernel, data.shared(kernel) | params, data.blocks()[0]))
     sizes = data.sizes | {"#points": data.rows}
     require_sizes(sizes, [axis for axes in shapes for axis in axes])
     results = [np.empty([sizes[axis] for axis in axes]) for axes in shapes]
+    fill_by_rows(data, kernel, params, results, ["#points" in axes for axes in shapes])
+    return [result[()] for result in results]
+
+
+def fill_by_rows(
+    data: Data, kernel: str, params: Values, results: list[Array], have_rows: list[bool]
+) -> None:
+    values = data.shared(kernel) | params
 
     def store(rows: slice) -> None:
-        for result, axes, part in zip(results, shapes, run(rows), strict=True):
-            result[rows if "#points" in axes else ...] = part
+        parts = on_rows(data, kernel, values, rows)
+        for result, has_rows, part in zip(results, have_rows, parts, strict=True):
+            result[rows if has_rows else ...] = part
 
     data.fold(store, lambda *_: None)
-    return [result[()] for result in results]
 
 
 def evaluate_model(
@@ -1122,7 +1132,9 @@ def repeated_vectors(data: Data, kernel: Kernel, params: Values) -> Values:
     """
     blocks = data.blocks()
     short = [name for name in kernel.by_row if len(blocks) > 2 and len(params[name]) < 16]
-    return {name: np.tile(params[name], (blocks[0].stop, 1)) for name in short}
+    repeats = blocks[0].stop // 128 + 1 if short else 0  # two steps copy far faster than one
+    tiled = {name: np.tile(np.tile(params[name], 128), repeats) for name in short}
+    return {name: array.reshape(128 * repeats, -1) for name, array in tiled.items()}
 
 
 def add_penalty(data: Data, params: Values, sums: Sequence[Any]) -> Sequence[Any]:
@@ -1174,7 +1186,12 @@ def unflatten(vector: Array, shapes: dict[str, tuple[int, ...]]) -> Values:
     params, start = {}, 0
     for name, shape in shapes.items():
         stop = start + math.prod(shape)
-        params[name] = vector[..., start:stop].reshape(vector.shape[:-1] + shape)[()]
+        piece = (
+            vector[..., start:stop].reshape(vector.shape[:-1] + shape)
+            if shape
+            else vector[..., start]
+        )
+        params[name] = piece[()]
         start = stop
     return params
 
@@ -1192,16 +1209,20 @@ def evaluate_jacobian(
 ) -> Array:
     params = read_params(spec, params)
     data = Data(spec, inputs, params, constants, levels)
-    shapes = [
-        ("#points", *output, *parameter)
-        for output in spec.outputs.values()
-        for parameter in spec.parameters.values()
+    require_sizes(data.sizes, [axis for axes in spec.outputs.values() for axis in axes])
+    outputs = {
+        y: (data.rows, *map(data.sizes.__getitem__, axes)) for y, axes in spec.outputs.items()
+    }
+    shapes = {name: value.shape for name, value in params.items()}
+    whole = np.empty([sum(map(math.prod, each.values())) for each in (outputs, shapes)])
+    # A view for each output and parameter, so that each block is copied once.
+    views = [
+        view
+        for rows in unflatten(whole.T, outputs).values()
+        for view in unflatten(np.moveaxis(rows, 0, -1), shapes).values()
     ]
-    parts = iter(by_rows(data, "jacobian", params, shapes))
-    rows = [
-        [next(parts).reshape(-1, value.size) for value in params.values()] for _ in spec.outputs
-    ]
-    return np.block(rows)
+    fill_by_rows(data, "jacobian", params, views, [True] * len(views))
+    return whole
 
 
 class ConvergenceWarning(RuntimeWarning):
@@ -1312,12 +1333,15 @@ class Layout:
         for name, place in self.places.items():
             self.positions[:, place] = self.spread(everything[name], spec.parameters[name], 1)
             (self.linear if name in plan.linear else self.nonlinear)[place] = True
+        self.nonlinear_count = int(np.count_nonzero(self.nonlinear))
         # The nonlinear parameters of one peak, decay or unit have the same number here.
         self.components = np.full(self.size, -1)
         for name, term in part.components.items():
             place = self.places[name]
             last = np.arange(place.shape[-1]) + 1 if place.ndim else 0
             self.components[place] = term * (self.size + 1) + last
+        in_order = np.array_equal(self.positions, [range(self.size)])
+        self.span = slice(self.size) if in_order else self.positions.ravel()  # the faster index
         self.padded = bool((self.positions == total).any())
 
     def _places(self) -> dict[str, Array]:
@@ -1813,19 +1837,18 @@ class Watch:
         self.iteration = 0
         # From a solver's vectors and costs to the parameters and g.
         self.params_of: Callable[[Array], Values] = lambda x: {}
-        self.cost_of: Callable[[Array], float] = lambda costs: float(costs.sum())
+        self.offset, self.count = 0.0, 1.0
 
     def extend(self, costs: Array) -> None:
         """The costs of one fit's iterations, of which no callback needs to hear."""
-        self.history += map(self.cost_of, costs[:, None])
+        self.history += ((costs + self.offset) / self.count).tolist()
 
     def report(self, x: Array, costs: Array, stage: str = "") -> None:
-        self.history.append(self.cost_of(costs))
+        g = (sum(costs.tolist()) + self.offset) / self.count
+        self.history.append(g)
         if self.callback and not self.stopped:
             self.iteration += 1
-            progress = Progress(
-                stage or self.stage, self.iteration, self.cost_of(costs), self.params_of(x)
-            )
+            progress = Progress(stage or self.stage, self.iteration, g, self.params_of(x))
             self.stopped = asks_to_stop(self.callback, progress)
 
 
@@ -2247,12 +2270,12 @@ class Options:
     def limits(self, data: Data, some: Any = None) -> Limits:
         """`some(array, rank)` picks a batch of `fit_many` out of an array."""
         start = self._vector("start", self.start, np.nan, data, some)
-        lower = self._vector("bounds", self.lower, -np.inf, data, some)
-        upper = self._vector("bounds", self.upper, np.inf, data, some)
         if not some:
             self._require_finite()
         if not (self.lower or self.fixed):
-            return Limits(start, lower, upper, False)
+            return Limits(start, *no_bounds(start.shape[1]), False)
+        lower = self._vector("bounds", self.lower, -np.inf, data, some)
+        upper = self._vector("bounds", self.upper, np.inf, data, some)
         self._require(has_room(lower, upper), data, "The bounds of {} leave no room.")
         fixed = self._vector("fixed", self.fixed, np.nan, data, some)
         held = ~np.isnan(fixed)
@@ -2307,6 +2330,12 @@ class Options:
                     f"but has shape {value.shape[bool(some) :]}."
                 ) from None
         return vector
+
+
+@functools.lru_cache(maxsize=16)
+def no_bounds(length: int) -> tuple[Array, Array]:
+    upper = np.append(np.full(length - 1, np.inf), 0.0)
+    return np.broadcast_to(-upper, (1, length)), np.broadcast_to(upper, (1, length))
 
 
 def has_room(lower: Array, upper: Array) -> Array:
@@ -2375,7 +2404,7 @@ class Job:
         self.reader.which = which
         self.blocks = None
         data = source.data
-        held = sum(array.size for array in data.arrays.values()) if source.is_local else np.inf
+        held = sum([array.size for array in data.arrays.values()]) if source.is_local else np.inf
         if prepared := self.layout.part.prepared:
             held += len(prepared) * max(held, data.rows * max(row_widths(data.spec, data.sizes)))
         if held <= 2 * SMALL_DATA:
@@ -2386,10 +2415,10 @@ class Job:
         """This part's vectors, out of vectors of all parameters."""
         if self.layout.copies > 1:
             theta = np.broadcast_to(theta, (self.task.fits, theta.shape[1]))
-        return theta[:, self.layout.positions].reshape(-1, self.layout.size)
+        return theta.take(self.layout.positions, axis=1).reshape(-1, self.layout.size)
 
     def scatter(self, x: Array, theta: Array) -> None:
-        theta[:, self.layout.positions] = x.reshape(len(theta), -1, self.layout.size)
+        theta[:, self.layout.span] = x.reshape(len(theta), -1)
 
     def take(self, which: Array) -> "Job":
         """The job of some of the fits. They may repeat, to try several starts."""
@@ -2999,13 +3028,6 @@ def is_negligible(gain: Any, cost: Any, floor: Any) -> Any:
     return no(gain > GAIN_TOLERANCE * abs(cost) + floor / 16)
 
 
-def is_optimal(system: Any, x: Array, gradient: Array, back: Array, final: Array) -> Any:
-    """Whether the undamped step, which is -`back`, gains only rounding and leads to `final`."""
-    (noise, floor), left = rounding(system, x), back - (x - final)
-    settled = is_negligible(abs(dot(gradient, left)) / 16, system.cost, floor)
-    return (dot(gradient, back) <= noise) & (settled | is_small(left, x, 4 * STEP_TOLERANCE))
-
-
 def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> tuple[Array, Array]:
     """The optimality test, and the inflation. `rested` marks fits that no step could improve.
 
@@ -3019,8 +3041,8 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
     free = unblocked(x, gradient, lower, upper)
     factor = system.factor(0.0, free)
     back = factor.solve(gradient)
+    gain, (noise, floor) = dot(gradient, back), rounding(system, x)
     if job.reader.root:
-        gain, noise = dot(gradient, back), rounding(system, x)[0]
         curvature = system.diagonal if system.ridge is None else system.diagonal + system.ridge
         alone = np.where(factor.active, gradient**2 / curvature, 0.0).max(axis=1)
         optimal = (gain <= noise) | (rested & (alone <= 10 * noise))
@@ -3029,7 +3051,9 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
             (np.abs(system.cost) <= 1e-9 * system.size) | (system.size == 0)
         )
     else:
-        optimal = is_optimal(system, x, gradient, back, final)
+        left = (back - (x - final)) / 4
+        settled = is_negligible(abs(dot(gradient, left)) / 4, system.cost, floor)
+        optimal = (gain <= noise) & (settled | is_small(left, x, STEP_TOLERANCE))
     if np.count_nonzero(faint := system.diagonal < FAINT):
         unseen = faint & (gradient != 0) & (job.penalty is None)
         optimal &= ~(unseen if free is None else unseen & free).any(axis=1)
@@ -3206,12 +3230,12 @@ def score_sums(values: Values, full: bool, data: Data, rows: slice) -> list[Any]
 
 def nearest_equivalent(job: Job, solution: Solution, start: Array, method: Any) -> Solution:
     layout = job.layout
-    if np.count_nonzero(layout.nonlinear) > 40:
+    if layout.nonlinear_count > 40:
         return solution
-    start = np.where(layout.nonlinear & ~np.isnan(start), start, 0.0)
+    start = np.where(layout.nonlinear & (start == start), start, 0.0)  # NaN is no start
     refused = np.zeros((len(solution.x), len(layout.swaps) + layout.size), bool)
     for _ in range(20):
-        helps = moves_towards(job, solution, start) & ~refused
+        helps = moves_towards(job, solution, start) > refused
         if not np.count_nonzero(helps):
             break
         which = np.flatnonzero(helps.any(axis=1))
@@ -3240,12 +3264,13 @@ def moves_towards(job: Job, solution: Solution, start: Array) -> Array:
     x, swaps = solution.x, job.layout.swaps
     if not len(swaps):
         return np.asarray(x * start < 0)
-    in_order = (x[:, None] - x[:, swaps]) * (start[:, None] - start[:, swaps])
+    in_order = (x[:, None] - x.take(swaps, 1)) * (start[:, None] - start.take(swaps, 1))
+    helps = np.zeros(in_order.shape[:2], bool)
     if np.count_nonzero(in_order < 0):
         # The parameters of a component may disagree, so weigh each by its effect.
         effect = np.sqrt((solution.system or job.linearise(x)).diagonal)
-        in_order = in_order * effect[:, None] * effect[:, swaps]
-    return np.concatenate([in_order.sum(axis=2) < 0, x * start < 0], axis=1)
+        helps = (in_order * effect[:, None] * effect[:, swaps]).sum(axis=2) < 0
+    return np.concatenate([helps, x * start < 0], axis=1)
 
 
 def linearised(job: Job, x: Array) -> System:
@@ -3806,12 +3831,11 @@ def job_for(task: Task, part: Part, method: str) -> Job:
 
 
 def solve(task: Task, settings: Settings, watch: Watch | None) -> Solved:
-    theta = np.zeros((task.fits, 1)) + np.where(np.isnan(task.start), 0.0, task.start)
-    cost, status = np.zeros(task.fits), np.zeros(task.fits, int)
+    theta = np.zeros((task.fits, task.start.shape[1]))
+    np.copyto(theta, task.start, where=task.start == task.start)  # NaN is no start
     flat, votes = np.zeros(theta.shape, bool), np.zeros((task.fits, 2), int)
     by_gradient = settings.method in GRADIENT_METHODS
-    inflation = np.full(task.fits, np.inf if by_gradient or task.plan.loss == "absolute" else 1.0)
-    histories, solutions = [], []
+    totals, histories, solutions = [], [], []
     for part in task.plan.parts:
         job = job_for(task, part, settings.method)
         offset = poisson_offset(job) if task.plan.loss == "poisson" else 0.0
@@ -3821,37 +3845,49 @@ def solve(task: Task, settings: Settings, watch: Watch | None) -> Solved:
         if not by_gradient:
             solution, dead = solve_part(job, x, part_votes, settings, watch)
             x = solution.x
-            cost += (solution.cost + offset).reshape(task.fits, -1).sum(axis=1) / task.count
-            status = np.maximum(status, solution.status.reshape(task.fits, -1).max(axis=1))
-            inflation = np.maximum(inflation, solution.inflation.reshape(task.fits, -1).max(axis=1))
-            job.scatter(dead, flat)
+            totals.append((solution.cost + offset, solution.status, solution.inflation))
+            if np.count_nonzero(dead):
+                job.scatter(dead, flat)
             solutions.append((job, solution))
             histories.append(watch.history if watch else [])
         job.scatter(x, theta)
         if np.count_nonzero(part_votes):
             votes = fewest_votes(votes, part_votes.reshape(task.fits, -1, 2))
     if by_gradient:
-        watch = watch or Watch()
-        watch.history, watch.params_of = [], lambda x: task.params(x[0].copy())
-        watch.cost_of = lambda costs: float(costs[0] / task.count[0])
-        problem, method = Smooth(task, settings.seed), task.plan.methods[settings.method]
-        theta[0, :-1], total, status[0] = method.solve(problem, theta[0, :-1].copy(), watch)
-        cost[0], histories = total / task.count[0], [watch.history]
-        if status[0] == CONVERGED and (task.plan.search or task.plan.loss == "general"):
-            flat[0, :-1] = flat_by_scores(problem, theta[0, :-1])
-            status[0] = FLAT if flat.any() else CONVERGED
+        return solved_by_gradient(task, settings, watch or Watch(), theta, votes)
+    cost, status, inflation = totals[0]
+    if totals[1:] or len(cost) > task.fits:
+        cost, status, inflation = (
+            np.hstack([array.reshape(task.fits, -1) for array in arrays])
+            for arrays in zip(*totals, strict=True)
+        )
+        cost, status, inflation = cost.sum(axis=1), status.max(axis=1), inflation.max(axis=1)
+    if task.plan.loss == "absolute":
+        inflation = np.full(task.fits, np.inf)
+    history = added_histories(histories) if histories[1:] else histories[0]
+    return Solved(theta, cost / task.count, status, inflation, flat, votes, history, solutions)
+
+
+def added_histories(histories: list[list[float]]) -> list[float]:
     length = max(map(len, histories))
     padded = (history + history[-1:] * (length - len(history)) for history in histories if history)
-    return Solved(
-        theta,
-        cost,
-        status,
-        inflation,
-        flat,
-        votes,
-        list(map(sum, zip(*padded, strict=True))),
-        solutions,
-    )
+    return list(map(sum, zip(*padded, strict=True)))
+
+
+def solved_by_gradient(
+    task: Task, settings: Settings, watch: Watch, theta: Array, votes: Array
+) -> Solved:
+    """From the start `theta`, for all parts of one fit at once."""
+    watch.history, watch.params_of = [], lambda x: task.params(x[0].copy())
+    watch.offset, watch.count = 0.0, float(task.count[0])
+    problem, method = Smooth(task, settings.seed), task.plan.methods[settings.method]
+    theta[0, :-1], total, status = method.solve(problem, theta[0, :-1].copy(), watch)
+    flat = np.zeros(theta.shape, bool)
+    if status == CONVERGED and (task.plan.search or task.plan.loss == "general"):
+        flat[0, :-1] = flat_by_scores(problem, theta[0, :-1])
+        status = FLAT if flat.any() else CONVERGED
+    outcome = total / task.count, np.array([status]), np.array([np.inf])
+    return Solved(theta, *outcome, flat, votes, watch.history, [])
 
 
 def follow(watch: Watch, job: Job, theta: Array, offset: Any) -> None:
@@ -3862,9 +3898,8 @@ def follow(watch: Watch, job: Job, theta: Array, offset: Any) -> None:
         job.scatter(x, whole)
         return job.task.params(whole[0])
 
-    constant, count = float(np.add.reduce(offset, None)), float(job.task.count[0])
-    watch.history, watch.params_of = [], params_of
-    watch.cost_of = lambda costs: (sum(costs.tolist()) + constant) / count
+    watch.history, watch.params_of, watch.count = [], params_of, float(job.task.count[0])
+    watch.offset = offset if isinstance(offset, float) else float(offset.sum())
 
 
 def starting_point(job: Job, settings: Settings, watch: Watch | None) -> tuple[Array, Array]:
@@ -3901,25 +3936,23 @@ def solve_part(
     if not plan.search:
         return solution, np.zeros(x.shape, bool)
     solution, dead = with_flat_parameters(job, solution)
-    doubtful = (solution.status != CONVERGED) | (solution.inflation > 1e11) | dead.any(axis=1)
-    if settings.restarts is not None or np.count_nonzero(layout.nonlinear) > FLEXIBLE_MODEL:
+    doubtful = (solution.status != CONVERGED) | (solution.inflation > 1e11)
+    if np.count_nonzero(dead):
+        doubtful |= dead.any(axis=1)
+    if settings.restarts is not None or layout.nonlinear_count > FLEXIBLE_MODEL:
         doubtful[:] = bool(settings.restarts)
     elif job.lower is not None:
         doubtful |= has_collapsed(job, solution)
-    which = np.flatnonzero(doubtful & (votes[:, 1] == 0) & (solution.status != STOPPED))
-    if len(which) and (layout.nonlinear & job.movable()).any():
-        some = job.take(which)
-        start = np.where(some.movable(), np.nan, x[which])
-        found, found_votes = plan.search(some, start, settings.restarts, settings.seed, None)
-        other, old = method(some, found, None), solution.take(which)
-        margin = 1e-9 * np.abs(other.cost) * np.where(other.status < old.status, -1, 1)
-        better = np.flatnonzero(other.cost < old.cost - margin)
-        if len(better):
-            solution = solution.improved(which[better], other.take(better))
-            solution, dead = with_flat_parameters(job, solution)
-            if watch:
-                watch.report(solution.x, solution.cost)
-        votes[which] = found_votes
+    if np.count_nonzero(doubtful):
+        which = np.flatnonzero(doubtful & (votes[:, 1] == 0) & (solution.status != STOPPED))
+        if len(which) and (layout.nonlinear & job.movable()).any():
+            better, other, votes[which] = searched_anew(
+                job.take(which), x[which], solution.take(which), settings
+            )
+            if len(better):
+                solution, dead = with_flat_parameters(job, solution.improved(which[better], other))
+                if watch:
+                    watch.report(solution.x, solution.cost)
     solution = nearest_equivalent(job, solution, job.gather(job.task.start), method)
     unlocated = np.zeros(x.shape, bool)
     if np.count_nonzero(dead):
@@ -3929,6 +3962,18 @@ def solve_part(
     if settings.restarts == 0:  # nothing has shown whether such a point is a minimum
         solution.status[has_collapsed(job, solution) & (solution.status == CONVERGED)] = COLLAPSED
     return solution, unlocated
+
+
+def searched_anew(
+    job: Job, x: Array, old: Solution, settings: Settings
+) -> tuple[Array, Solution, Array]:
+    """The fits for which a search does better than `old`, what it found for them, and all votes."""
+    plan, start = job.task.plan, np.where(job.movable(), np.nan, x)
+    found, votes = plan.search(job, start, settings.restarts, settings.seed, None)
+    other = plan.methods[settings.method].solve(job, found, None)
+    margin = 1e-9 * np.abs(other.cost) * np.where(other.status < old.status, -1, 1)
+    better = np.flatnonzero(other.cost < old.cost - margin)
+    return better, other.take(better), votes
 
 
 def fewest_votes(votes: Array, more: Array) -> Array:
@@ -3949,13 +3994,23 @@ class Estimate:
         solutions: list[tuple[Job, Solution]] | None = None,
     ) -> None:
         self.task, self.theta, self.known = task, theta, task.source.data.known_sigma
-        self.careful = bool((inflation > ILL_CONDITIONED).any())
+        self.careful = bool(np.count_nonzero(inflation > ILL_CONDITIONED))
         self.solutions = solutions
-        self.fixed = (task.lower == task.upper) | np.zeros(theta.shape, bool)
-        self.on_bound = ((theta <= task.lower) | (theta >= task.upper)) & ~self.fixed
-        self.free = ~(self.fixed | self.on_bound)
-        if task.kinks is not None:
-            self.free &= (task.kinks == 0) | (theta != 0)
+
+    @functools.cached_property
+    def fixed(self) -> Array:
+        return np.asarray((self.task.lower == self.task.upper) | np.zeros(self.theta.shape, bool))
+
+    @functools.cached_property
+    def on_bound(self) -> Array:
+        task, theta = self.task, self.theta
+        return np.asarray(((theta <= task.lower) | (theta >= task.upper)) & ~self.fixed)
+
+    @functools.cached_property
+    def free(self) -> Array:
+        kinks = self.task.kinks
+        smooth = True if kinks is None else (kinks == 0) | (self.theta != 0)
+        return np.asarray(~(self.fixed | self.on_bound) & smooth)
 
     @functools.cached_property
     def jobs(self) -> list[tuple[Job, Any]]:
@@ -4022,7 +4077,7 @@ class Estimate:
         special = self.careful or task.bounded or data.holes or "penalty" in task.spec.kernels
         if special or task.plan.loss != "squares" or len(task.spec.outputs) > 1:
             return None
-        job, size = self.jobs[0][0], self.theta.shape[1] - 1
+        job, size = (self.solutions or self.jobs)[0][0], self.theta.shape[1] - 1
         if job.layout.channels > 1 or job.layout.copies > 1 or data.rows <= size:
             return None
         system: Any = self.solutions and self.solutions[0][1].system
@@ -4032,7 +4087,7 @@ class Estimate:
         noise = 1.0 if self.known else system.cost[:, None] / (data.rows - size)
         errors = np.zeros(self.theta.shape)
         job.scatter(np.sqrt(noise * system.variances()), errors)
-        return errors, np.full(len(errors), data.rows - size, float)
+        return errors, np.zeros(len(errors)) + (data.rows - size)
 
     def stderr(self) -> Array:
         variance = self._whole([piece.uncertainty.variance() for piece in self.pieces], 0.0)

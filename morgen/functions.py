@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Flag, auto
-from typing import Any
-
-import sympy as sp
-
-from morgen import symbolic
+from functools import cached_property
+from importlib import import_module
+from typing import Any, cast
 
 
 class Trait(Flag):
@@ -24,15 +22,21 @@ class Trait(Flag):
 class Function:
     """How to differentiate and spell a function of the arguments u, v and w.
 
+    `in_sympy` is text, so that a process that derives nothing new need not import SymPy.
     `code` may call `np`, `special` (SciPy's) and the functions of `runtime.elementwise`.
     `partials` are formulas, given only where SymPy's own are missing or unstable.
     """
 
     name: str
-    symbolic: Callable[..., Any]
+    in_sympy: str
     code: str
     traits: Trait = Trait.NONE
     partials: tuple[str, ...] = ()
+
+    @cached_property
+    def symbolic(self) -> Callable[..., Any]:
+        scope = vars(import_module("sympy")) | vars(import_module("morgen.symbolic"))
+        return cast(Callable[..., Any], eval(self.in_sympy, scope))
 
     @property
     def arity(self) -> int:
@@ -45,148 +49,148 @@ PERIODIC, CONDITION, INTERNAL = Trait.PERIODIC, Trait.CONDITION, Trait.INTERNAL
 _RECORDS = [
     Function(
         "power",
-        sp.Pow,
+        "Pow",
         "np.power({u}, {v})",
         UNBOUNDED | STEEP,
         ("chain(v, u^(v - 1))", "chain(u^v, log(u))"),
     ),
-    Function("exp", sp.exp, "np.exp({u})", UNBOUNDED),
-    Function("log", sp.log, "np.log({u})", UNBOUNDED),
-    Function("exp2", lambda u: 2**u, "np.exp2({u})", UNBOUNDED),
-    Function("expm1", lambda u: sp.exp(u) - 1, "np.expm1({u})", UNBOUNDED),
-    Function("log1p", lambda u: sp.log(1 + u), "np.log1p({u})", UNBOUNDED),
-    Function("log2", lambda u: sp.log(u, 2), "np.log2({u})", UNBOUNDED),
-    Function("log10", lambda u: sp.log(u, 10), "np.log10({u})", UNBOUNDED),
-    Function("cbrt", lambda u: sp.real_root(u, 3), "np.cbrt({u})", STEEP, ("1/(3*cbrt(u)^2)",)),
-    Function("sin", sp.sin, "np.sin({u})", PERIODIC),
-    Function("cos", sp.cos, "np.cos({u})", PERIODIC),
-    Function("tan", sp.tan, "np.tan({u})", PERIODIC),
-    Function("asin", sp.asin, "np.arcsin({u})", UNBOUNDED | STEEP),
-    Function("acos", sp.acos, "np.arccos({u})", UNBOUNDED | STEEP),
-    Function("atan", sp.atan, "np.arctan({u})"),
+    Function("exp", "exp", "np.exp({u})", UNBOUNDED),
+    Function("log", "log", "np.log({u})", UNBOUNDED),
+    Function("exp2", "lambda u: 2**u", "np.exp2({u})", UNBOUNDED),
+    Function("expm1", "lambda u: exp(u) - 1", "np.expm1({u})", UNBOUNDED),
+    Function("log1p", "lambda u: log(1 + u)", "np.log1p({u})", UNBOUNDED),
+    Function("log2", "lambda u: log(u, 2)", "np.log2({u})", UNBOUNDED),
+    Function("log10", "lambda u: log(u, 10)", "np.log10({u})", UNBOUNDED),
+    Function("cbrt", "lambda u: real_root(u, 3)", "np.cbrt({u})", STEEP, ("1/(3*cbrt(u)^2)",)),
+    Function("sin", "sin", "np.sin({u})", PERIODIC),
+    Function("cos", "cos", "np.cos({u})", PERIODIC),
+    Function("tan", "tan", "np.tan({u})", PERIODIC),
+    Function("asin", "asin", "np.arcsin({u})", UNBOUNDED | STEEP),
+    Function("acos", "acos", "np.arccos({u})", UNBOUNDED | STEEP),
+    Function("atan", "atan", "np.arctan({u})"),
     Function(
         "atan2",
-        sp.atan2,
+        "atan2",
         "np.arctan2({u}, {v})",
         STEEP,
         ("chain(v, 1/(u^2 + v^2))", "-chain(u, 1/(u^2 + v^2))"),
     ),
-    Function("sinh", sp.sinh, "np.sinh({u})", UNBOUNDED),
-    Function("cosh", sp.cosh, "np.cosh({u})", UNBOUNDED),
-    Function("tanh", sp.tanh, "np.tanh({u})"),
-    Function("asinh", sp.asinh, "np.arcsinh({u})"),
-    Function("acosh", sp.acosh, "np.arccosh({u})", UNBOUNDED | STEEP),
-    Function("atanh", sp.atanh, "np.arctanh({u})", UNBOUNDED),
+    Function("sinh", "sinh", "np.sinh({u})", UNBOUNDED),
+    Function("cosh", "cosh", "np.cosh({u})", UNBOUNDED),
+    Function("tanh", "tanh", "np.tanh({u})"),
+    Function("asinh", "asinh", "np.arcsinh({u})"),
+    Function("acosh", "acosh", "np.arccosh({u})", UNBOUNDED | STEEP),
+    Function("atanh", "atanh", "np.arctanh({u})", UNBOUNDED),
     # Kinks, steps and branches
-    Function("abs", sp.Abs, "np.abs({u})", KINKED),
-    Function("max", sp.Max, "np.maximum({u}, {v})", KINKED),
-    Function("min", sp.Min, "np.minimum({u}, {v})", KINKED),
-    Function("sign", sp.sign, "np.sign({u})", KINKED, ("0",)),
-    Function("floor", sp.floor, "np.floor({u})", KINKED, ("0",)),
-    Function("ceiling", sp.ceiling, "np.ceil({u})", KINKED, ("0",)),
-    Function("mod", sp.Mod, "np.mod({u}, {v})", KINKED, ("1", "-floor(u/v)")),
-    Function("heaviside", sp.Heaviside, "np.heaviside({u}, {v})", KINKED, ("0", "0")),
-    Function("where", symbolic.where, "np.where({u}, {v}, {w})", KINKED),
-    Function("less", sp.Lt, "{u} < {v}", CONDITION),
-    Function("less_equal", sp.Le, "{u} <= {v}", CONDITION),
-    Function("greater", sp.Gt, "{u} > {v}", CONDITION),
-    Function("greater_equal", sp.Ge, "{u} >= {v}", CONDITION),
-    Function("equal", sp.Eq, "{u} == {v}", CONDITION),
-    Function("not_equal", sp.Ne, "{u} != {v}", CONDITION),
-    Function("and", sp.And, "np.logical_and({u}, {v})", CONDITION),
-    Function("or", sp.Or, "np.logical_or({u}, {v})", CONDITION),
-    Function("not", sp.Not, "np.logical_not({u})", CONDITION),
+    Function("abs", "Abs", "np.abs({u})", KINKED),
+    Function("max", "Max", "np.maximum({u}, {v})", KINKED),
+    Function("min", "Min", "np.minimum({u}, {v})", KINKED),
+    Function("sign", "sign", "np.sign({u})", KINKED, ("0",)),
+    Function("floor", "floor", "np.floor({u})", KINKED, ("0",)),
+    Function("ceiling", "ceiling", "np.ceil({u})", KINKED, ("0",)),
+    Function("mod", "Mod", "np.mod({u}, {v})", KINKED, ("1", "-floor(u/v)")),
+    Function("heaviside", "Heaviside", "np.heaviside({u}, {v})", KINKED, ("0", "0")),
+    Function("where", "where", "np.where({u}, {v}, {w})", KINKED),
+    Function("less", "Lt", "{u} < {v}", CONDITION),
+    Function("less_equal", "Le", "{u} <= {v}", CONDITION),
+    Function("greater", "Gt", "{u} > {v}", CONDITION),
+    Function("greater_equal", "Ge", "{u} >= {v}", CONDITION),
+    Function("equal", "Eq", "{u} == {v}", CONDITION),
+    Function("not_equal", "Ne", "{u} != {v}", CONDITION),
+    Function("and", "And", "np.logical_and({u}, {v})", CONDITION),
+    Function("or", "Or", "np.logical_or({u}, {v})", CONDITION),
+    Function("not", "Not", "np.logical_not({u})", CONDITION),
     # Kept whole, because their spelled-out forms overflow or cancel
-    Function("sigmoid", symbolic.sigmoid, "sigmoid({u})"),
-    Function("softplus", symbolic.softplus, "softplus({u})"),
+    Function("sigmoid", "sigmoid", "sigmoid({u})"),
+    Function("softplus", "softplus", "softplus({u})"),
     Function(
         "logaddexp",
-        lambda u, v: sp.log(sp.exp(u) + sp.exp(v)),
+        "lambda u, v: log(exp(u) + exp(v))",
         "np.logaddexp({u}, {v})",
         partials=("sigmoid(u - v)", "sigmoid(v - u)"),
     ),
-    Function("logcosh", lambda u: sp.log(sp.cosh(u)), "logcosh({u})", partials=("tanh(u)",)),
-    Function("sinc", sp.sinc, "sinc({u})", partials=("sinc_slope(u)",)),
+    Function("logcosh", "lambda u: log(cosh(u))", "logcosh({u})", partials=("tanh(u)",)),
+    Function("sinc", "sinc", "sinc({u})", partials=("sinc_slope(u)",)),
     Function(
         "sinc_slope",
-        lambda u: symbolic.where(sp.Eq(u, 0), 0, (sp.cos(u) - sp.sinc(u)) / u),
+        "lambda u: where(Eq(u, 0), 0, (cos(u) - sinc(u)) / u)",
         "sinc_slope({u})",
         INTERNAL,
         ("where(u == 0, -1/3, -sinc(u) - 2*sinc_slope(u)/u)",),
     ),
     Function(
         "exprel",
-        lambda u: symbolic.where(sp.Eq(u, 0), 1, (sp.exp(u) - 1) / u),
+        "lambda u: where(Eq(u, 0), 1, (exp(u) - 1) / u)",
         "exprel({u})",
         UNBOUNDED,
         ("exprel_slope(u)",),
     ),
     Function(
         "exprel_slope",
-        lambda u: symbolic.where(sp.Eq(u, 0), sp.S.Half, ((u - 1) * sp.exp(u) + 1) / u**2),
+        "lambda u: where(Eq(u, 0), S.Half, ((u - 1) * exp(u) + 1) / u**2)",
         "exprel_slope({u})",
         UNBOUNDED | INTERNAL,
         ("where(u == 0, 1/3, (exp(u) - 2*exprel_slope(u))/u)",),
     ),
     Function(
         "xlogy",
-        lambda u, v: u * sp.log(v),
+        "lambda u, v: u * log(v)",
         "xlogy({u}, {v})",
         UNBOUNDED | STEEP,
         ("log(v)", "chain(u, 1/v)"),
     ),
-    Function("chain", sp.Mul, "chain({u}, {v})", INTERNAL),  # a product in which zero wins
+    Function("chain", "Mul", "chain({u}, {v})", INTERNAL),  # a product in which zero wins
     # The shift that keeps exponentials in range. It cancels, so it needs no derivative.
-    Function("peak", sp.Max, "np.maximum({u}, {v})", INTERNAL, ("0", "0")),
-    Function("erf", sp.erf, "erf({u})"),
-    Function("erfc", sp.erfc, "erfc({u})"),
+    Function("peak", "Max", "np.maximum({u}, {v})", INTERNAL, ("0", "0")),
+    Function("erf", "erf", "erf({u})"),
+    Function("erfc", "erfc", "erfc({u})"),
     Function(
         "exp_erfc",
-        lambda u, v: sp.exp(u) * sp.erfc(v),
+        "lambda u, v: exp(u) * erfc(v)",
         "exp_erfc({u}, {v})",
         UNBOUNDED | INTERNAL,
         ("exp_erfc(u, v)", "-2/sqrt(pi)*exp(u - v^2)"),
     ),
     Function(
         "erfcx",
-        lambda u: sp.exp(u**2) * sp.erfc(u),
+        "lambda u: exp(u**2) * erfc(u)",
         "erfcx({u})",
         UNBOUNDED,
         ("2*u*erfcx(u) - 2/sqrt(pi)",),
     ),
     # From SciPy
-    Function("gamma", sp.gamma, "special.gamma({u})", UNBOUNDED),
-    Function("loggamma", sp.loggamma, "special.gammaln({u})", UNBOUNDED),
-    Function("polygamma", sp.polygamma, "special.polygamma({u}, {v})", UNBOUNDED),
-    Function("beta", sp.beta, "special.beta({u}, {v})", UNBOUNDED),
-    Function("erfi", sp.erfi, "special.erfi({u})", UNBOUNDED),
-    Function("erfinv", sp.erfinv, "special.erfinv({u})", UNBOUNDED),
-    Function("erfcinv", sp.erfcinv, "special.erfcinv({u})", UNBOUNDED),
-    Function("besselj", sp.besselj, "special.jv({u}, {v})", UNBOUNDED),
-    Function("bessely", sp.bessely, "special.yv({u}, {v})", UNBOUNDED),
-    Function("besseli", sp.besseli, "special.iv({u}, {v})", UNBOUNDED),
-    Function("besselk", sp.besselk, "special.kv({u}, {v})", UNBOUNDED),
-    Function("airyai", sp.airyai, "special.airy({u})[0]"),
-    Function("airyaiprime", sp.airyaiprime, "special.airy({u})[1]"),
-    Function("airybi", sp.airybi, "special.airy({u})[2]", UNBOUNDED),
-    Function("airybiprime", sp.airybiprime, "special.airy({u})[3]", UNBOUNDED),
-    Function("Ei", sp.Ei, "special.expi({u})", UNBOUNDED),
-    Function("Si", sp.Si, "special.sici({u})[0]"),
-    Function("Ci", sp.Ci, "special.sici({u})[1]", UNBOUNDED),
-    Function("fresnels", sp.fresnels, "special.fresnel({u})[0]"),
-    Function("fresnelc", sp.fresnelc, "special.fresnel({u})[1]"),
-    Function("elliptic_k", sp.elliptic_k, "special.ellipk({u})", UNBOUNDED),
-    Function("elliptic_e", sp.elliptic_e, "special.ellipe({u})", UNBOUNDED | STEEP),
+    Function("gamma", "gamma", "special.gamma({u})", UNBOUNDED),
+    Function("loggamma", "loggamma", "special.gammaln({u})", UNBOUNDED),
+    Function("polygamma", "polygamma", "special.polygamma({u}, {v})", UNBOUNDED),
+    Function("beta", "beta", "special.beta({u}, {v})", UNBOUNDED),
+    Function("erfi", "erfi", "special.erfi({u})", UNBOUNDED),
+    Function("erfinv", "erfinv", "special.erfinv({u})", UNBOUNDED),
+    Function("erfcinv", "erfcinv", "special.erfcinv({u})", UNBOUNDED),
+    Function("besselj", "besselj", "special.jv({u}, {v})", UNBOUNDED),
+    Function("bessely", "bessely", "special.yv({u}, {v})", UNBOUNDED),
+    Function("besseli", "besseli", "special.iv({u}, {v})", UNBOUNDED),
+    Function("besselk", "besselk", "special.kv({u}, {v})", UNBOUNDED),
+    Function("airyai", "airyai", "special.airy({u})[0]"),
+    Function("airyaiprime", "airyaiprime", "special.airy({u})[1]"),
+    Function("airybi", "airybi", "special.airy({u})[2]", UNBOUNDED),
+    Function("airybiprime", "airybiprime", "special.airy({u})[3]", UNBOUNDED),
+    Function("Ei", "Ei", "special.expi({u})", UNBOUNDED),
+    Function("Si", "Si", "special.sici({u})[0]"),
+    Function("Ci", "Ci", "special.sici({u})[1]", UNBOUNDED),
+    Function("fresnels", "fresnels", "special.fresnel({u})[0]"),
+    Function("fresnelc", "fresnelc", "special.fresnel({u})[1]"),
+    Function("elliptic_k", "elliptic_k", "special.ellipk({u})", UNBOUNDED),
+    Function("elliptic_e", "elliptic_e", "special.ellipe({u})", UNBOUNDED | STEEP),
     Function(
         "LambertW",
-        sp.LambertW,
+        "LambertW",
         "real_only(special.lambertw({u}))",
         UNBOUNDED | STEEP,
         ("exp(-LambertW(u))/(1 + LambertW(u))",),
     ),
-    Function("gammainc", lambda u, v: sp.lowergamma(u, v) / sp.gamma(u),
+    Function("gammainc", "lambda u, v: lowergamma(u, v) / gamma(u)",
              "special.gammainc({u}, {v})", UNBOUNDED | STEEP),
-    Function("gammaincc", lambda u, v: sp.uppergamma(u, v) / sp.gamma(u),
+    Function("gammaincc", "lambda u, v: uppergamma(u, v) / gamma(u)",
              "special.gammaincc({u}, {v})", UNBOUNDED | STEEP),
 ]  # fmt: skip
 

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from morgen.check import Check, check
 from morgen.emit.files import write_module
@@ -14,11 +14,12 @@ from morgen.emit.loader import load_source
 from morgen.emit.module import module_source
 from morgen.emit.stored import stored_values
 from morgen.errors import DeclarationError, suggestion
-from morgen.formulas.derivation import Derivation
-from morgen.formulas.gradient import symbolic_gradient
 from morgen.frontend.declare import declare
 from morgen.frontend.statements import read_statements
 from morgen.passes.objective import Objective
+
+if TYPE_CHECKING:  # the formulas need SymPy, whose import is slow
+    from morgen.formulas.derivation import Derivation
 
 
 class Problem:
@@ -101,13 +102,17 @@ class Problem:
         """Compare the generated derivatives with finite differences. See `.passed`."""
         return check(self.declaration, self.load(target=target), seed)
 
-    def derivation(self, notation: str = "matrix") -> Derivation:
+    def derivation(self, notation: str = "matrix") -> "Derivation":
         """The formulas, in "matrix" or "index" notation, and the structure found."""
+        from morgen.formulas.derivation import Derivation
+
         return Derivation(self.objective, notation)
 
     @cached_property
     def gradient(self) -> dict[str, Any]:
         """The derivative of the cost by each parameter, as a SymPy expression."""
+        from morgen.formulas.gradient import symbolic_gradient
+
         return symbolic_gradient(self.objective)
 
     def _repr_markdown_(self) -> str:

@@ -11,6 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from morgen.cache import remembered
+
 _PACKAGE = "morgen.runtime."
 _DIRECTORY = Path(__file__).parent.parent / "runtime"
 
@@ -63,8 +65,9 @@ def _library() -> _Library:
     return _Library({name: text for stem in order for name, text in files[stem].items()}, imports)
 
 
+@cache
 def runtime_names() -> set[str]:
-    return {*_library().definitions, *_library().imports}
+    return set(remembered("names", lambda: [*_library().definitions, *_library().imports]))
 
 
 def global_names(source: str) -> set[str]:
@@ -119,9 +122,13 @@ def bundle(source: str, never: frozenset[str] = frozenset()) -> Bundle:
 
     `never` are conditions, such as "spec.labels", that are false for this problem.
     """
+    names = global_names(source)
+    return Bundle(*remembered((sorted(names), sorted(never)), lambda: _reached(names, never)))
+
+
+def _reached(pending: set[str], never: frozenset[str]) -> Bundle:
     definitions, imports = _library()
     reached: set[str] = set()
-    pending = global_names(source)
     while pending:
         reached |= pending
         texts = (_pruned(name, never) for name in pending & definitions.keys())

@@ -3,7 +3,6 @@
 import contextlib
 import copyreg
 import functools
-import hashlib
 import linecache
 import sys
 import threading
@@ -12,9 +11,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any, cast
 
-import platformdirs
-
-from morgen.emit.files import write_module
+from morgen.cache import cache_folder, digest, replace_file
 from morgen.emit.module import MARK, RUNTIME_ENDS, RUNTIME_STARTS
 from morgen.extras import require
 
@@ -43,7 +40,7 @@ class _Function(functools.partial[Any]):
 
 
 def load_source(source: str) -> Module:
-    name = f"morgen_model_{_digest(source)}"
+    name = f"morgen_model_{digest(source)}"
     with _loading:
         module = sys.modules.get(name)
         if not isinstance(module, Module):
@@ -78,15 +75,11 @@ def _executed(name: str, source: str) -> Module:
 @functools.lru_cache(maxsize=32)
 def _compiled_runtime(runtime: str) -> types.CodeType:
     source = f"{MARK}{runtime}"
-    path = _saved(f"morgen_runtime_{_digest(source)}.py", source)
+    path = _saved(f"morgen_runtime_{digest(source)}.py", source)
     with contextlib.suppress(OSError):
         if Path(path).read_text(encoding="utf-8") == source:
             return cast(types.CodeType, SourceFileLoader(path, path).get_code(path))
     return compile(source, path, "exec")
-
-
-def _digest(source: str) -> str:
-    return hashlib.sha256(source.encode()).hexdigest()[:20]
 
 
 def _saved(name: str, source: str) -> str:
@@ -94,10 +87,10 @@ def _saved(name: str, source: str) -> str:
 
     If it cannot be written, each process compiles for itself.
     """
-    path = platformdirs.user_cache_path("morgen") / name
+    path = cache_folder() / name
     with contextlib.suppress(OSError):
         if not path.exists():
-            write_module(path, source, force=True)
+            replace_file(path, source)
     return str(path)
 
 

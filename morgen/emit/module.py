@@ -1,5 +1,6 @@
 """Assemble the source of a module from its kernels, the templates and the runtime."""
 
+import os
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -9,6 +10,7 @@ from typing import Any
 
 import jinja2
 
+from morgen.cache import cache_folder
 from morgen.emit import kernels
 from morgen.emit.bundle import bundle, runtime_names
 from morgen.emit.literals import Call, literal
@@ -88,9 +90,12 @@ def module_source(
 @cache
 def _environment() -> jinja2.Environment:
     package = Path(__file__).parent.parent
+    kept = cache_folder()
+    can_keep = kept.is_dir() and os.access(kept, os.W_OK)
     environment = jinja2.Environment(
         # A wheel carries the templates inside the package; a checkout has them beside it.
         loader=jinja2.FileSystemLoader([package / "templates", package.parent / "templates"]),
+        bytecode_cache=jinja2.FileSystemBytecodeCache(str(kept)) if can_keep else None,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import sympy as sp
 
 from morgen.errors import MAX_ELEMENTS, DeclarationError, suggestion
 from morgen.frontend.names import Names
@@ -44,7 +43,9 @@ def by_name(given: Any, argument: str) -> dict[str, Any]:
 
 def _key_text(key: Any) -> str:
     """SymPy's `W[b, c]` stands for all of W, and its `W[0, 1]` for one element."""
-    is_whole = isinstance(key, sp.Indexed) and all(isinstance(i, sp.Idx) for i in key.indices)
+    is_whole = getattr(key, "is_Indexed", False) and all(
+        type(index).__name__ == "Idx" for index in key.indices
+    )
     return _name_of(key) if is_whole else str(key)
 
 

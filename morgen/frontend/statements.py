@@ -6,7 +6,6 @@ from typing import Any
 
 from morgen.costs import CATALOGUE
 from morgen.errors import MAX_OUTPUTS, DeclarationError, suggestion
-from morgen.frontend.from_sympy import read_sympy
 from morgen.frontend.syntax import Equation, Expr, call, spell
 from morgen.frontend.text import parse_equations, parse_expression
 
@@ -65,7 +64,11 @@ def _expression(value: Any) -> Expr:
 
 
 def _element(value: Any) -> Expr:
-    return parse_expression(value) if isinstance(value, str) else read_sympy(value)
+    if isinstance(value, str):
+        return parse_expression(value)
+    from morgen.frontend.from_sympy import read_sympy  # text does without SymPy's slow import
+
+    return read_sympy(value)
 
 
 def _equations(given: Any, argument: str) -> list[Equation]:

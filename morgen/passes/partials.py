@@ -1,13 +1,14 @@
-"""The derivative of one elementwise function by one argument. SymPy derives it."""
+"""The derivative of one elementwise function by one argument. SymPy derives it.
+
+The result is kept in the cache, since importing SymPy takes longer than generating a module.
+"""
 
 from functools import cache
 
-import sympy as sp
-
+from morgen.cache import remembered
 from morgen.errors import DeclarationError
-from morgen.frontend.from_sympy import read_sympy
 from morgen.frontend.operations import formula
-from morgen.frontend.syntax import Expr
+from morgen.frontend.syntax import Expr, spell
 from morgen.frontend.text import parse_expression
 from morgen.functions import FUNCTIONS, Function
 from morgen.graph.nodes import Node
@@ -21,6 +22,15 @@ def partial(call: Node, slot: int) -> Node:
 def _derive(function: Function, slot: int) -> Expr:
     if function.partials:
         return parse_expression(function.partials[slot])
+    key = function.in_sympy, function.arity, slot
+    return parse_expression(remembered(key, lambda: _by_sympy(function, slot)))
+
+
+def _by_sympy(function: Function, slot: int) -> str:
+    import sympy as sp
+
+    from morgen.frontend.from_sympy import read_sympy
+
     arguments = sp.symbols("u v w", real=True)[: function.arity]
     derivative = function.symbolic(*arguments).diff(arguments[slot])
     if derivative.has(sp.Derivative, sp.meijerg):
@@ -28,4 +38,4 @@ def _derive(function: Function, slot: int) -> Expr:
             f"{function.name} has no closed-form derivative by its argument {slot + 1}. "
             "Make that argument a constant or an input."
         )
-    return read_sympy(derivative)
+    return spell(read_sympy(derivative))
