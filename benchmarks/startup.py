@@ -4,12 +4,13 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import morgen
-from benchmarks.timing import best_time
+from benchmarks.timing import best_time, best_times
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 SINES = EXAMPLES / "sines.toml"
@@ -34,51 +35,64 @@ print(curve.fit(table.t, table.y).summary())
 """
 
 
+def run(folder, *arguments, cold=False):
+    """What a new Python prints. With `cold`, morgen finds its cache empty."""
+    with tempfile.TemporaryDirectory() as empty:
+        settings = {"PYTHONDONTWRITEBYTECODE": ""}  # as Python does by default
+        settings |= {"XDG_CACHE_HOME": empty} if cold else {}
+        command = [sys.executable, *map(str, arguments)]
+        options = {"env": os.environ | settings, "cwd": folder, "capture_output": True}
+        return subprocess.run(command, check=True, **options).stdout
+
+
+def compare(peer, theirs, ours):
+    """`ours` are calls, by the name of their work."""
+    expected, *found = best_times([theirs, *ours.values()], 0.3)
+    for work, seconds in zip(ours, found, strict=True):
+        print(f"| {work} | {peer} | {expected:.2f} | {seconds:.2f} | {expected / seconds:.2f}× |")
+
+
+def first_gradients(folder):
+    with_jax, calls = partial(run, folder, "-c", SET_UP + WITH_JAX), {}
+    for target in ("numpy", "numba"):
+        morgen.Problem.from_toml(SINES).write(Path(folder, f"{target}_sines.py"), target=target)
+        for origin, code in (
+            ("declaration", DECLARED.format(path=str(SINES), target=target)),
+            ("file", f"import {target}_sines as m\n"),
+        ):
+            call = partial(run, folder, "-c", SET_UP + code + GRADIENT)
+            calls[f"first gradient from the {origin}, {target}"] = call
+            if (origin, target) == ("declaration", "numpy"):
+                calls["the same, with an empty cache"] = partial(call, cold=True)
+    expected = float(with_jax())
+    np.testing.assert_allclose([float(call()) for call in calls.values()], expected)
+    compare("JAX", with_jax, calls)
+
+
+def commands(folder):
+    generate = partial(run, folder, "-m", "morgen", "generate", "-o", "out.py", cold=True)
+    calls = [partial(generate, path) for path in EXAMPLES.glob("*.toml")]
+    slowest = max(calls, key=partial(best_time, budget=0))
+    work = "`morgen generate`, slowest example, empty cache"
+    compare("`import sympy`", partial(run, folder, "-c", "import sympy"), {work: slowest})
+
+    formula, t = "y ~ a*exp(-k*t) + c", np.linspace(0, 10, 1_000_000)
+    y = 3 * np.exp(-0.7 * t) + 1 + 0.05 * np.random.default_rng(0).normal(size=len(t))
+    np.savetxt(Path(folder, "table.csv"), np.c_[t, y], "%.10g", ",", header="t,y", comments="")
+    morgen.Problem(formula, inputs="t").write(Path(folder, "curve.py"))
+    fit = partial(run, folder, "-m", "morgen", "fit", formula, "table.csv")
+    ours = {
+        "`morgen fit`, a million rows": fit,
+        "the same, with an empty cache": partial(fit, cold=True),
+    }
+    compare("pandas and `fit`", partial(run, folder, "-c", BY_SCRIPT), ours)
+
+
 def main():
+    print("| work | peer | peer (s) | morgen (s) | speed |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-
-        def run(*arguments):
-            command = [sys.executable, *map(str, arguments)]
-            caching = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # as Python does by default
-            return subprocess.run(
-                command, env=caching, cwd=folder, check=True, capture_output=True
-            ).stdout
-
-        def seconds(*arguments):
-            return best_time(lambda: run(*arguments), 2.0)
-
-        print("| work | peer | peer (s) | morgen (s) | speed |\n|---|---|---|---|---|")
-
-        def report(work, peer, theirs, ours):
-            print(f"| {work} | {peer} | {theirs:.2f} | {ours:.2f} | {theirs / ours:.2f}× |")
-
-        expected, with_jax = float(run("-c", SET_UP + WITH_JAX)), seconds("-c", SET_UP + WITH_JAX)
-        for target in ("numpy", "numba"):
-            morgen.Problem.from_toml(SINES).write(Path(folder, f"{target}_sines.py"), target=target)
-            for origin, code in (
-                ("declaration", DECLARED.format(path=str(SINES), target=target)),
-                ("file", f"import {target}_sines as m\n"),
-            ):
-                script = SET_UP + code + GRADIENT
-                np.testing.assert_allclose(float(run("-c", script)), expected)
-                work = f"first gradient from the {origin}, {target}"
-                report(work, "JAX", with_jax, seconds("-c", script))
-
-        generate = ("-m", "morgen", "generate", "-o", "out.py")
-        slowest = max(seconds(*generate, path) for path in EXAMPLES.glob("*.toml"))
-        report(
-            "`morgen generate`, slowest example",
-            "`import sympy`",
-            seconds("-c", "import sympy"),
-            slowest,
-        )
-
-        formula, t = "y ~ a*exp(-k*t) + c", np.linspace(0, 10, 1_000_000)
-        y = 3 * np.exp(-0.7 * t) + 1 + 0.05 * np.random.default_rng(0).normal(size=len(t))
-        np.savetxt(Path(folder, "table.csv"), np.c_[t, y], "%.10g", ",", header="t,y", comments="")
-        morgen.Problem(formula, inputs="t").write(Path(folder, "curve.py"))
-        ours = seconds("-m", "morgen", "fit", formula, "table.csv")
-        report("`morgen fit`, a million rows", "pandas and `fit`", seconds("-c", BY_SCRIPT), ours)
+        first_gradients(folder)
+        commands(folder)
 
 
 if __name__ == "__main__":

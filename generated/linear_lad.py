@@ -551,7 +551,7 @@ def fold(
     """
     if len(items) > 1:
         # Once glibc has freed so large an array, it reuses the memory of smaller ones.
-        np.empty(2 * HELD_ELEMENTS)
+        np.empty(HELD_ELEMENTS)
     return fold_serially(work, combine, items)
 
 
@@ -621,7 +621,6 @@ class Plan(NamedTuple):
     fixed: Values = {}
 
 
-FLEXIBLE_MODEL = 30  # nonlinear parameters, beyond which minima are too many to search for long
 LARGE_NETWORK = 500  # shared nonlinear parameters, beyond which L-BFGS is the faster
 
 
@@ -630,7 +629,6 @@ CONVERGED = 0
 
 
 FLAT = 1
-COLLAPSED = 2
 STALLED = 3
 EXHAUSTED = 4
 STOPPED = 5
@@ -1631,6 +1629,7 @@ class Reader:
         self.root = False  # whether to keep roots, which costs more and loses no digits
         self.caution = 1.0  # the share of a safe curvature to use where the true one is less
         self.softness = 0.0  # how much to round off the corners of the loss
+        self.widening = 1.0  # how many times wider to make the bend of a robust loss
         self.row_width = sum(
             (output.width + 1) * math.prod(output.shape)
             if output.by_channel or loss or weighted
@@ -3228,51 +3227,6 @@ def score_sums(values: Values, full: bool, data: Data, rows: slice) -> list[Any]
     return [cost.sum(), cost @ cost, squares, misfit, size]
 
 
-def nearest_equivalent(job: Job, solution: Solution, start: Array, method: Any) -> Solution:
-    layout = job.layout
-    if layout.nonlinear_count > 40:
-        return solution
-    start = np.where(layout.nonlinear & (start == start), start, 0.0)  # NaN is no start
-    refused = np.zeros((len(solution.x), len(layout.swaps) + layout.size), bool)
-    for _ in range(20):
-        helps = moves_towards(job, solution, start) > refused
-        if not np.count_nonzero(helps):
-            break
-        which = np.flatnonzero(helps.any(axis=1))
-        choice = helps[which].argmax(axis=1)
-        refused[which, choice] = True
-        orders = np.concatenate([layout.swaps, np.tile(np.arange(layout.size), (layout.size, 1))])
-        signs = np.where(np.arange(layout.size) == (choice - len(layout.swaps))[:, None], -1, 1)
-        some, cost = job.take(which), solution.cost[which]
-        x = some.clip(np.take_along_axis(solution.x[which], orders[choice], axis=1) * signs)
-        squares = some.variant(loss=None)
-        before = squares.linearise(solution.x[which])
-        before = solve_linear(squares, solution.x[which], before)[1]
-        x, after = solve_linear(squares, x, squares.linearise(x))
-        same = np.flatnonzero(after.cost <= before.cost * (1 + 1e-6) + 1e-18 * after.size)
-        if len(same):
-            found = method(some.take(same), x[same], None)
-            slack = 1e-9 * np.abs(cost[same]) + 1e-24 * after.size[same]
-            good = np.flatnonzero((found.status == CONVERGED) & (found.cost <= cost[same] + slack))
-            solution = solution.improved(which[same[good]], found.take(good))
-            refused[which[same[good]]] = False
-    return solution
-
-
-def moves_towards(job: Job, solution: Solution, start: Array) -> Array:
-    """For each swap and then each change of sign, whether it leads nearer to the start."""
-    x, swaps = solution.x, job.layout.swaps
-    if not len(swaps):
-        return np.asarray(x * start < 0)
-    in_order = (x[:, None] - x.take(swaps, 1)) * (start[:, None] - start.take(swaps, 1))
-    helps = np.zeros(in_order.shape[:2], bool)
-    if np.count_nonzero(in_order < 0):
-        # The parameters of a component may disagree, so weigh each by its effect.
-        effect = np.sqrt((solution.system or job.linearise(x)).diagonal)
-        helps = (in_order * effect[:, None] * effect[:, swaps]).sum(axis=2) < 0
-    return np.concatenate([helps, x * start < 0], axis=1)
-
-
 def linearised(job: Job, x: Array) -> System:
     return job.linearise(x)
 
@@ -3404,68 +3358,6 @@ def descend_along(
             break
         best = (trial, reached, gradient)
     return best
-
-
-EXACT = 1e-24  # a sum of squares so small beside that of the data is rounding error
-
-
-def with_flat_parameters(job: Job, solution: Solution) -> tuple[Solution, Array]:
-    """The solution without idle terms, and its flat parameters."""
-    system = None if job.reader.loss else solution.system
-    system = system or job.variant(loss=None).linearise(solution.x)
-    solution, system = without_idle_terms(job, solution, system)
-    return solution, flat_parameters(job, solution, system)
-
-
-def without_idle_terms(job: Job, solution: Solution, system: System) -> tuple[Solution, System]:
-    """In an exact fit, set to 0 the amplitudes that are only rounding error.
-
-    Otherwise the parameters inside their terms would seem to be determined, with an error of 0.
-    """
-    exact = system.cost < EXACT * system.size
-    if not np.count_nonzero(exact):
-        return solution, system
-    idle = (system.diagonal * solution.x**2 <= EXACT * system.size[:, None]) & exact[:, None]
-    idle &= job.layout.linear & (solution.x != 0) & (job.clip(0 * solution.x) == 0)
-    if not idle.any():
-        return solution, system
-    squares, x = job.variant(loss=None), np.where(idle, 0.0, solution.x)
-    system = squares.linearise(solution.x)  # the solver may have left only an outline
-    x, tidied = solve_linear(squares, x, squares.linearise(x), ~idle)
-    no_worse = idle.any(axis=1) & (tidied.cost <= system.cost + rounding(system, x)[1])
-    x = np.where(no_worse[:, None], x, solution.x)
-    return solution._replace(x=x, system=None), system.unless(no_worse, tidied)
-
-
-def flat_parameters(job: Job, solution: Solution, system: System) -> Array:
-    """Nonlinear parameters that no row feels, although the fit could be better.
-
-    That is no fault where an amplitude is exactly 0, on its bound for instance.
-    """
-    if np.count_nonzero(system.diagonal) == system.diagonal.size:
-        return np.zeros(solution.x.shape, bool)
-    dead = (system.diagonal == 0) & job.layout.nonlinear & job.movable()
-    dead &= True if system.ridge is None else system.ridge == 0
-    switched_off = ((solution.x == 0) & job.layout.linear & (system.diagonal > 0)).any(axis=1)
-    excused = switched_off | np.isinf(system.cost)
-    exact = np.abs(system.cost) < EXACT * system.size  # not so if both have underflowed
-    return np.asarray(dead & ~(excused | (exact & (not job.task.plan.kinked)))[:, None])
-
-
-def has_collapsed(job: Job, solution: Solution) -> Array:
-    """Whether terms have merged or vanished, as when a rate or a width reaches 0.
-
-    The gradient vanishes there too, so such a point may be a saddle or a plateau.
-    """
-    zero = ((solution.x == 0) & job.layout.nonlinear & job.movable()).any(axis=1)
-    suspect = zero | (solution.inflation > 1e20)
-    if not suspect.any():
-        return np.asarray(suspect)
-    system = job.variant(loss=None, root=True).linearise(solution.x)
-    movable = job.movable() & np.ones(solution.x.shape, bool)
-    lost = system.factor(0.0, movable).inflation() > 1e20
-    lost |= ((system.diagonal == 0) & movable).any(axis=1)
-    return np.asarray(suspect & lost & (np.abs(system.cost) > EXACT * system.size))
 
 
 def flat_by_scores(problem: Smooth, x: Array) -> Array:
@@ -3929,51 +3821,9 @@ def starting_point(job: Job, settings: Settings, watch: Watch | None) -> tuple[A
 def solve_part(
     job: Job, x: Array, votes: Array, settings: Settings, watch: Watch | None
 ) -> tuple[Solution, Array]:
-    """Run the method. If a given start leads nowhere, or restarts are asked for, search too."""
-    plan, layout = job.task.plan, job.layout
-    method = plan.methods[settings.method].solve
-    solution = method(job, x, watch)
-    if not plan.search:
-        return solution, np.zeros(x.shape, bool)
-    solution, dead = with_flat_parameters(job, solution)
-    doubtful = (solution.status != CONVERGED) | (solution.inflation > 1e11)
-    if np.count_nonzero(dead):
-        doubtful |= dead.any(axis=1)
-    if settings.restarts is not None or layout.nonlinear_count > FLEXIBLE_MODEL:
-        doubtful[:] = bool(settings.restarts)
-    elif job.lower is not None:
-        doubtful |= has_collapsed(job, solution)
-    if np.count_nonzero(doubtful):
-        which = np.flatnonzero(doubtful & (votes[:, 1] == 0) & (solution.status != STOPPED))
-        if len(which) and (layout.nonlinear & job.movable()).any():
-            better, other, votes[which] = searched_anew(
-                job.take(which), x[which], solution.take(which), settings
-            )
-            if len(better):
-                solution, dead = with_flat_parameters(job, solution.improved(which[better], other))
-                if watch:
-                    watch.report(solution.x, solution.cost)
-    solution = nearest_equivalent(job, solution, job.gather(job.task.start), method)
-    unlocated = np.zeros(x.shape, bool)
-    if np.count_nonzero(dead):
-        for place in layout.places.values():
-            unlocated[:, place.ravel()] = dead[:, place.ravel()].all(axis=1, keepdims=True)
-        solution.status[unlocated.any(axis=1) & (solution.status == CONVERGED)] = FLAT
-    if settings.restarts == 0:  # nothing has shown whether such a point is a minimum
-        solution.status[has_collapsed(job, solution) & (solution.status == CONVERGED)] = COLLAPSED
-    return solution, unlocated
-
-
-def searched_anew(
-    job: Job, x: Array, old: Solution, settings: Settings
-) -> tuple[Array, Solution, Array]:
-    """The fits for which a search does better than `old`, what it found for them, and all votes."""
-    plan, start = job.task.plan, np.where(job.movable(), np.nan, x)
-    found, votes = plan.search(job, start, settings.restarts, settings.seed, None)
-    other = plan.methods[settings.method].solve(job, found, None)
-    margin = 1e-9 * np.abs(other.cost) * np.where(other.status < old.status, -1, 1)
-    better = np.flatnonzero(other.cost < old.cost - margin)
-    return better, other.take(better), votes
+    """Run the method. It also returns the parameters that the fit could not locate."""
+    solution = job.task.plan.methods[settings.method].solve(job, x, watch)
+    return solution, np.zeros(x.shape, bool)
 
 
 def fewest_votes(votes: Array, more: Array) -> Array:

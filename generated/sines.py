@@ -645,7 +645,7 @@ def fold(
     """
     if len(items) > 1:
         # Once glibc has freed so large an array, it reuses the memory of smaller ones.
-        np.empty(2 * HELD_ELEMENTS)
+        np.empty(HELD_ELEMENTS)
     return fold_serially(work, combine, items)
 
 
@@ -1738,6 +1738,7 @@ class Reader:
         self.root = False  # whether to keep roots, which costs more and loses no digits
         self.caution = 1.0  # the share of a safe curvature to use where the true one is less
         self.softness = 0.0  # how much to round off the corners of the loss
+        self.widening = 1.0  # how many times wider to make the bend of a robust loss
         self.row_width = sum(
             (output.width + 1) * math.prod(output.shape)
             if output.by_channel or loss or weighted
@@ -3589,28 +3590,29 @@ def with_flat_parameters(job: Job, solution: Solution) -> tuple[Solution, Array]
     """The solution without idle terms, and its flat parameters."""
     system = None if job.reader.loss else solution.system
     system = system or job.variant(loss=None).linearise(solution.x)
-    solution, system = without_idle_terms(job, solution, system)
+    x, tidied = without_idle_terms(job, solution.x, system)
+    if tidied is not system:
+        solution, system = solution._replace(x=x, system=None), tidied
     return solution, flat_parameters(job, solution, system)
 
 
-def without_idle_terms(job: Job, solution: Solution, system: System) -> tuple[Solution, System]:
+def without_idle_terms(job: Job, x: Array, system: System) -> tuple[Array, System]:
     """In an exact fit, set to 0 the amplitudes that are only rounding error.
 
     Otherwise the parameters inside their terms would seem to be determined, with an error of 0.
     """
     exact = system.cost < EXACT * system.size
     if not np.count_nonzero(exact):
-        return solution, system
-    idle = (system.diagonal * solution.x**2 <= EXACT * system.size[:, None]) & exact[:, None]
-    idle &= job.layout.linear & (solution.x != 0) & (job.clip(0 * solution.x) == 0)
+        return x, system
+    idle = (system.diagonal * x**2 <= EXACT * system.size[:, None]) & exact[:, None]
+    idle &= job.layout.linear & (x != 0) & (job.clip(0 * x) == 0)
     if not idle.any():
-        return solution, system
-    squares, x = job.variant(loss=None), np.where(idle, 0.0, solution.x)
-    system = squares.linearise(solution.x)  # the solver may have left only an outline
-    x, tidied = solve_linear(squares, x, squares.linearise(x), ~idle)
-    no_worse = idle.any(axis=1) & (tidied.cost <= system.cost + rounding(system, x)[1])
-    x = np.where(no_worse[:, None], x, solution.x)
-    return solution._replace(x=x, system=None), system.unless(no_worse, tidied)
+        return x, system
+    squares, zeroed = job.variant(loss=None), np.where(idle, 0.0, x)
+    system = squares.linearise(x)  # the solver may have left only an outline
+    zeroed, tidied = solve_linear(squares, zeroed, squares.linearise(zeroed), ~idle)
+    no_worse = idle.any(axis=1) & (tidied.cost <= system.cost + rounding(system, zeroed)[1])
+    return np.where(no_worse[:, None], zeroed, x), system.unless(no_worse, tidied)
 
 
 def flat_parameters(job: Job, solution: Solution, system: System) -> Array:
@@ -4056,6 +4058,10 @@ def solved_by_gradient(
     watch.offset, watch.count = 0.0, float(task.count[0])
     problem, method = Smooth(task, settings.seed), task.plan.methods[settings.method]
     theta[0, :-1], total, status = method.solve(problem, theta[0, :-1].copy(), watch)
+    if task.plan.search and theta.shape[1] <= FULL_MATRIX:
+        for job in (job_for(task, part, settings.method) for part in task.plan.parts):
+            x = job.gather(theta)
+            job.scatter(without_idle_terms(job, x, job.variant(loss=None).linearise(x))[0], theta)
     flat = np.zeros(theta.shape, bool)
     if status == CONVERGED and (task.plan.search or task.plan.loss == "general"):
         flat[0, :-1] = flat_by_scores(problem, theta[0, :-1])
@@ -4103,12 +4109,18 @@ def starting_point(job: Job, settings: Settings, watch: Watch | None) -> tuple[A
 def solve_part(
     job: Job, x: Array, votes: Array, settings: Settings, watch: Watch | None
 ) -> tuple[Solution, Array]:
-    """Run the method. If a given start leads nowhere, or restarts are asked for, search too."""
-    plan, layout = job.task.plan, job.layout
-    method = plan.methods[settings.method].solve
-    solution = method(job, x, watch)
-    if not plan.search:
-        return solution, np.zeros(x.shape, bool)
+    """Run the method. It also returns the parameters that the fit could not locate."""
+    solution = job.task.plan.methods[settings.method].solve(job, x, watch)
+    if job.task.plan.search:
+        return second_look(job, x, solution, votes, settings, watch)
+    return solution, np.zeros(x.shape, bool)
+
+
+def second_look(
+    job: Job, x: Array, solution: Solution, votes: Array, settings: Settings, watch: Watch | None
+) -> tuple[Solution, Array]:
+    """If the start `x` of a nonlinear model led nowhere, or restarts are asked for, search too."""
+    layout, method = job.layout, job.task.plan.methods[settings.method].solve
     solution, dead = with_flat_parameters(job, solution)
     doubtful = (solution.status != CONVERGED) | (solution.inflation > 1e11)
     if np.count_nonzero(dead):

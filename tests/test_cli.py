@@ -64,10 +64,19 @@ def test_generate_spares_other_files():
 
 def test_generate_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "morgen", "generate", DECAY, "-o", "m.py"]
-    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
-    assert "sympy" in imported
-    assert not imported & {"polars", "pandas", "matplotlib", "sklearn", "scipy", "numba", "rich"}
+    for _ in range(2):
+        log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+        assert "jinja2" in imported
+        assert not imported & {
+            "polars",
+            "pandas",
+            "matplotlib",
+            "sklearn",
+            "scipy",
+            "numba",
+            "rich",
+        }
 
 
 def test_options_declare_what_arguments_do():

@@ -74,6 +74,16 @@ def test_robust_costs_when_delta_is_far_from_the_noise(cost, unit):
         assert_local_minimum(module, module.fit(T, y), T, y)
 
 
+@pytest.mark.parametrize("cost", ["huber", "soft_l1"])
+@pytest.mark.parametrize("unit", [1e8, 1e10, 1e15])
+@pytest.mark.parametrize("model", [LINE, DECAY])
+def test_a_delta_far_below_the_noise_gives_least_absolute_deviations(model, unit, cost):
+    module, y = loaded(model, cost=cost), unit * with_outliers(model, seed=1)
+    fit, deviations = module.fit(T, y), loaded(model, cost=LAD).fit(T, y)
+    assert fit.converged
+    assert fit.cost <= module.cost(deviations.params, T, y) * (1 + 1e-10)
+
+
 @pytest.mark.parametrize("cost", ["huber", "soft_l1", "cauchy"])
 def test_robust_costs_agree_with_scipy(cost):
     y = with_outliers(DECAY)

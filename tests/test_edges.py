@@ -53,6 +53,13 @@ def test_a_constant_output_determines_no_rate(level, cost):
     assert (fit.params["a"], fit.params["c"]) == (0, approx(level, rel=1e-14))
 
 
+@pytest.mark.parametrize("method", ["lbfgs", "gradient_descent", "adam"])
+def test_nor_do_the_gradient_methods_determine_one(method):
+    t = np.linspace(0, 5, 30)
+    fit = loaded("y ~ a*exp(-k*x) + c").fit(t, np.full(30, 2.0), method=method)
+    assert fit.params["a"] == 0 and np.isnan(fit.stderr["k"])
+
+
 def test_a_faint_term_of_an_exact_fit_stays():
     fit = loaded(DECAY).fit(X, 1 + 5e-13 * np.exp(-X), fixed={"k": 1})
     assert fit.params["a"] == approx(5e-13, rel=1e-2, abs=0)

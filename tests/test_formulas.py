@@ -140,7 +140,7 @@ def test_numerical_devices_read_as_ordinary_mathematics(case):
 
 
 def test_a_new_function_prints(monkeypatch):
-    record = Function("soft_sign", lambda u: u / (1 + abs(u)), "({u} / (1 + np.abs({u})))")
+    record = Function("soft_sign", "lambda u: u / (1 + abs(u))", "({u} / (1 + np.abs({u})))")
     monkeypatch.setitem(FUNCTIONS, record.name, record)
     problem = morgen.Problem("y ~ soft_sign(a*x)", inputs="x")
     assert "soft_sign(a x)" in problem.derivation().text()

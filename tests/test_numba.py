@@ -89,6 +89,20 @@ def test_results_do_not_depend_on_the_threads(monkeypatch):
     assert costs[0] == costs[1]
 
 
+def test_large_data_are_split_alike_with_threads_or_without(monkeypatch):
+    (reference, module), params = both(CURVE), {"a": 2.0, "k": 0.5}
+    t, y = np.random.default_rng(0).random((2, 300_001))
+    found = []
+    for seconds in (np.inf, -1.0):
+        monkeypatch.setattr(module, "WORTH_A_THREAD", seconds)
+        found.append(module.cost_and_gradient(params, t, y))
+    assert found[0] == found[1]
+    assert_close(found[0], reference.cost_and_gradient(params, t, y))
+    t[299_999] = np.inf
+    with pytest.raises(ValueError, match=r"t\[299999\] is inf"):
+        module.cost_and_gradient(params, t, y)
+
+
 def test_infinite_data_are_refused_even_where_the_model_hides_them():
     module, t = both(CURVE)[1], np.arange(5.0)
     module.cost({"a": 1.0, "k": 1.0}, t, t)

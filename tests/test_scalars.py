@@ -8,8 +8,9 @@ import numba
 import numpy as np
 import pytest
 
-from morgen.runtime import compiled, elementwise, scalars, tiles
+from morgen.runtime import arrays, compiled, elementwise, scalars, tiles
 
+VECTORISED = r"mulpd|fmul\S*\s+v\d+\.2d|fmul\.2d"
 FLOATS = np.finfo(float)
 
 
@@ -48,7 +49,7 @@ def hard_arguments():
     return np.concatenate([sign * np.asarray(each) for each in sizes for sign in (1, -1)])
 
 
-NAMES = ["exp", "tanh", "log", "log1p", "sin", "cos"]
+NAMES = ["exp", "tanh", "log", "log1p", "expm1", "sin", "cos"]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -74,8 +75,58 @@ def test_special_values_are_those_of_numpy(name):
     np.testing.assert_array_equal(np.signbit(found[found == 0]), np.signbit(expected[found == 0]))
 
 
+def powers(out, u, v):
+    for p in range(len(out)):
+        out[p] = np.power(u[p], v[p])
+
+
+@functools.cache
+def power_loop():
+    return numba.njit(compiled.for_numba(powers, compiled.scalar_numpy()), error_model="numpy")
+
+
+def power(u, v):
+    out = np.empty(len(u))
+    power_loop()(out, u, v)
+    return out
+
+
+def test_powers_are_within_a_few_units_in_the_last_place():
+    rng, u = np.random.default_rng(1), hard_arguments()
+    u = np.tile(u[(u > 0) & (u != 1)], 2)
+    # Half are everyday exponents, and half put the result anywhere in the range of floats.
+    v = rng.uniform(-700, 700, len(u)) / np.log(u)
+    v[::2] = rng.uniform(-1, 1, len(v[::2])) * np.minimum(abs(v[::2]), 10)
+    with mpmath.workprec(120):
+        errors = np.array([
+            abs(mpmath.power(x, y) - value) / np.spacing(value)
+            for x, y, value in zip(u, v, power(u, v), strict=True)
+        ], float)  # fmt: skip
+    assert errors[abs(v) < 100].max() < 3
+    assert errors.max() < 12
+    assert re.search(VECTORISED, *power_loop().inspect_asm().values())
+
+
+def test_special_powers_are_those_of_the_c_library():
+    sizes = [0, 5e-324, 0.5, 1, 2, 3, 2.5, 2.0**53 - 1, 1e300, np.inf, np.nan]
+    u, v = (each.ravel() for each in np.meshgrid(*[np.r_[sizes, np.negative(sizes) * 1.0]] * 2))
+    with np.errstate(all="ignore"):
+        found, expected = power(u, v), np.power(u, v)
+    np.testing.assert_allclose(found, expected, 1e-15, 1e-323)
+    np.testing.assert_array_equal(np.signbit(found[found == 0]), np.signbit(expected[found == 0]))
+
+
+def test_the_sine_and_cosine_of_one_tangent():
+    u = np.concatenate([hard_arguments(), [0.0, np.inf, np.nan]])
+    with np.errstate(all="ignore"):
+        (sine, cosine), expected = arrays.sin_and_cos(u), (np.sin(u), np.cos(u))
+    np.testing.assert_allclose(sine, expected[0], 8e-16, 1e-323)
+    np.testing.assert_allclose(cosine, expected[1], 0, 5e-16)
+    np.testing.assert_allclose(cosine, expected[1], 5e-14)
+
+
 @pytest.mark.parametrize("name", [*NAMES, "erf", "softplus"])
 def test_is_vectorised(name):
     evaluate(name, np.ones(1))
     (assembly,) = loop(name).inspect_asm().values()
-    assert re.search(r"mulpd|fmul\S*\s+v\d+\.2d|fmul\.2d", assembly)
+    assert re.search(VECTORISED, assembly)

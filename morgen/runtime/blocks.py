@@ -71,7 +71,7 @@ def fold(
     """
     if len(items) > 1:
         # Once glibc has freed so large an array, it reuses the memory of smaller ones.
-        np.empty(2 * HELD_ELEMENTS)
+        np.empty(HELD_ELEMENTS)
     if spec.compiled and len(items) > 5:
         return fold_on_threads(work, combine, items)
     return fold_serially(work, combine, items)

@@ -16,28 +16,29 @@ def with_flat_parameters(job: Job, solution: Solution) -> tuple[Solution, Array]
     """The solution without idle terms, and its flat parameters."""
     system = None if job.reader.loss else solution.system
     system = system or job.variant(loss=None).linearise(solution.x)
-    solution, system = without_idle_terms(job, solution, system)
+    x, tidied = without_idle_terms(job, solution.x, system)
+    if tidied is not system:
+        solution, system = solution._replace(x=x, system=None), tidied
     return solution, flat_parameters(job, solution, system)
 
 
-def without_idle_terms(job: Job, solution: Solution, system: System) -> tuple[Solution, System]:
+def without_idle_terms(job: Job, x: Array, system: System) -> tuple[Array, System]:
     """In an exact fit, set to 0 the amplitudes that are only rounding error.
 
     Otherwise the parameters inside their terms would seem to be determined, with an error of 0.
     """
     exact = system.cost < EXACT * system.size
     if not np.count_nonzero(exact):
-        return solution, system
-    idle = (system.diagonal * solution.x**2 <= EXACT * system.size[:, None]) & exact[:, None]
-    idle &= job.layout.linear & (solution.x != 0) & (job.clip(0 * solution.x) == 0)
+        return x, system
+    idle = (system.diagonal * x**2 <= EXACT * system.size[:, None]) & exact[:, None]
+    idle &= job.layout.linear & (x != 0) & (job.clip(0 * x) == 0)
     if not idle.any():
-        return solution, system
-    squares, x = job.variant(loss=None), np.where(idle, 0.0, solution.x)
-    system = squares.linearise(solution.x)  # the solver may have left only an outline
-    x, tidied = solve_linear(squares, x, squares.linearise(x), ~idle)
-    no_worse = idle.any(axis=1) & (tidied.cost <= system.cost + rounding(system, x)[1])
-    x = np.where(no_worse[:, None], x, solution.x)
-    return solution._replace(x=x, system=None), system.unless(no_worse, tidied)
+        return x, system
+    squares, zeroed = job.variant(loss=None), np.where(idle, 0.0, x)
+    system = squares.linearise(x)  # the solver may have left only an outline
+    zeroed, tidied = solve_linear(squares, zeroed, squares.linearise(zeroed), ~idle)
+    no_worse = idle.any(axis=1) & (tidied.cost <= system.cost + rounding(system, zeroed)[1])
+    return np.where(no_worse[:, None], zeroed, x), system.unless(no_worse, tidied)
 
 
 def flat_parameters(job: Job, solution: Solution, system: System) -> Array:

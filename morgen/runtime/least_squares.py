@@ -18,25 +18,6 @@ def solve_by_projection(job: Job, x: Array, watch: Watch | None) -> Solution:
     return converge(job, x, bool(np.count_nonzero(job.layout.linear)), watch)
 
 
-def solve_by_reweighting(job: Job, x: Array, watch: Watch | None) -> Solution:
-    """Safe weights lead downhill from afar, and the true curvature then finishes quickly."""
-    if job.task.plan.loss == "poisson":
-        x = with_positive_rates(job, x)
-    x = iterate(job, x, False, 100, 1e-5, watch=watch).x
-    return converge(job.variant(caution=1e-4), x, False, watch, 1e-6)
-
-
-def with_positive_rates(job: Job, x: Array) -> Array:
-    """A start at which the Poisson cost is finite."""
-    for softness in (1e-2, 1e-5, 1e-8):
-        which = np.flatnonzero(np.isinf(job.linearise(x).cost))
-        if not len(which):
-            break
-        x = x.copy()
-        x[which] = iterate(job.take(which).variant(softness=softness), x[which], False, 100, 1e-8).x
-    return x
-
-
 def converge(
     job: Job, x: Array, project: bool, watch: Watch | None, damping: float = 1e-3
 ) -> Solution:

@@ -23,12 +23,20 @@ def loss_kernel(reader: Reader, output: Output, values: Values, at: Array) -> li
 
 
 def declared_loss(reader: Reader, output: Output, values: Values, hat: Array) -> list[Array]:
-    sigma = values.get(f"sigma.{output.name}", 1.0)
+    sigma = values.get(f"sigma.{output.name}", 1.0) * reader.widening
     residual = (hat - values[f"flat.{output.name}"]) / sigma
     at = residual if reader.spec.takes_sigma else hat
     cost, slope, curvature = loss_kernel(reader, output, values, at)
     safe = slope / residual if reader.spec.takes_sigma else curvature
-    return [cost, slope * (0.5 / sigma), curvature * (0.5 / sigma**2), safe * (0.5 / sigma**2)]
+    half = 0.5 * reader.widening / sigma  # far from the bend, the slope stays as it is
+    return [cost * reader.widening, slope * half, curvature * (half / sigma), safe * (half / sigma)]
+
+
+def central_loss(reader: Reader, output: Output, values: Values, hat: Array) -> list[Array]:
+    """The square that a robust cost is like near a residual of 0."""
+    sigma, y = values.get(f"sigma.{output.name}", 1.0), values[f"flat.{output.name}"]
+    curvature = loss_kernel(reader, output, values, np.zeros((1, 1, 1)))[2] * (0.5 / sigma**2)
+    return [curvature * (hat - y) ** 2, curvature * (hat - y), curvature, curvature]
 
 
 def poisson_loss(reader: Reader, output: Output, values: Values, hat: Array) -> list[Array]:

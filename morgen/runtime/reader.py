@@ -29,6 +29,7 @@ class Reader:
         self.root = False  # whether to keep roots, which costs more and loses no digits
         self.caution = 1.0  # the share of a safe curvature to use where the true one is less
         self.softness = 0.0  # how much to round off the corners of the loss
+        self.widening = 1.0  # how many times wider to make the bend of a robust loss
         self.row_width = sum(
             (output.width + 1) * math.prod(output.shape)
             if output.by_channel or loss or weighted

@@ -5,11 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.counts import poisson_offset
-from morgen.runtime.flat import flat_by_scores, has_collapsed, with_flat_parameters
+from morgen.runtime.flat import (
+    flat_by_scores,
+    has_collapsed,
+    with_flat_parameters,
+    without_idle_terms,
+)
 from morgen.runtime.job import Job
 from morgen.runtime.plan import COLLAPSED, CONVERGED, FLAT, FLEXIBLE_MODEL, STOPPED, Part
 from morgen.runtime.settings import GRADIENT_METHODS, Settings
-from morgen.runtime.smooth import Smooth
+from morgen.runtime.smooth import FULL_MATRIX, Smooth
 from morgen.runtime.spec import Array, Values
 from morgen.runtime.steps import propose
 from morgen.runtime.symmetry import nearest_equivalent
@@ -87,6 +92,10 @@ def solved_by_gradient(
     watch.offset, watch.count = 0.0, float(task.count[0])
     problem, method = Smooth(task, settings.seed), task.plan.methods[settings.method]
     theta[0, :-1], total, status = method.solve(problem, theta[0, :-1].copy(), watch)
+    if task.plan.search and theta.shape[1] <= FULL_MATRIX:
+        for job in (job_for(task, part, settings.method) for part in task.plan.parts):
+            x = job.gather(theta)
+            job.scatter(without_idle_terms(job, x, job.variant(loss=None).linearise(x))[0], theta)
     flat = np.zeros(theta.shape, bool)
     if status == CONVERGED and (task.plan.search or task.plan.loss == "general"):
         flat[0, :-1] = flat_by_scores(problem, theta[0, :-1])
@@ -134,12 +143,18 @@ def starting_point(job: Job, settings: Settings, watch: Watch | None) -> tuple[A
 def solve_part(
     job: Job, x: Array, votes: Array, settings: Settings, watch: Watch | None
 ) -> tuple[Solution, Array]:
-    """Run the method. If a given start leads nowhere, or restarts are asked for, search too."""
-    plan, layout = job.task.plan, job.layout
-    method = plan.methods[settings.method].solve
-    solution = method(job, x, watch)
-    if not plan.search:
-        return solution, np.zeros(x.shape, bool)
+    """Run the method. It also returns the parameters that the fit could not locate."""
+    solution = job.task.plan.methods[settings.method].solve(job, x, watch)
+    if job.task.plan.search:
+        return second_look(job, x, solution, votes, settings, watch)
+    return solution, np.zeros(x.shape, bool)
+
+
+def second_look(
+    job: Job, x: Array, solution: Solution, votes: Array, settings: Settings, watch: Watch | None
+) -> tuple[Solution, Array]:
+    """If the start `x` of a nonlinear model led nowhere, or restarts are asked for, search too."""
+    layout, method = job.layout, job.task.plan.methods[settings.method].solve
     solution, dead = with_flat_parameters(job, solution)
     doubtful = (solution.status != CONVERGED) | (solution.inflation > 1e11)
     if np.count_nonzero(dead):

@@ -1,0 +1,27 @@
+"""What a process leaves in the cache saves the next one time, and changes no result."""
+
+import os
+
+from tests.support import python
+
+SCRIPT = """
+import sys, morgen
+from morgen.cache import digest
+source = morgen.Problem("y ~ a * erf(k * t) + atan(c * t)", inputs="t").source()
+print(digest(source), "sympy" in sys.modules)
+"""
+
+
+def test_the_source_is_the_same_whatever_state_the_cache_is_in(tmp_path):
+    def generated(folder):
+        settings = dict.fromkeys(["XDG_CACHE_HOME", "HOME"], str(folder))
+        return python(SCRIPT, env=os.environ | settings).split()
+
+    source, needed_sympy = generated(tmp_path)
+    assert needed_sympy == "True"
+    assert generated(tmp_path) == [source, "False"]
+    entries = list(tmp_path.rglob("*.json"))
+    for path in entries:
+        path.write_bytes(path.read_bytes()[:-3])
+    assert generated(tmp_path) == [source, "True"]
+    assert generated(entries[0] / "below a file") == [source, "True"]
