@@ -180,6 +180,16 @@ def _columns_1(u, U, c1, w1, x):
     return hat_y1, d_y1_d_u, d_y1_d_U.transpose(0, 2, 1, 3), np.full((1, 1), 1, float), f
 
 
+def _small_1(u, U, c1, w1, x):
+    """`_columns_1` for one small fit."""
+    z_f = u[:, None] + U.T @ x  # (A, P)
+    f, cos_z_f = sin_and_cos(z_f)  # (A, P)
+    hat_y1 = c1 + w1 @ f  # (P,)
+    d_y1_d_u = w1[:, None] * cos_z_f  # (A, P)
+    d_y1_d_U = d_y1_d_u[:, None] * x  # (A, N, P)
+    return hat_y1, d_y1_d_u, d_y1_d_U.transpose(1, 0, 2), 1, f
+
+
 def _anchors_1_1(x, N):
     """For the solvers: what some parameters multiply, and what that is compared with."""
     unit_U = np.sqrt(np.float64(N)) * x  # (F, N, P)
@@ -192,16 +202,6 @@ def _anchors_1_2(U, x):
     return np.full((1, 1, 1), 1, float), rest_u
 
 
-def _small_1(u, U, c1, w1, x):
-    """`_columns_1` for one small fit."""
-    z_f = u[:, None] + U.T @ x  # (A, P)
-    f, cos_z_f = sin_and_cos(z_f)  # (A, P)
-    hat_y1 = c1 + w1 @ f  # (P,)
-    d_y1_d_u = w1[:, None] * cos_z_f  # (A, P)
-    d_y1_d_U = d_y1_d_u[:, None] * x  # (A, N, P)
-    return hat_y1, d_y1_d_u, d_y1_d_U.transpose(1, 0, 2), 1, f
-
-
 def _columns_2(v, V, c2, w2, x):
     """For the solvers: each prediction, then its derivative by each parameter."""
     z_h = v[:, :, None] + V.transpose(0, 2, 1) @ x  # (F, B, P)
@@ -210,6 +210,16 @@ def _columns_2(v, V, c2, w2, x):
     d_y2_d_v = w2[:, :, None] * (1 - h**2)  # (F, B, P)
     d_y2_d_V = d_y2_d_v[:, :, None] * x[:, None]  # (F, B, N, P)
     return hat_y2, d_y2_d_v, d_y2_d_V.transpose(0, 2, 1, 3), np.full((1, 1), 1, float), h
+
+
+def _small_2(v, V, c2, w2, x):
+    """`_columns_2` for one small fit."""
+    z_h = v[:, None] + V.T @ x  # (B, P)
+    h = np.tanh(z_h)  # (B, P)
+    hat_y2 = c2 + w2 @ h  # (P,)
+    d_y2_d_v = w2[:, None] * (1 - h**2)  # (B, P)
+    d_y2_d_V = d_y2_d_v[:, None] * x  # (B, N, P)
+    return hat_y2, d_y2_d_v, d_y2_d_V.transpose(1, 0, 2), 1, h
 
 
 def _anchors_2_1(x, N):
@@ -222,16 +232,6 @@ def _anchors_2_2(V, x):
     """For the solvers: what some parameters multiply, and what that is compared with."""
     rest_v = V.transpose(0, 2, 1) @ x  # (F, B, P)
     return np.full((1, 1, 1), 1, float), rest_v
-
-
-def _small_2(v, V, c2, w2, x):
-    """`_columns_2` for one small fit."""
-    z_h = v[:, None] + V.T @ x  # (B, P)
-    h = np.tanh(z_h)  # (B, P)
-    hat_y2 = c2 + w2 @ h  # (P,)
-    d_y2_d_v = w2[:, None] * (1 - h**2)  # (B, P)
-    d_y2_d_V = d_y2_d_v[:, None] * x  # (B, N, P)
-    return hat_y2, d_y2_d_v, d_y2_d_V.transpose(1, 0, 2), 1, h
 
 
 def _scores(u, U, v, V, c1, w1, c2, w2, x, y1, y2, weights_y1, sigma_y1, weights_y2, sigma_y2):
@@ -788,7 +788,6 @@ class Part(NamedTuple):
     dense_penalty: bool = False  # whether the penalty's curvature is a full matrix
     anchors: list[list[Anchor]] = []  # in stages, which use the parameters drawn before
     components: dict[str, int] = {}  # the additive term that has each nonlinear parameter
-    linearise: Any = None  # from its "small" kernel to a `Dense` model, if it has one
 
 
 class Method(NamedTuple):
@@ -2077,6 +2076,35 @@ class Solution(NamedTuple):
 
     def take(self, which: Array) -> "Solution":
         return self if len(which) == len(self.x) else Solution(*(a[which] for a in self[:4]))
+
+
+class Workspace:
+    """One flat array holds the rows and the mix of a `Small`."""
+
+    def __init__(self, layout: Layout, points: int) -> None:
+        (output,), channels = layout.outputs, layout.channels
+        self.layout, self.output, self.points = layout, output, points
+        self.mix_start = (output.width + channels) * points
+        self.size = self.mix_start + output.width * channels
+        results = [(output.width * points, (*output.shape, points))]
+        for span, shape, mixed in output.spans:
+            results.append((span.start * points, (*shape, points)))
+            if mixed:
+                results.append((self.mix_start + span.start * channels, shape + output.shape))
+        self.pieces = [(slice(at, at + math.prod(shape)), shape) for at, shape in results]
+        self.order = np.concatenate([place.ravel() for place in layout.places.values()])
+        self.limits = np.array([[np.ones(layout.shared), layout.linear[layout.owned :]]])
+        self.has_linear = bool(self.limits[0, 1].any())
+
+    def residuals(self, memory: Array) -> Array:
+        """They take the place of the prediction, which is the kernel's first result."""
+        piece, shape = self.pieces[0]
+        return memory[piece].reshape(shape)
+
+
+@functools.lru_cache(maxsize=16)
+def workspace_for(layout: Layout, points: int) -> Workspace:
+    return Workspace(layout, points)
 
 
 class System:
@@ -3598,6 +3626,86 @@ def projected_where(job: Job, x: Array, system: System, short: Array) -> tuple[A
     return choose(short, better_x[source], x), system.unless(short, better.take(source))
 
 
+MOST_COLUMNS = 32  # beyond which the products outweigh all that a fit alone saves
+
+
+class Outline(NamedTuple):
+    """What is kept of the model at a solution: those parts of a `System` that are at hand."""
+
+    cost: Array
+    size: Array
+    diagonal: Array
+    inverse_diagonal: Array  # of H, for the shared parameters
+    ridge: None = None
+    sums: None = None
+
+    def variances(self) -> Array:
+        return self.inverse_diagonal
+
+
+def small_kernel_of(job: Job) -> Any:
+    return job.task.spec.kernels.get(f"small{job.layout.part.suffix}")
+
+
+def can_run_alone(job: Job, fits: int, project: bool, watch: Watch | None) -> bool:
+    """Python runs one fit faster alone than as a batch, and compiled code any number."""
+    layout, kernel = job.layout, small_kernel_of(job)
+    if not (kernel and job.blocks) or job.blocks[1:] or job.reader.root or layout.split:
+        return False
+    output = layout.outputs[0]
+    # A curve has one column for each parameter, unless it does not depend on one.
+    if not (project and can_project(job) if output.shape else output.owners is None):
+        return False
+    scale = job.blocks[0].get(f"scale.{output.name}")
+    return (
+        output.width <= MOST_COLUMNS
+        and (scale is None or scale.shape[1] == 1)
+        and not (watch and watch.callback)
+        and (fits == 1 or kernel.takes_batches)
+    )
+
+
+def can_project(job: Job) -> bool:
+    """Whether the channels have parameters of their own, and all are linear and without limits."""
+    own = slice(job.layout.owned)
+    limited = job.lower is not None and np.isfinite([job.lower[0, own], job.upper[0, own]]).any()
+    return bool(job.layout.owned and job.layout.linear[own].all() and not limited)
+
+
+def iterate_alone(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int,
+    rough: float,
+    damping: float,
+    watch: Watch | None,
+) -> Solution:
+    """As `iterate`, except that a fit may end as `BLOCKED`."""
+    assert job.blocks
+    layout, kernel, values = job.layout, small_kernel_of(job), job.values | job.blocks[0]
+    space, shared = workspace_for(layout, values["#points"]), np.s_[:, layout.owned :]
+    limits = space.limits
+    if job.lower is not None:
+        lower, upper = np.broadcast_arrays(job.lower[shared], job.upper[shared])
+        limits = np.stack([lower < upper, (lower < upper) * limits[:, 1], lower, upper], axis=1)
+    settings = project and space.has_linear, iterations, rough, damping
+    records, history = kernel.descend(space, values, limits, x[shared], settings)
+    if watch:
+        watch.extend(history)
+
+    length, cost, status = layout.size, records[:, -2], records[:, -1].astype(int)
+    diagonal, variances = records[:, length : 2 * length], records[:, 2 * length : -2]
+    inflation = np.maximum.reduce(abs(variances * diagonal[shared]), axis=1, initial=1.0)
+    if np.count_nonzero(faint := diagonal < FAINT):
+        status[faint.any(axis=1) & (status == CONVERGED)] = STALLED
+    size = values[f"size.{space.output.name}"]
+    outline = Outline(
+        cost, size if len(size) == len(x) else size.repeat(len(x)), diagonal, variances
+    )
+    return Solution(records[:, :length], cost, status, inflation, outline)
+
+
 def way_out(
     problem: Smooth, x: Array, cost: float, gradient: Array, spread: Spread
 ) -> tuple[bool, Array | None]:
@@ -4828,10 +4936,11 @@ def conventions(estimate: Estimate) -> str:
 class Small(NamedTuple):
     """It stands in for a `Job`. Vectors here hold the parameters that the channels share."""
 
-    fill: Callable[[Array], None]  # works out the next two, for a vector of all parameters
+    fill: Callable[[Array], None]  # works out `rows` and `mix`, for a vector of all parameters
+    linearise: Any
     rows: Array  # the weighted columns, then each channel's weighted residuals
     mix: Array  # by column and channel
-    space: Any
+    output: Output
     size: float
     limits: Any  # rows for being free and being free and linear, as 1 or 0; then any bounds
 
@@ -4888,7 +4997,7 @@ def variances_alone(job: Small, system: Dense) -> Any:
 
 def solve_linear_alone(job: Small, x: Array, system: Dense, short: bool = True) -> Any:
     x = step_alone(job, x, system, 0.0, 1)[0]
-    return x, job.space.layout.part.linearise(job, x)
+    return x, job.linearise(job, x)
 
 
 def is_small_alone(step: Array, x: Array, share: float) -> Any:
@@ -4910,6 +5019,74 @@ def python_descent(linearise: Any) -> Any:
         solve_linear=solve_linear_alone,
         projected_where=solve_linear_alone,
     )["descend_alone"]
+
+
+def iterate(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int = 400,
+    rough: float = 0.0,
+    damping: float = 1e-3,
+    watch: Watch | None = None,
+) -> Solution:
+    """Descend until nothing is left to gain; or with `rough`, only that share of the cost."""
+    settings = project, iterations, rough, damping, watch
+    if job.task.plan.small and can_run_alone(job, len(x), project, watch):
+        solution = iterate_alone(job, x, *settings)
+        if len(blocked := (solution.status == BLOCKED).nonzero()[0]):
+            bounded = iterate_together(job.take(blocked), solution.x[blocked], *settings)
+            solution = solution.improved(blocked, bounded)
+        return solution
+    return iterate_together(job, x, *settings)
+
+
+def iterate_together(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int,
+    rough: float,
+    damping: float,
+    watch: Watch | None,
+) -> Solution:
+    """A fit that has finished leaves the batch."""
+    fits, going = len(x), begin_descent(job, x, project, damping)
+    ended = Solution(x.copy(), np.zeros(fits), np.full(fits, EXHAUSTED), np.ones(fits))
+    which, damped = np.arange(fits), 1.0 * (job.layout.nonlinear | (not project))
+    for left in range(iterations, -1, -1):
+        if watch:
+            ended.x[which], ended.cost[which] = going.x, going.system.cost
+            watch.report(ended.x, ended.cost)
+        step = plan_step(job, going, damped, rough)
+        stopping = not left or bool(watch and watch.stopped)
+        leaving = np.arange(len(which)) if stopping else step.done.nonzero()[0]
+        if len(leaving):
+            everyone, at = len(leaving) == len(which), which[leaving]
+            ended.x[at], ended.cost[at] = step.final[leaving], going.system.cost[leaving]
+            if not rough:
+                judged = job, going.x, going.system, step.done, step.final
+                ended.status[at], ended.inflation[at] = verdict(
+                    *(judged if everyone else kept(judged, leaving))
+                )
+            if everyone:
+                break
+            staying = np.flatnonzero(~step.done)
+            job, which = job.take(staying), which[staying]
+            going, step = Descent._make(kept(going, staying)), Step._make(kept(step, staying))
+        going = take_step(job, going, step, project)
+    if watch and watch.stopped:
+        ended.status[ended.status != CONVERGED] = STOPPED
+    return ended._replace(system=going.system if len(which) == fits else None)
+
+
+def kept(fields: Any, which: Array) -> list[Any]:
+    return [
+        kept(each, which)
+        if isinstance(each, tuple | list)
+        else each.take(which, **{} if isinstance(each, Job | System) else {"axis": 0})
+        for each in fields
+    ]
 
 
 class Fit(Outcome):
@@ -5044,73 +5221,314 @@ class Fit(Outcome):
         return f"<pre>{html.escape(self.summary())}</pre>"
 
 
-class Workspace:
-    """One flat array holds the rows and the mix of a `Small`."""
+class SmallKernel(Kernel):
+    """`linearise` makes a `Dense` model of what it works out."""
 
-    def __init__(self, layout: Layout, points: int) -> None:
-        (output,), channels = layout.outputs, layout.channels
-        self.layout, self.output, self.points = layout, output, points
-        self.mix_start = (output.width + channels) * points
-        self.size = self.mix_start + output.width * channels
-        self.results = [(output.width * points, (*output.shape, points))]  # start and shape
-        for span, shape, mixed in output.spans:
-            self.results.append((span.start * points, (*shape, points)))
-            if mixed:
-                self.results.append((self.mix_start + span.start * channels, shape + output.shape))
-        self.pieces = [(slice(at, at + math.prod(shape)), shape) for at, shape in self.results]
-        self.own_zeros = np.zeros(layout.owned)
-        self.limits = np.array([[np.ones(layout.shared), layout.linear[layout.owned :]]])
-        self.has_linear = bool(self.limits[0, 1].any())
+    takes_batches = False
+
+    def __init__(self, function: Any, *keys: str, linearise: Any = None) -> None:
+        super().__init__(function, *keys)
+        self.linearise = linearise
+
+    def bound(self, space: Workspace, values: Values, memory: Array) -> Callable[[Array], Any]:
+        """A function of all parameters. It puts the derivatives in `memory`, and predicts."""
+        function, places = self.function, space.layout.places
+        views = [memory[piece].reshape(shape) for piece, shape in space.pieces[1:]]
+        selectors = [places[key][()] for key in self.keys if key in places]
+        given = [values[k] if k[0] == "#" else values[k][0] for k in self.keys[len(selectors) :]]
+
+        def run(theta: Array) -> Any:
+            results = function(*map(theta.__getitem__, selectors), *given)
+            for at, view in enumerate(views, 1):
+                view[...] = results[at]
+            return results[0]
+
+        return run
+
+    def job(self, space: Workspace, values: Values, limits: Array) -> Small:
+        memory, name = np.empty(space.size), space.output.name
+        rows = memory[: space.mix_start].reshape(-1, space.points)
+        mix = memory[space.mix_start :].reshape(space.output.width, -1)
+        mix.fill(1.0)
+        run, residuals = self.bound(space, values, memory), space.residuals(memory)
+        y, scale = values[name][0], values.get(f"scale.{name}")
+        holes = values[f"scale.{name}"][0] == 0 if values["#holes"] else None
+
+        def fill(theta: Array) -> None:
+            np.subtract(run(theta), y, residuals)
+            if scale is not None:
+                np.multiply(rows, scale[0], rows)
+            if holes is not None:
+                np.copyto(rows, 0.0, where=holes)
+
+        size = values[f"size.{name}"][0]
+        return Small(fill, self.linearise, rows, mix, space.output, size, tuple(limits))
+
+    def descend(
+        self, space: Workspace, values: Values, limits: Array, x: Array, settings: Any
+    ) -> tuple[Array, Array]:
+        """A record for each fit, and the history of the last.
+
+        A record holds where the fit ended, its curvatures, the variances of the shared
+        parameters, its cost and its status.
+        """
+        job, history = self.job(space, values, limits[0]), np.empty(settings[1] + 1)
+        damped = limits[0, 0] - limits[0, 1] if settings[0] else limits[0, 0]
+        descent = python_descent(self.linearise)
+        going, step, status, count = descent(job, x[0], damped, settings, history)
+        system, own, curvatures = going.system, (), ()
+        variances = variances_alone(job, system)
+        if system.own:
+            own, curvatures = system.own.after(step.final - going.x)
+            variances = variances * system.own.inflation()  # then only their inflation is used
+        pieces = own, step.final, curvatures, system.diagonal, variances, (system.cost, status)
+        return np.concatenate(pieces)[None], history[:count]
 
 
-@functools.lru_cache(maxsize=16)
-def workspace_for(layout: Layout, points: int) -> Workspace:
-    return Workspace(layout, points)
+def solve_by_marquardt(job: Job, x: Array, watch: Watch | None) -> Solution:
+    return converge(job, x, False, watch, 1e-3 if job.layout.nonlinear_count else 1e-9)
 
 
-def small_job(kernel: Kernel, space: Workspace, values: Values, limits: Array) -> Small:
-    memory, places, name = np.empty(space.size), space.layout.places, space.output.name
-    rows = memory[: space.mix_start].reshape(-1, space.points)
-    mix = memory[space.mix_start :].reshape(space.output.width, -1)
-    mix.fill(1.0)
-    residuals, *views = [memory[piece].reshape(shape) for piece, shape in space.pieces]
-    selectors = [places[key][()] for key in kernel.keys if key in places]
-    given = [values[k] if k[0] == "#" else values[k][0] for k in kernel.keys[len(selectors) :]]
-    function, y, scale = kernel.function, values[name][0], values.get(f"scale.{name}")
-    holes = values[f"scale.{name}"][0] == 0 if values["#holes"] else None
-
-    def fill(theta: Array) -> None:
-        hat, *results = function(*map(theta.__getitem__, selectors), *given)
-        np.subtract(hat, y, residuals)
-        for at, view in enumerate(views):
-            view[...] = results[at]
-        if scale is not None:
-            np.multiply(rows, scale[0], rows)
-        if holes is not None:
-            np.copyto(rows, 0.0, where=holes)
-
-    return Small(fill, rows, mix, space, values[f"size.{name}"][0], tuple(limits))
+def solve_by_projection(job: Job, x: Array, watch: Watch | None) -> Solution:
+    return converge(job, x, bool(np.count_nonzero(job.layout.linear)), watch)
 
 
-def descend_in_python(
-    kernel: Kernel, space: Workspace, values: Values, limits: Array, x: Array, settings: Any
+def converge(
+    job: Job, x: Array, project: bool, watch: Watch | None, damping: float = 1e-3
+) -> Solution:
+    """Iterate on the blocks of H, and go on with their roots where those were not enough."""
+    solution = iterate(job, x, project, damping=damping, watch=watch)
+    unsure = (solution.status != CONVERGED) | (solution.inflation > ILL_CONDITIONED)
+    which = (unsure & (solution.status < STOPPED)).nonzero()[0]
+    if not len(which):
+        return solution
+    careful = job.take(which).variant(root=True)
+    watch = watch if len(which) == len(x) else None
+    # No damping at first: a little would magnify rounding along directions that no row feels.
+    finished = iterate(careful, solution.x[which], project, 200, damping=0.0, watch=watch)
+    return solution.improved(which, finished._replace(system=None))
+
+
+AGREEMENT = 1e-5  # restarts agree if their costs differ by less than this share
+SQUARES_FIRST = ("squares", "quadratic", "general")  # costs that are searched as least squares
+SEARCH_ELEMENTS = 2_000_000  # of copied rows and draws, for the fits that search on all threads
+
+
+def search(
+    job: Job, start: Array, restarts: int | None, seed: Any, watch: Watch | None
 ) -> tuple[Array, Array]:
-    """One record, and the history.
+    """Starts for each fit, and how many restarts agreed out of how many.
 
-    A record holds where the fit ended, its curvatures, the variances of the shared parameters,
-    its cost and its status.
+    `start` is NaN where the search may choose.
     """
-    job, linearise = small_job(kernel, space, values, limits[0]), space.layout.part.linearise
-    damped = limits[0, 0] - limits[0, 1] if settings[0] else limits[0, 0]
-    history = np.empty(settings[1] + 1)
-    going, step, status, count = python_descent(linearise)(job, x[0], damped, settings, history)
-    system, own, curvatures = going.system, (), ()
-    variances = variances_alone(job, system)
-    if system.own:
-        own, curvatures = system.own.after(step.final - going.x)
-        variances = variances * system.own.inflation()  # only their product with H is used
-    pieces = own, step.final, curvatures, system.diagonal, variances, (system.cost, status)
-    return np.concatenate(pieces)[None], history[:count]
+    sample = sampled(job, np.random.default_rng(seed))
+    unknown = int((np.isnan(start) & job.layout.nonlinear).sum(axis=1).max())
+    if restarts is None and job.layout.nonlinear[job.layout.owned :].sum() > LARGE_NETWORK:
+        return gentle_draw(sample, start, seed), np.zeros((len(start), 2), int)
+    rows, width = sample.source.data.rows, job.reader.row_width
+    # Wide models cost much for each draw, and seldom have minima that many draws would avoid.
+    affordable = 4e9 / (rows * width * (20 + job.layout.shared + job.layout.width))
+    draws = int(np.clip(min(60 * unknown**2, affordable), 16, 800))
+    polished = int(np.clip(min(4 + 4 * unknown, affordable / 20), 4, 24))
+    if restarts is not None:
+        polished = max(min(polished, restarts), 1)
+    per_fit = draws * (
+        rows * job.layout.channels + 128 * len(job.task.spec.inputs) + job.layout.size**2
+    )
+    x, votes = np.empty(start.shape), np.empty((len(start), 2), int)
+    for first in range(0, len(start), step := max(1, SEARCH_ELEMENTS // thread_count() // per_fit)):
+        which = np.arange(first, min(first + step, len(start)))
+        hunt = Hunt(sample.take(which), start[which], draws, polished)
+        hunt.run(restarts, seed, watch if len(start) == 1 else None)
+        x[which], votes[which] = hunt.best, np.stack([hunt.agreed, hunt.tried], axis=1)
+    return x, votes
+
+
+def gentle_draw(job: Job, start: Array, seed: Any) -> Array:
+    """For a large network: weights so small that no unit starts out saturated."""
+    x, rng = job.clip(np.nan_to_num(start)), np.random.default_rng(seed)
+    by_unit = units(job)
+    anchors = [each for stage in job.layout.part.anchors for each in stage]
+    for name in dict.fromkeys(each.parameter for each in anchors):
+        place = job.layout.places[name]
+        redrawn = np.zeros((len(x), 31, job.layout.size), bool)
+        redrawn[..., place] = np.isnan(start[:, None, place])
+        drawn = Draws(job, x, misfit(job, None), rng).draw(redrawn)
+        for places in by_unit.values():  # every group starts alike
+            drawn[:, :, places] = drawn[:, :, places[:1]]
+        # Take the draw of middle size, and share it among the weights that feed one unit.
+        is_weight = place.ndim > 1 and not by_unit
+        order = (np.abs(drawn) if is_weight else drawn).argsort(axis=1)
+        middle = np.take_along_axis(drawn, order[:, 15:16], axis=1)[:, 0]
+        if is_weight:
+            middle = middle * rng.normal(size=x.shape[1]) / (3 * np.sqrt(place[..., 0].size))
+        x = job.clip(np.where(redrawn[:, 0], middle, x))
+    return x
+
+
+def sampled(job: Job, rng: np.random.Generator) -> Job:
+    """The job on a sample of its rows, in an order that does not depend on theirs."""
+    total = job.source.data.rows
+    levels = sum(map(len, job.source.data.levels.values()))
+    size = max(int(np.clip(total // 20, 1500, 6000)), 30 * levels)
+    rows = np.sort(rng.choice(total, size, replace=False)) if total > size else np.arange(total)
+    job = job.on_rows(rows)
+    data, lead = job.source.data, job.source.lead
+    shared = [a[0] if lead else a for a in data.arrays.values() if not lead or len(a) == 1]
+    keys = [array.reshape(len(rows), -1)[:, 0] for array in reversed(shared)]
+    job = job.on_rows(np.lexsort(keys)) if keys else job
+    return job.variant(softness=1e-2)
+
+
+class Hunt:
+    """The state of the search for a few fits."""
+
+    def __init__(self, job: Job, start: Array, draws: int, polished: int) -> None:
+        self.job, self.draws, self.polished = job, draws, polished
+        self.open = np.isnan(start)
+        self.start = self.best = job.clip(np.nan_to_num(start))
+        fits = len(start)
+        self.cost, self.zero = np.full(fits, np.inf), np.zeros(fits)
+        self.agreed, self.tried, self.stale = (np.zeros(fits, int) for _ in range(3))
+
+    def run(self, restarts: int | None, seed: Any, watch: Watch | None) -> None:
+        unknown = int((self.open & self.job.layout.nonlinear).sum(axis=1).max())
+        patience = int(np.clip(unknown - 1, 0, 5 if unknown <= FLEXIBLE_MODEL else 1)) * (
+            self.draws > 50
+        )
+        rounds = 4 + 3 * patience if restarts is None else -(-max(restarts, 1) // self.polished)
+        active = np.arange(len(self.best))
+        for turn in range(rounds):
+            count = (
+                self.polished
+                if not restarts
+                else min(self.polished, restarts - turn * self.polished)
+            )
+            self._round(active, np.random.default_rng([turn, seed]), turn > 0, count)
+            if watch:
+                share = self.job.task.count[0] / self.job.count[0]
+                watch.report(self.best, self.cost * share, "search")
+            # Much agreement is evidence enough. With little, wait for rounds that bring nothing.
+            needed = np.where(self.agreed >= 0.4 * self.tried, patience // 2, patience + 1)
+            unfinished = (self.cost > self.zero) & ((self.stale < needed) | np.isinf(self.cost))
+            active = active[unfinished[active]] if restarts is None else active
+            if not len(active) or (watch and watch.stopped):
+                break
+
+    def _round(self, active: Array, rng: np.random.Generator, mutate: bool, count: int) -> None:
+        """Draw, and polish the best `count`. With `mutate`, half keep part of the best so far."""
+        job, best, free = self.job.take(active), self.best[active], self.open[active]
+        layout = job.layout
+        mutants = self.draws // 2 if mutate and count > 1 else 0
+        varied = np.ones((self.draws, layout.size), bool)
+        varied[:mutants] = mutations(layout.components, mutants, rng)
+        # What the caller gave stays as given, so that a partial start still guides every round.
+        base = np.where(free & layout.nonlinear, best, self.start[active])
+        draws = Draws(job, base, misfit(job, best if mutate else None), rng)
+        redrawn = varied & free[:, None]
+        drawn, costs = screened(job, tied(job, draws.draw(redrawn), redrawn))
+        if not mutate and not job.reader.loss:
+            self.zero = 1e-22 * typical_cost(job, costs)
+        costs[:, ~(varied & layout.nonlinear).any(axis=1)] = np.inf
+
+        fresh = count - count // 2 if mutants else count
+        chosen = [
+            mutants + lowest(costs[:, mutants:], fresh),
+            lowest(costs[:, :mutants], count - fresh),
+        ]
+        x = np.take_along_axis(drawn, np.concatenate(chosen, axis=1)[..., None], axis=1)
+        if units(job) and count > 1:
+            parents = np.concatenate([best[:, None], drawn], axis=1) if mutate else drawn
+            x[:, -1] = crossed(job, parents, best if mutate else x[:, 0])
+        many = job.take(np.arange(len(x)).repeat(x.shape[1]))
+        project = bool(layout.linear.any()) and job.task.plan.loss in SQUARES_FIRST
+        ended = iterate(many, x.reshape(-1, layout.size), project, 40, 1e-7)
+        self._record(active, ended.x.reshape(x.shape), ended.cost.reshape(len(x), -1), fresh)
+
+    def _record(self, active: Array, x: Array, costs: Array, fresh: int) -> None:
+        old = self.cost[active]
+        least = np.minimum(costs.min(axis=1), old)
+        margin = AGREEMENT * np.abs(least) + self.zero[active]
+        improved = ~(old <= least + margin)
+        # Among the many minima of a flexible model, a slightly lower one is no reason to go on.
+        flexible = self.job.layout.nonlinear_count > FLEXIBLE_MODEL and not units(self.job)
+        progressed = ~(old <= least + 0.1 * np.abs(least)) if flexible else improved
+        agrees = costs <= (least + margin)[:, None]
+        self.agreed[active] = self.agreed[active] * ~improved + agrees[:, :fresh].sum(axis=1)
+        self.agreed[active] = np.maximum(self.agreed[active], np.isfinite(least))
+        self.tried[active] += fresh
+        self.stale[active] = np.where(progressed, 0, self.stale[active] + 1)
+        # Among equally good points, take one with few negative values: a width, say, has no sign.
+        x = np.concatenate([self.best[active, None], x], axis=1)
+        costs = np.concatenate([old[:, None], costs], axis=1)
+        close = costs <= (least + 0.1 * margin + self.zero[active])[:, None]
+        negatives = ((x < 0) * (1 + x.shape[2] * self.job.layout.nonlinear)).sum(axis=2)
+        choice = np.where(close & np.isfinite(costs), negatives, np.inf).argmin(axis=1)
+        choice = np.where(np.isfinite(least), choice, 1)
+        self.best = self.best.copy()
+        self.best[active], self.cost[active] = x[np.arange(len(active)), choice], least
+
+
+def mutations(components: Array, count: int, rng: np.random.Generator) -> Array:
+    """Which parameters each mutant draws anew: one whole component, or some from anywhere."""
+    numbers = np.unique(components[components >= 0])
+    scattered = rng.random((count, len(components))) < rng.uniform(0.1, 0.6, size=(count, 1))
+    if len(numbers) < 2:
+        return scattered
+    whole = components == rng.choice(numbers, size=(count, 1))
+    return np.where(rng.random((count, 1)) < 0.6, whole, scattered)
+
+
+def misfit(job: Job, best: Array | None) -> Array:
+    """What `best` leaves unexplained, by fit, channel and row. Without it, what a constant does."""
+    values, outputs = job.whole(), job.layout.outputs
+    hats: list[Any] = [np.nan] * len(outputs)
+    if best is not None:
+        hats = [
+            hat for hat, _, _ in job.reader.columns(values | job.layout.params(best), len(best))
+        ]
+    pieces = []
+    for output, hat in zip(outputs, hats, strict=True):
+        y, scale = values[f"flat.{output.name}"], values.get(f"scale.{output.name}", 1.0)
+        pieces.append(scale * (y - np.where(np.isfinite(hat), hat, np.median(y, 2, keepdims=True))))
+    fits = max(map(len, pieces))
+    return np.concatenate([np.broadcast_to(p, (fits, *p.shape[1:])) for p in pieces], axis=1)
+
+
+def typical_cost(job: Job, drawn: Array) -> Array:
+    """The squares of the data; or if all are 0, as in an equation, those of a good draw."""
+    values = job.whole()
+    size = sum(values[f"size.{output.name}"] for output in job.layout.outputs)
+    good = np.nan_to_num(np.sort(drawn, axis=1)[:, drawn.shape[1] // 4], posinf=0)
+    return np.where(size, size, good)
+
+
+def lowest(costs: Array, count: int) -> Array:
+    """The places of the lowest, judged to 7 digits so that rounding does not decide a tie."""
+    fraction, exponent = np.frexp(costs)
+    return np.argsort(np.ldexp(np.round(fraction, 7), exponent), axis=1, kind="stable")[:, :count]
+
+
+def screened(job: Job, x: Array) -> tuple[Array, Array]:
+    """The draws with their linear parameters solved for, and their costs."""
+    fits, draws, size = x.shape
+    many = job.take(np.repeat(np.arange(fits), draws))
+    squares = many.variant(loss=None) if job.task.plan.loss != "quadratic" else many
+    x = x.reshape(-1, size)
+    system = squares.linearise(x)
+    costs: Any = system.cost
+    if job.layout.linear.any():
+        x, gain = propose(squares, x, system, 0.0, job.layout.linear)
+        # What is left of a cost that fell by many digits is only rounding.
+        costs = np.maximum(costs - gain, 1e-13 * costs)
+    if job.reader.loss and squares is not many:
+        system = many.linearise(x)
+        if job.layout.linear.any():
+            x, system = solve_linear(many, x, system)
+        costs = system.cost
+    return x.reshape(fits, draws, size), np.nan_to_num(costs, nan=np.inf, posinf=np.inf).reshape(
+        fits, draws
+    )
 
 
 class Fits(Fit):
@@ -5414,398 +5832,6 @@ def fit_batch(
     return fits
 
 
-MOST_COLUMNS = 32  # beyond which the products outweigh all that a fit alone saves
-
-
-class Outline(NamedTuple):
-    """What is kept of the model at a solution: those parts of a `System` that are at hand."""
-
-    cost: Array
-    size: Array
-    diagonal: Array
-    inverse_diagonal: Array  # of H, for the shared parameters
-    ridge: None = None
-    sums: None = None
-
-    def variances(self) -> Array:
-        return self.inverse_diagonal
-
-
-def can_run_alone(job: Job, fits: int, project: bool, watch: Watch | None) -> bool:
-    """Python runs one fit faster alone than as a batch, and compiled code any number."""
-    layout, kernel = job.layout, job.task.spec.kernels.get(f"small{job.layout.part.suffix}")
-    if not (kernel and job.blocks) or job.blocks[1:] or job.reader.root or layout.split:
-        return False
-    output = layout.outputs[0]
-    # A curve has one column for each parameter, unless it does not depend on one.
-    if not (project and can_project(job) if output.shape else output.owners is None):
-        return False
-    scale = job.blocks[0].get(f"scale.{output.name}")
-    return (
-        output.width <= MOST_COLUMNS
-        and (scale is None or scale.shape[1] == 1)
-        and not (watch and watch.callback)
-        and (fits == 1 or kernel.compiled)
-    )
-
-
-def can_project(job: Job) -> bool:
-    """Whether the channels have parameters of their own, and all are linear and without limits."""
-    own = slice(job.layout.owned)
-    limited = job.lower is not None and np.isfinite([job.lower[0, own], job.upper[0, own]]).any()
-    return bool(job.layout.owned and job.layout.linear[own].all() and not limited)
-
-
-def iterate_alone(
-    job: Job,
-    x: Array,
-    project: bool,
-    iterations: int,
-    rough: float,
-    damping: float,
-    watch: Watch | None,
-) -> Solution:
-    """As `iterate`, except that a fit may end as `BLOCKED`."""
-    assert job.blocks
-    layout, spec, values = job.layout, job.task.spec, job.values | job.blocks[0]
-    kernel = spec.kernels[f"small{layout.part.suffix}"]
-    space, shared = workspace_for(layout, values["#points"]), np.s_[:, layout.owned :]
-    limits = space.limits
-    if job.lower is not None:
-        lower, upper = np.broadcast_arrays(job.lower[shared], job.upper[shared])
-        limits = np.stack([lower < upper, (lower < upper) * limits[:, 1], lower, upper], axis=1)
-    descend = descend_in_python
-    settings = project and space.has_linear, iterations, rough, damping
-    records, history = descend(kernel, space, values, limits, x[shared], settings)
-    if watch:
-        watch.extend(history)
-
-    length, cost, status = layout.size, records[:, -2], records[:, -1].astype(int)
-    diagonal, variances = records[:, length : 2 * length], records[:, 2 * length : -2]
-    inflation = np.maximum.reduce(abs(variances * diagonal[shared]), axis=1, initial=1.0)
-    if np.count_nonzero(faint := diagonal < FAINT):
-        status[faint.any(axis=1) & (status == CONVERGED)] = STALLED
-    size = values[f"size.{space.output.name}"]
-    outline = Outline(
-        cost, size if len(size) == len(x) else size.repeat(len(x)), diagonal, variances
-    )
-    return Solution(records[:, :length], cost, status, inflation, outline)
-
-
-def iterate(
-    job: Job,
-    x: Array,
-    project: bool,
-    iterations: int = 400,
-    rough: float = 0.0,
-    damping: float = 1e-3,
-    watch: Watch | None = None,
-) -> Solution:
-    """Descend until nothing is left to gain; or with `rough`, only that share of the cost."""
-    settings = project, iterations, rough, damping, watch
-    if job.task.plan.small and can_run_alone(job, len(x), project, watch):
-        solution = iterate_alone(job, x, *settings)
-        if len(blocked := (solution.status == BLOCKED).nonzero()[0]):
-            bounded = iterate_together(job.take(blocked), solution.x[blocked], *settings)
-            solution = solution.improved(blocked, bounded)
-        return solution
-    return iterate_together(job, x, *settings)
-
-
-def iterate_together(
-    job: Job,
-    x: Array,
-    project: bool,
-    iterations: int,
-    rough: float,
-    damping: float,
-    watch: Watch | None,
-) -> Solution:
-    """A fit that has finished leaves the batch."""
-    fits, going = len(x), begin_descent(job, x, project, damping)
-    ended = Solution(x.copy(), np.zeros(fits), np.full(fits, EXHAUSTED), np.ones(fits))
-    which, damped = np.arange(fits), 1.0 * (job.layout.nonlinear | (not project))
-    for left in range(iterations, -1, -1):
-        if watch:
-            ended.x[which], ended.cost[which] = going.x, going.system.cost
-            watch.report(ended.x, ended.cost)
-        step = plan_step(job, going, damped, rough)
-        stopping = not left or bool(watch and watch.stopped)
-        leaving = np.arange(len(which)) if stopping else step.done.nonzero()[0]
-        if len(leaving):
-            everyone, at = len(leaving) == len(which), which[leaving]
-            ended.x[at], ended.cost[at] = step.final[leaving], going.system.cost[leaving]
-            if not rough:
-                judged = job, going.x, going.system, step.done, step.final
-                ended.status[at], ended.inflation[at] = verdict(
-                    *(judged if everyone else kept(judged, leaving))
-                )
-            if everyone:
-                break
-            staying = np.flatnonzero(~step.done)
-            job, which = job.take(staying), which[staying]
-            going, step = Descent._make(kept(going, staying)), Step._make(kept(step, staying))
-        going = take_step(job, going, step, project)
-    if watch and watch.stopped:
-        ended.status[ended.status != CONVERGED] = STOPPED
-    return ended._replace(system=going.system if len(which) == fits else None)
-
-
-def kept(fields: Any, which: Array) -> list[Any]:
-    return [
-        kept(each, which)
-        if isinstance(each, tuple | list)
-        else each.take(which, **{} if isinstance(each, Job | System) else {"axis": 0})
-        for each in fields
-    ]
-
-
-def solve_by_marquardt(job: Job, x: Array, watch: Watch | None) -> Solution:
-    return converge(job, x, False, watch, 1e-3 if job.layout.nonlinear_count else 1e-9)
-
-
-def solve_by_projection(job: Job, x: Array, watch: Watch | None) -> Solution:
-    return converge(job, x, bool(np.count_nonzero(job.layout.linear)), watch)
-
-
-def converge(
-    job: Job, x: Array, project: bool, watch: Watch | None, damping: float = 1e-3
-) -> Solution:
-    """Iterate on the blocks of H, and go on with their roots where those were not enough."""
-    solution = iterate(job, x, project, damping=damping, watch=watch)
-    unsure = (solution.status != CONVERGED) | (solution.inflation > ILL_CONDITIONED)
-    which = (unsure & (solution.status < STOPPED)).nonzero()[0]
-    if not len(which):
-        return solution
-    careful = job.take(which).variant(root=True)
-    watch = watch if len(which) == len(x) else None
-    # No damping at first: a little would magnify rounding along directions that no row feels.
-    finished = iterate(careful, solution.x[which], project, 200, damping=0.0, watch=watch)
-    return solution.improved(which, finished._replace(system=None))
-
-
-AGREEMENT = 1e-5  # restarts agree if their costs differ by less than this share
-SQUARES_FIRST = ("squares", "quadratic", "general")  # costs that are searched as least squares
-SEARCH_ELEMENTS = 2_000_000  # of copied rows and draws, for the fits that search on all threads
-
-
-def search(
-    job: Job, start: Array, restarts: int | None, seed: Any, watch: Watch | None
-) -> tuple[Array, Array]:
-    """Starts for each fit, and how many restarts agreed out of how many.
-
-    `start` is NaN where the search may choose.
-    """
-    sample = sampled(job, np.random.default_rng(seed))
-    unknown = int((np.isnan(start) & job.layout.nonlinear).sum(axis=1).max())
-    if restarts is None and job.layout.nonlinear[job.layout.owned :].sum() > LARGE_NETWORK:
-        return gentle_draw(sample, start, seed), np.zeros((len(start), 2), int)
-    rows, width = sample.source.data.rows, job.reader.row_width
-    # Wide models cost much for each draw, and seldom have minima that many draws would avoid.
-    affordable = 4e9 / (rows * width * (20 + job.layout.shared + job.layout.width))
-    draws = int(np.clip(min(60 * unknown**2, affordable), 16, 800))
-    polished = int(np.clip(min(4 + 4 * unknown, affordable / 20), 4, 24))
-    if restarts is not None:
-        polished = max(min(polished, restarts), 1)
-    per_fit = draws * (
-        rows * job.layout.channels + 128 * len(job.task.spec.inputs) + job.layout.size**2
-    )
-    x, votes = np.empty(start.shape), np.empty((len(start), 2), int)
-    for first in range(0, len(start), step := max(1, SEARCH_ELEMENTS // thread_count() // per_fit)):
-        which = np.arange(first, min(first + step, len(start)))
-        hunt = Hunt(sample.take(which), start[which], draws, polished)
-        hunt.run(restarts, seed, watch if len(start) == 1 else None)
-        x[which], votes[which] = hunt.best, np.stack([hunt.agreed, hunt.tried], axis=1)
-    return x, votes
-
-
-def gentle_draw(job: Job, start: Array, seed: Any) -> Array:
-    """For a large network: weights so small that no unit starts out saturated."""
-    x, rng = job.clip(np.nan_to_num(start)), np.random.default_rng(seed)
-    by_unit = units(job)
-    anchors = [each for stage in job.layout.part.anchors for each in stage]
-    for name in dict.fromkeys(each.parameter for each in anchors):
-        place = job.layout.places[name]
-        redrawn = np.zeros((len(x), 31, job.layout.size), bool)
-        redrawn[..., place] = np.isnan(start[:, None, place])
-        drawn = Draws(job, x, misfit(job, None), rng).draw(redrawn)
-        for places in by_unit.values():  # every group starts alike
-            drawn[:, :, places] = drawn[:, :, places[:1]]
-        # Take the draw of middle size, and share it among the weights that feed one unit.
-        is_weight = place.ndim > 1 and not by_unit
-        order = (np.abs(drawn) if is_weight else drawn).argsort(axis=1)
-        middle = np.take_along_axis(drawn, order[:, 15:16], axis=1)[:, 0]
-        if is_weight:
-            middle = middle * rng.normal(size=x.shape[1]) / (3 * np.sqrt(place[..., 0].size))
-        x = job.clip(np.where(redrawn[:, 0], middle, x))
-    return x
-
-
-def sampled(job: Job, rng: np.random.Generator) -> Job:
-    """The job on a sample of its rows, in an order that does not depend on theirs."""
-    total = job.source.data.rows
-    levels = sum(map(len, job.source.data.levels.values()))
-    size = max(int(np.clip(total // 20, 1500, 6000)), 30 * levels)
-    rows = np.sort(rng.choice(total, size, replace=False)) if total > size else np.arange(total)
-    job = job.on_rows(rows)
-    data, lead = job.source.data, job.source.lead
-    shared = [a[0] if lead else a for a in data.arrays.values() if not lead or len(a) == 1]
-    keys = [array.reshape(len(rows), -1)[:, 0] for array in reversed(shared)]
-    job = job.on_rows(np.lexsort(keys)) if keys else job
-    return job.variant(softness=1e-2)
-
-
-class Hunt:
-    """The state of the search for a few fits."""
-
-    def __init__(self, job: Job, start: Array, draws: int, polished: int) -> None:
-        self.job, self.draws, self.polished = job, draws, polished
-        self.open = np.isnan(start)
-        self.start = self.best = job.clip(np.nan_to_num(start))
-        fits = len(start)
-        self.cost, self.zero = np.full(fits, np.inf), np.zeros(fits)
-        self.agreed, self.tried, self.stale = (np.zeros(fits, int) for _ in range(3))
-
-    def run(self, restarts: int | None, seed: Any, watch: Watch | None) -> None:
-        unknown = int((self.open & self.job.layout.nonlinear).sum(axis=1).max())
-        patience = int(np.clip(unknown - 1, 0, 5 if unknown <= FLEXIBLE_MODEL else 1)) * (
-            self.draws > 50
-        )
-        rounds = 4 + 3 * patience if restarts is None else -(-max(restarts, 1) // self.polished)
-        active = np.arange(len(self.best))
-        for turn in range(rounds):
-            count = (
-                self.polished
-                if not restarts
-                else min(self.polished, restarts - turn * self.polished)
-            )
-            self._round(active, np.random.default_rng([turn, seed]), turn > 0, count)
-            if watch:
-                share = self.job.task.count[0] / self.job.count[0]
-                watch.report(self.best, self.cost * share, "search")
-            # Much agreement is evidence enough. With little, wait for rounds that bring nothing.
-            needed = np.where(self.agreed >= 0.4 * self.tried, patience // 2, patience + 1)
-            unfinished = (self.cost > self.zero) & ((self.stale < needed) | np.isinf(self.cost))
-            active = active[unfinished[active]] if restarts is None else active
-            if not len(active) or (watch and watch.stopped):
-                break
-
-    def _round(self, active: Array, rng: np.random.Generator, mutate: bool, count: int) -> None:
-        """Draw, and polish the best `count`. With `mutate`, half keep part of the best so far."""
-        job, best, free = self.job.take(active), self.best[active], self.open[active]
-        layout = job.layout
-        mutants = self.draws // 2 if mutate and count > 1 else 0
-        varied = np.ones((self.draws, layout.size), bool)
-        varied[:mutants] = mutations(layout.components, mutants, rng)
-        # What the caller gave stays as given, so that a partial start still guides every round.
-        base = np.where(free & layout.nonlinear, best, self.start[active])
-        draws = Draws(job, base, misfit(job, best if mutate else None), rng)
-        redrawn = varied & free[:, None]
-        drawn, costs = screened(job, tied(job, draws.draw(redrawn), redrawn))
-        if not mutate and not job.reader.loss:
-            self.zero = 1e-22 * typical_cost(job, costs)
-        costs[:, ~(varied & layout.nonlinear).any(axis=1)] = np.inf
-
-        fresh = count - count // 2 if mutants else count
-        chosen = [
-            mutants + lowest(costs[:, mutants:], fresh),
-            lowest(costs[:, :mutants], count - fresh),
-        ]
-        x = np.take_along_axis(drawn, np.concatenate(chosen, axis=1)[..., None], axis=1)
-        if units(job) and count > 1:
-            parents = np.concatenate([best[:, None], drawn], axis=1) if mutate else drawn
-            x[:, -1] = crossed(job, parents, best if mutate else x[:, 0])
-        many = job.take(np.arange(len(x)).repeat(x.shape[1]))
-        project = bool(layout.linear.any()) and job.task.plan.loss in SQUARES_FIRST
-        ended = iterate(many, x.reshape(-1, layout.size), project, 40, 1e-7)
-        self._record(active, ended.x.reshape(x.shape), ended.cost.reshape(len(x), -1), fresh)
-
-    def _record(self, active: Array, x: Array, costs: Array, fresh: int) -> None:
-        old = self.cost[active]
-        least = np.minimum(costs.min(axis=1), old)
-        margin = AGREEMENT * np.abs(least) + self.zero[active]
-        improved = ~(old <= least + margin)
-        # Among the many minima of a flexible model, a slightly lower one is no reason to go on.
-        flexible = self.job.layout.nonlinear_count > FLEXIBLE_MODEL and not units(self.job)
-        progressed = ~(old <= least + 0.1 * np.abs(least)) if flexible else improved
-        agrees = costs <= (least + margin)[:, None]
-        self.agreed[active] = self.agreed[active] * ~improved + agrees[:, :fresh].sum(axis=1)
-        self.agreed[active] = np.maximum(self.agreed[active], np.isfinite(least))
-        self.tried[active] += fresh
-        self.stale[active] = np.where(progressed, 0, self.stale[active] + 1)
-        # Among equally good points, take one with few negative values: a width, say, has no sign.
-        x = np.concatenate([self.best[active, None], x], axis=1)
-        costs = np.concatenate([old[:, None], costs], axis=1)
-        close = costs <= (least + 0.1 * margin + self.zero[active])[:, None]
-        negatives = ((x < 0) * (1 + x.shape[2] * self.job.layout.nonlinear)).sum(axis=2)
-        choice = np.where(close & np.isfinite(costs), negatives, np.inf).argmin(axis=1)
-        choice = np.where(np.isfinite(least), choice, 1)
-        self.best = self.best.copy()
-        self.best[active], self.cost[active] = x[np.arange(len(active)), choice], least
-
-
-def mutations(components: Array, count: int, rng: np.random.Generator) -> Array:
-    """Which parameters each mutant draws anew: one whole component, or some from anywhere."""
-    numbers = np.unique(components[components >= 0])
-    scattered = rng.random((count, len(components))) < rng.uniform(0.1, 0.6, size=(count, 1))
-    if len(numbers) < 2:
-        return scattered
-    whole = components == rng.choice(numbers, size=(count, 1))
-    return np.where(rng.random((count, 1)) < 0.6, whole, scattered)
-
-
-def misfit(job: Job, best: Array | None) -> Array:
-    """What `best` leaves unexplained, by fit, channel and row. Without it, what a constant does."""
-    values, outputs = job.whole(), job.layout.outputs
-    hats: list[Any] = [np.nan] * len(outputs)
-    if best is not None:
-        hats = [
-            hat for hat, _, _ in job.reader.columns(values | job.layout.params(best), len(best))
-        ]
-    pieces = []
-    for output, hat in zip(outputs, hats, strict=True):
-        y, scale = values[f"flat.{output.name}"], values.get(f"scale.{output.name}", 1.0)
-        pieces.append(scale * (y - np.where(np.isfinite(hat), hat, np.median(y, 2, keepdims=True))))
-    fits = max(map(len, pieces))
-    return np.concatenate([np.broadcast_to(p, (fits, *p.shape[1:])) for p in pieces], axis=1)
-
-
-def typical_cost(job: Job, drawn: Array) -> Array:
-    """The squares of the data; or if all are 0, as in an equation, those of a good draw."""
-    values = job.whole()
-    size = sum(values[f"size.{output.name}"] for output in job.layout.outputs)
-    good = np.nan_to_num(np.sort(drawn, axis=1)[:, drawn.shape[1] // 4], posinf=0)
-    return np.where(size, size, good)
-
-
-def lowest(costs: Array, count: int) -> Array:
-    """The places of the lowest, judged to 7 digits so that rounding does not decide a tie."""
-    fraction, exponent = np.frexp(costs)
-    return np.argsort(np.ldexp(np.round(fraction, 7), exponent), axis=1, kind="stable")[:, :count]
-
-
-def screened(job: Job, x: Array) -> tuple[Array, Array]:
-    """The draws with their linear parameters solved for, and their costs."""
-    fits, draws, size = x.shape
-    many = job.take(np.repeat(np.arange(fits), draws))
-    squares = many.variant(loss=None) if job.task.plan.loss != "quadratic" else many
-    x = x.reshape(-1, size)
-    system = squares.linearise(x)
-    costs: Any = system.cost
-    if job.layout.linear.any():
-        x, gain = propose(squares, x, system, 0.0, job.layout.linear)
-        # What is left of a cost that fell by many digits is only rounding.
-        costs = np.maximum(costs - gain, 1e-13 * costs)
-    if job.reader.loss and squares is not many:
-        system = many.linearise(x)
-        if job.layout.linear.any():
-            x, system = solve_linear(many, x, system)
-        costs = system.cost
-    return x.reshape(fits, draws, size), np.nan_to_num(costs, nan=np.inf, posinf=np.inf).reshape(
-        fits, draws
-    )
-
-
 # ---- This problem, as the general code sees it
 
 SPEC = Spec(
@@ -5846,13 +5872,13 @@ SPEC = Spec(
             _jacobian, "u", "U", "v", "V", "w1", "w2", "x", "#points", "#b", "#n", "#a",
         ),
         "columns_1": Kernel(_columns_1, "u", "U", "c1", "w1", "x"),
+        "small_1": SmallKernel(_small_1, "u", "U", "c1", "w1", "x", linearise=linearise_curve),
         "anchors_1_1": Kernel(_anchors_1_1, "x", "#n"),
         "anchors_1_2": Kernel(_anchors_1_2, "U", "x"),
-        "small_1": Kernel(_small_1, "u", "U", "c1", "w1", "x"),
         "columns_2": Kernel(_columns_2, "v", "V", "c2", "w2", "x"),
+        "small_2": SmallKernel(_small_2, "v", "V", "c2", "w2", "x", linearise=linearise_curve),
         "anchors_2_1": Kernel(_anchors_2_1, "x", "#n"),
         "anchors_2_2": Kernel(_anchors_2_2, "V", "x"),
-        "small_2": Kernel(_small_2, "v", "V", "c2", "w2", "x"),
         "scores": Kernel(
             _scores, "u", "U", "v", "V", "c1", "w1", "c2", "w2", "x", "y1", "y2", "weights.y1",
             "sigma.y1", "weights.y2", "sigma.y2",
@@ -5881,7 +5907,6 @@ PLAN = Fit.plan = Plan(
             suffix="_1",
             anchors=[[Anchor("U", "frequency", 1.0)], [Anchor("u", "location", 1.0)]],
             components={"u": 1, "U": 1},
-            linearise=linearise_curve,
         ),
         Part(
             parameters=["v", "V", "c2", "w2"],
@@ -5889,7 +5914,6 @@ PLAN = Fit.plan = Plan(
             suffix="_2",
             anchors=[[Anchor("V", "scale", 1.0)], [Anchor("v", "location", 1.0)]],
             components={"v": 1, "V": 1},
-            linearise=linearise_curve,
         ),
     ],
     search=search,

@@ -93,7 +93,7 @@ def test_a_plain_fit_never_needs_the_code_of_a_batch(name, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("name", ["peak", "arrays"])
+@pytest.mark.parametrize("name", ["peak", "arrays", "one width", "two axes"])
 def test_compiled_fits_agree_with_python(name, kind):
     module, y, start = prepared(name, "numba")
     options = options_for(kind, y, start)
@@ -110,6 +110,15 @@ def test_a_compiled_fit_is_the_same_in_any_batch(monkeypatch):
     monkeypatch.delattr(module, "iterate_together")
     alone = module.fit(times[4], ys[4], start=start)
     assert_array_equal(module.pack(alone.params), module.pack(fits[4].params))
+
+
+def test_a_compiled_fit_does_not_depend_on_what_memory_held():
+    module, y, start = prepared("peak", "numba")
+    found = set()
+    for size in range(500, 1300, 2):
+        np.full((2, size // 2), np.nan)
+        found.add(module.pack(module.fit(T, y, start=start).params).tobytes())
+    assert len(found) == 1
 
 
 @pytest.mark.parametrize("target", ["numpy", "numba"])

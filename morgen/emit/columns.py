@@ -59,18 +59,18 @@ def linearisation(objective: Objective, part: Part, suffix: str, coupled: bool) 
     return _with_preparation(results, names, suffix, outputs)
 
 
-def small_kernel(columns: Kernel, suffix: str) -> Kernel | None:
+def small_kernels(columns: Kernel, suffix: str) -> list[Kernel]:
     """`columns` of one output for one small fit, if all its channels share them."""
     hat, *derivatives = columns.schedule.results
     channels, results = hat.layout[1:], [hat]
     for name, node, layout in derivatives:
         rest = tuple(index for index in layout if index not in channels)
         if POINT in layout and any(index in channels for index in node.axes):
-            return None
+            return []
         results.append(Result(name, node, rest if POINT in layout else rest + channels))
     steps = replace(columns.schedule, results=tuple(results))
     summary = f"`_{columns.name}` for one small fit."
-    return Kernel(f"small{suffix}", summary, steps, hot=not channels, small=True)
+    return [Kernel(f"small{suffix}", summary, steps, small=True)]
 
 
 def _products(

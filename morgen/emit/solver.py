@@ -3,7 +3,7 @@
 from typing import Any, get_args
 
 from morgen.declaration import hat
-from morgen.emit.columns import linearisation, small_kernel
+from morgen.emit.columns import linearisation, small_kernels
 from morgen.emit.literals import Call, Verbatim
 from morgen.functions import FUNCTIONS, Trait
 from morgen.graph import algebra
@@ -97,6 +97,8 @@ class Solver:
         if part.penalty is not ZERO:
             self._add_penalty(part, suffix, dense)
         nonlinear = [each for each in part.parameters if each in self.structure.nonlinear]
+        if nonlinear and self._suits_small_fits(part):
+            self.kernels += small_kernels(linearised.kernels[0], suffix)
         predictions = {y: self.objective.predictions[y.name] for y in part.outputs}
         stages = anchor_stages(predictions, nonlinear, self.structure.linear)
         optional = {
@@ -106,24 +108,14 @@ class Solver:
             "dense_penalty": dense,
             "anchors": [self._stage(s, f"anchors{suffix}_{at + 1}") for at, s in enumerate(stages)],
             "components": components(list(predictions.values()), nonlinear),
-            "linearise": nonlinear and self._add_small(part, linearised.kernels[0], suffix),
         }
         fields = {"parameters": [p.name for p in part.parameters], "outputs": linearised.outputs}
         return Call("Part", keywords=fields | _given(optional))
 
-    def _add_small(self, part: Part, columns: Kernel, suffix: str) -> Verbatim | None:
-        """Add the kernel for a small fit if the part suits one, and name what linearises it."""
+    def _suits_small_fits(self, part: Part) -> bool:
         penalised = part.penalty is not ZERO or self.structure.absolute_penalty is not ZERO
         plain = self.structure.loss == "squares" and not self.objective.declaration.label_axes
-        if (
-            penalised
-            or not plain
-            or part.outputs[1:]
-            or not (small := small_kernel(columns, suffix))
-        ):
-            return None
-        self.kernels.append(small)
-        return Verbatim("linearise_channels" if part.outputs[0].indices[1:] else "linearise_curve")
+        return plain and not penalised and len(part.outputs) == 1
 
     def _add_loss(self, y: Node) -> None:
         term = (self.objective.terms or {})[y.name]

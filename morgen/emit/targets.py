@@ -52,7 +52,7 @@ def print_kernel(
     if compiled:
         variables = Variables(kernel, declared, {*_reserved(), *LOOP_NAMES, *in_place})
         body = loop_body(kernel, variables)
-        options |= {} if in_place else {"kinds": argument_kinds(kernel, variables)}
+        options["kinds"] = argument_kinds(kernel, variables)
     else:
         variables = Variables(kernel, declared, _reserved())
         body = NumpyPrinter(kernel, variables, tuned and kernel.name not in _PLAIN).body()
@@ -60,8 +60,19 @@ def print_kernel(
     head = signature(name, in_place or variables.arguments.values())
     lines = [head, f'    """{kernel.summary}"""', *body]
     arguments = (Verbatim(name), *map(key, variables.arguments))
-    kind = "InPlaceKernel" if in_place else "CompiledKernel" if compiled else "Kernel"
+    kind = "CompiledKernel" if compiled else "Kernel"
+    if kernel.small:
+        kind, options = _small_wiring(kernel, compiled)
     return "\n".join(lines), Call(kind, arguments, options)
+
+
+def _small_wiring(kernel: Kernel, compiled: bool) -> tuple[str, dict[str, Any]]:
+    """The runtime's class for a small kernel, and its options."""
+    has_channels = len(kernel.schedule.results[0].layout) > 1
+    if compiled and not has_channels:
+        return "CompiledCurve", {}
+    linearise = Verbatim("linearise_channels" if has_channels else "linearise_curve")
+    return "InPlaceKernel" if compiled else "SmallKernel", {"linearise": linearise}
 
 
 def _broadcast_vectors(kernel: Kernel) -> tuple[str, ...]:

@@ -104,15 +104,6 @@ def compile_loops(function: Callable[..., Any], kinds: str) -> Any:
     )
 
 
-@functools.cache
-def compile_in_place(function: Callable[..., Any]) -> Any:
-    """An `InPlaceKernel` as a C function. The cache keeps its address valid."""
-    numba = import_numba()
-    vector = numba.float64[::1]
-    signature = numba.intp(vector, vector, numba.float64[:, ::1], numba.intp[::1])
-    return cached_if_possible(functools.partial(numba.cfunc, signature), function)
-
-
 def of_kind(value: Any, kind: str) -> Any:
     return np.array(value, float if kind[0] == "f" else np.intp, ndmin=int(kind[1:]))[()]
 
@@ -140,9 +131,3 @@ class CompiledKernel(Kernel):
     def quietly(self, arguments: Iterable[Any]) -> Any:
         results = compile_loops(self.function, self.kinds)(*arguments)
         return [NUMPY_ONE * each if type(each) is float else each for each in results]
-
-
-class InPlaceKernel(Kernel):
-    """Loops that take the parameters, the data, the results, and a table of where each lies."""
-
-    compiled = True

@@ -4,13 +4,12 @@ It calls the kernel by its address, so one compilation serves every model.
 """
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
 
 from morgen.runtime.alone import descend_alone, rebound
-from morgen.runtime.compiled import compile_in_place, compile_loops
+from morgen.runtime.compiled import compile_loops
 from morgen.runtime.dense_loops import (
     MATRIX,
     POINTS,
@@ -24,9 +23,20 @@ from morgen.runtime.dense_loops import (
     solve_linear_loops,
     variance_loops,
 )
-from morgen.runtime.spec import Array, Kernel, Values
+from morgen.runtime.in_place import InPlaceKernel
+from morgen.runtime.spec import Array, Values
 from morgen.runtime.tiles import piece_of, uncounted
 from morgen.runtime.workspace import Workspace
+
+
+class CompiledCurve(InPlaceKernel):
+    takes_batches = True
+
+    def descend(
+        self, space: Workspace, values: Values, limits: Array, x: Array, settings: Any
+    ) -> Any:
+        size = values[f"size.{space.output.name}"]
+        return compiled_descent()(*self.wired(space, values), size, limits, x, *settings)
 
 
 def descend_each(
@@ -40,7 +50,7 @@ def descend_each(
     rough: float,
     strength: float,
 ) -> tuple[Array, Array]:
-    """A record for each fit, as `descend_in_python` gives it, and the history of the last."""
+    """As `SmallKernel.descend`."""
     points, size = wiring[1], starts.shape[1]
     grams_at = (size + 1) * points
     table_at = grams_at + 2 * (size + 1) ** 2
@@ -82,30 +92,3 @@ def compiled_descent() -> Any:
         magnitude=magnitude_loops,
     )
     return compile_loops(scope["descend_each"], "n1 c2 f1 f3 f2 i0 i0 f0 f0")
-
-
-@functools.lru_cache(maxsize=16)
-def wiring_for(kernel: Kernel, space: Workspace, shapes: tuple[Any, ...]) -> Array:
-    """Three numbers for `descend_each`, and the kernel's table. `shapes` are those of its data."""
-    known = {f"#{axis}": size for axis, size in space.layout.sizes.items()}
-    known |= {name: int(place.min()) for name, place in space.layout.places.items()}
-    known["#points"], start = space.points, 0
-    for name, shape in shapes:
-        known[name], start = start, start + math.prod(shape)
-    at = [first for first, _ in space.results] + [known[key] for key in kernel.keys]
-    return np.array([compile_in_place(kernel.function).address, space.points, start, *at])
-
-
-def descend_compiled(
-    kernel: Kernel, space: Workspace, values: Values, limits: Array, x: Array, settings: Any
-) -> Any:
-    name = space.output.name
-    given = {key: values[key] for key in (name, *kernel.keys) if key in values and key[0] != "#"}
-    wiring = wiring_for(kernel, space, tuple([(key, a.shape[1:]) for key, a in given.items()]))
-    arrays = [array.reshape(len(array), -1) for array in given.values()]
-    if (scale := values.get(f"scale.{name}")) is not None:
-        arrays.append(scale[:, 0] + np.zeros(space.points))
-    if (fits := max(map(len, arrays))) > 1:
-        arrays = [np.broadcast_to(array, (fits, array.shape[1])) for array in arrays]
-    data, size = np.ascontiguousarray(np.concatenate(arrays, axis=1)), values[f"size.{name}"]
-    return compiled_descent()(wiring, data, size, limits, x, *settings)

@@ -10,6 +10,7 @@ import numpy as np
 from morgen.runtime.algebra import row_products
 from morgen.runtime.alone import rebound
 from morgen.runtime.factors import GRAM_FLOOR
+from morgen.runtime.layout import Output
 from morgen.runtime.moves import damped_step, fall_by_slopes, is_near
 from morgen.runtime.spec import Array
 from morgen.runtime.steps import magnitude
@@ -18,10 +19,11 @@ from morgen.runtime.steps import magnitude
 class Small(NamedTuple):
     """It stands in for a `Job`. Vectors here hold the parameters that the channels share."""
 
-    fill: Callable[[Array], None]  # works out the next two, for a vector of all parameters
+    fill: Callable[[Array], None]  # works out `rows` and `mix`, for a vector of all parameters
+    linearise: Any
     rows: Array  # the weighted columns, then each channel's weighted residuals
     mix: Array  # by column and channel
-    space: Any
+    output: Output
     size: float
     limits: Any  # rows for being free and being free and linear, as 1 or 0; then any bounds
 
@@ -78,7 +80,7 @@ def variances_alone(job: Small, system: Dense) -> Any:
 
 def solve_linear_alone(job: Small, x: Array, system: Dense, short: bool = True) -> Any:
     x = step_alone(job, x, system, 0.0, 1)[0]
-    return x, job.space.layout.part.linearise(job, x)
+    return x, job.linearise(job, x)
 
 
 def is_small_alone(step: Array, x: Array, share: float) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from morgen.runtime.compiled_algebra import factorise, fill_products, substitute
 from morgen.runtime.factors import GRAM_FLOOR
+from morgen.runtime.in_place import call_address
 from morgen.runtime.moves import first_largest, with_extremes
 from morgen.runtime.spec import Array
 
@@ -20,10 +21,11 @@ UPPER = 3
 STEEPEST = 4
 LARGEST = 5
 METRIC = 6
-SCALE = 7
-BACK = 8
-POINTS = 9
-MATRIX = 11
+DAMPING = 7
+SCALE = 8
+BACK = 9
+POINTS = 10
+MATRIX = 12
 
 
 class Loops(NamedTuple):
@@ -41,11 +43,6 @@ class Costs(NamedTuple):
     cost: float
     size: float
     magnitude: float
-
-
-def call_address(address: int, arrays: tuple[Array, ...]) -> None:
-    """Call the compiled kernel at `address`."""
-    raise NotImplementedError("Only compiled code can do that.")
 
 
 def linearised_loops(job: Loops, x: int) -> Costs:
@@ -72,8 +69,9 @@ def step_loops(job: Loops, x: int, trial: int, strength: float, moving: Any) -> 
     """As `step_alone`. It moves the point `trial`, and returns the gain."""
     table, gram, size = job.table, job.grams[x], job.table.shape[1]
     for i in range(size):
-        damped = gram[i, i] + (strength * table[METRIC, i] if strength else 0.0)
-        scale = table[SCALE, i] = table[moving, i] / math.sqrt(damped + 1e-300)
+        table[DAMPING, i] = strength * table[METRIC, i] if strength else 0.0
+        scale = table[moving, i] / math.sqrt(gram[i, i] + table[DAMPING, i] + 1e-300)
+        table[SCALE, i] = scale
         table[BACK, i], table[MATRIX + i, i] = gram[size, i] * scale, 1 + GRAM_FLOOR
         for j in range(i):
             table[MATRIX + i, j] = gram[i, j] * scale * table[SCALE, j]
@@ -82,7 +80,7 @@ def step_loops(job: Loops, x: int, trial: int, strength: float, moving: Any) -> 
     gain = 0.0
     for i in range(size):
         back = table[BACK, i] = table[BACK, i] * table[SCALE, i]
-        gain += back * (gram[size, i] + strength * table[METRIC, i] * back)
+        gain += back * (gram[size, i] + table[DAMPING, i] * back)
         if not table[LOWER, i] <= table[POINTS + x, i] - back <= table[UPPER, i]:
             gain = np.nan
     for i in range(size):

@@ -39,7 +39,6 @@ class Part(NamedTuple):
     dense_penalty: bool = False  # whether the penalty's curvature is a full matrix
     anchors: list[list[Anchor]] = []  # in stages, which use the parameters drawn before
     components: dict[str, int] = {}  # the additive term that has each nonlinear parameter
-    linearise: Any = None  # from its "small" kernel to a `Dense` model, if it has one
 
 
 class Method(NamedTuple):

@@ -32,9 +32,9 @@ class Own(NamedTuple):
 
 def linearise_channels(job: Small, x: Array) -> Dense:
     """The model with each channel's own parameters, which are linear, at their best for `x`."""
-    own, width, owners = job.space.output.own, len(job.mix), job.space.output.owners
+    own, width, owners = job.output.own, len(job.mix), job.output.owners
     columns, residuals, mix = job.rows[:width], job.rows[width:], job.mix[own:]
-    theta = np.concatenate((job.space.own_zeros, x))
+    theta = np.concatenate((np.zeros(len(residuals) * own), x))
     job.fill(theta)
     products = job.rows.dot(columns.T)
     gram, coupling = products[:own, :own], products[:own, own:]

@@ -1,16 +1,15 @@
 """Find out which fits are small enough to run alone, run them, and judge where they ended."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from morgen.runtime.compiled_small import descend_compiled
 from morgen.runtime.job import Job
 from morgen.runtime.optimality import FAINT
 from morgen.runtime.plan import CONVERGED, STALLED
 from morgen.runtime.spec import Array
 from morgen.runtime.task import Solution, Watch
-from morgen.runtime.workspace import descend_in_python, workspace_for
+from morgen.runtime.workspace import workspace_for
 
 MOST_COLUMNS = 32  # beyond which the products outweigh all that a fit alone saves
 
@@ -29,9 +28,13 @@ class Outline(NamedTuple):
         return self.inverse_diagonal
 
 
+def small_kernel_of(job: Job) -> Any:
+    return job.task.spec.kernels.get(f"small{job.layout.part.suffix}")
+
+
 def can_run_alone(job: Job, fits: int, project: bool, watch: Watch | None) -> bool:
     """Python runs one fit faster alone than as a batch, and compiled code any number."""
-    layout, kernel = job.layout, job.task.spec.kernels.get(f"small{job.layout.part.suffix}")
+    layout, kernel = job.layout, small_kernel_of(job)
     if not (kernel and job.blocks) or job.blocks[1:] or job.reader.root or layout.split:
         return False
     output = layout.outputs[0]
@@ -43,7 +46,7 @@ def can_run_alone(job: Job, fits: int, project: bool, watch: Watch | None) -> bo
         output.width <= MOST_COLUMNS
         and (scale is None or scale.shape[1] == 1)
         and not (watch and watch.callback)
-        and (fits == 1 or kernel.compiled)
+        and (fits == 1 or kernel.takes_batches)
     )
 
 
@@ -65,18 +68,14 @@ def iterate_alone(
 ) -> Solution:
     """As `iterate`, except that a fit may end as `BLOCKED`."""
     assert job.blocks
-    layout, spec, values = job.layout, job.task.spec, job.values | job.blocks[0]
-    kernel = spec.kernels[f"small{layout.part.suffix}"]
+    layout, kernel, values = job.layout, small_kernel_of(job), job.values | job.blocks[0]
     space, shared = workspace_for(layout, values["#points"]), np.s_[:, layout.owned :]
     limits = space.limits
     if job.lower is not None:
         lower, upper = np.broadcast_arrays(job.lower[shared], job.upper[shared])
         limits = np.stack([lower < upper, (lower < upper) * limits[:, 1], lower, upper], axis=1)
-    descend = descend_in_python
-    if spec.compiled and kernel.compiled:
-        descend = descend_compiled
     settings = project and space.has_linear, iterations, rough, damping
-    records, history = descend(kernel, space, values, limits, x[shared], settings)
+    records, history = kernel.descend(space, values, limits, x[shared], settings)
     if watch:
         watch.extend(history)
 
