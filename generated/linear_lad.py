@@ -3524,6 +3524,7 @@ class Step(NamedTuple):
     idle: Any
     done: Any  # whether the fit needs no more steps
     final: Any  # where it ends, if it ends now
+    cost: Any  # there
 
 
 def begin_descent(job: Any, x: Any, project: bool, strength: float) -> Descent:
@@ -3540,20 +3541,21 @@ def plan_step(job: Any, going: Descent, damped: Any, rough: float) -> Step:
     cost, (noise, floor) = system.cost, rounding(system, x)
     quiet = no(gain > noise + rough * abs(cost))
     if rough > 0 or not some(quiet):
-        return Step(trial, gain, length, extremes, noise, quiet, idle, quiet, x)
+        return Step(trial, gain, length, extremes, noise, quiet, idle, quiet, x, cost)
     idle = choose(quiet & no(gain < 0.8 * last_gain), idle + 1, idle)
     # A last step needs no trial, and the way in which steps shrink tells what it would leave.
-    last = (gain <= 1e-12 * cost) & is_near(job, trial, x, 1e-5)
+    last = quiet & (gain <= 1e-8 * cost) & is_near(job, trial, x, 1e-5)
     shrink = choose(last, at_most(16 * gain / last_gain, 1.0), 1.0)
     settled = is_near(job, trial, x, STEP_TOLERANCE / shrink**0.5)
     done = quiet & (settled | is_negligible(gain * shrink, cost, floor) | (idle > 3))
-    return Step(trial, gain, length, extremes, noise, quiet, idle, done, choose(last, trial, x))
+    final, cost = choose(last, trial, x), choose(last, cost - gain, cost)
+    return Step(trial, gain, length, extremes, noise, quiet, idle, done, final, cost)
 
 
 def take_step(job: Any, going: Descent, step: Step, project: bool) -> Descent:
     """Try the step, take it where it helps, and learn from it how much to damp."""
     x, system, strength, _, _, _ = going
-    trial, gain, length, extremes, noise, quiet, idle, _, _ = step
+    trial, gain, length, extremes, noise, quiet, idle, _, _, _ = step
     reached = linearised(job, trial)
     ratio = (system.cost - reached.cost) / gain
     if some(quiet):
@@ -4401,7 +4403,7 @@ def iterate_together(
         leaving = np.arange(len(which)) if stopping else step.done.nonzero()[0]
         if len(leaving):
             everyone, at = len(leaving) == len(which), which[leaving]
-            ended.x[at], ended.cost[at] = step.final[leaving], going.system.cost[leaving]
+            ended.x[at], ended.cost[at] = step.final[leaving], step.cost[leaving]
             if not rough:
                 judged = job, going.x, going.system, step.done, step.final
                 ended.status[at], ended.inflation[at] = verdict(

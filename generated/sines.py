@@ -3919,6 +3919,7 @@ class Step(NamedTuple):
     idle: Any
     done: Any  # whether the fit needs no more steps
     final: Any  # where it ends, if it ends now
+    cost: Any  # there
 
 
 def begin_descent(job: Any, x: Any, project: bool, strength: float) -> Descent:
@@ -3935,20 +3936,21 @@ def plan_step(job: Any, going: Descent, damped: Any, rough: float) -> Step:
     cost, (noise, floor) = system.cost, rounding(system, x)
     quiet = no(gain > noise + rough * abs(cost))
     if rough > 0 or not some(quiet):
-        return Step(trial, gain, length, extremes, noise, quiet, idle, quiet, x)
+        return Step(trial, gain, length, extremes, noise, quiet, idle, quiet, x, cost)
     idle = choose(quiet & no(gain < 0.8 * last_gain), idle + 1, idle)
     # A last step needs no trial, and the way in which steps shrink tells what it would leave.
-    last = (gain <= 1e-12 * cost) & is_near(job, trial, x, 1e-5)
+    last = quiet & (gain <= 1e-8 * cost) & is_near(job, trial, x, 1e-5)
     shrink = choose(last, at_most(16 * gain / last_gain, 1.0), 1.0)
     settled = is_near(job, trial, x, STEP_TOLERANCE / shrink**0.5)
     done = quiet & (settled | is_negligible(gain * shrink, cost, floor) | (idle > 3))
-    return Step(trial, gain, length, extremes, noise, quiet, idle, done, choose(last, trial, x))
+    final, cost = choose(last, trial, x), choose(last, cost - gain, cost)
+    return Step(trial, gain, length, extremes, noise, quiet, idle, done, final, cost)
 
 
 def take_step(job: Any, going: Descent, step: Step, project: bool) -> Descent:
     """Try the step, take it where it helps, and learn from it how much to damp."""
     x, system, strength, _, _, _ = going
-    trial, gain, length, extremes, noise, quiet, idle, _, _ = step
+    trial, gain, length, extremes, noise, quiet, idle, _, _, _ = step
     reached = linearised(job, trial)
     ratio = (system.cost - reached.cost) / gain
     if some(quiet):
@@ -4967,7 +4969,7 @@ def iterate_together(
         leaving = np.arange(len(which)) if stopping else step.done.nonzero()[0]
         if len(leaving):
             everyone, at = len(leaving) == len(which), which[leaving]
-            ended.x[at], ended.cost[at] = step.final[leaving], going.system.cost[leaving]
+            ended.x[at], ended.cost[at] = step.final[leaving], step.cost[leaving]
             if not rough:
                 judged = job, going.x, going.system, step.done, step.final
                 ended.status[at], ended.inflation[at] = verdict(
@@ -5247,7 +5249,7 @@ class SmallKernel(Kernel):
         if system.own:
             own, curvatures = system.own.after(step.final - going.x)
             variances = variances * system.own.inflation()  # then only their inflation is used
-        pieces = own, step.final, curvatures, system.diagonal, variances, (system.cost, status)
+        pieces = own, step.final, curvatures, system.diagonal, variances, (step.cost, status)
         return np.concatenate(pieces)[None], history[:count]
 
 
@@ -5272,7 +5274,28 @@ def converge(
     watch = watch if len(which) == len(x) else None
     # No damping at first: a little would magnify rounding along directions that no row feels.
     finished = iterate(careful, solution.x[which], project, 200, damping=0.0, watch=watch)
+    if job.task.plan.search:
+        finished.status[is_running_off(careful, finished)] = STALLED
     return solution.improved(which, finished._replace(system=None))
+
+
+def is_running_off(job: Job, solution: Solution) -> Array:
+    """The fits that seem to have converged, but gain if one parameter grows or shrinks.
+
+    On the way to an optimum at infinity, the valley bends too much for any straight step.
+    """
+    which = np.flatnonzero((solution.status == CONVERGED) & (solution.inflation > 1e11))
+    if not len(which) or job.layout.nonlinear_count > FLEXIBLE_MODEL:
+        return which[:0]
+    job, x, gains = job.take(which), solution.x[which], np.zeros(len(which), bool)
+    here = job.linearise(x)
+    enough = here.cost - 1e-9 * abs(here.cost) - 10 * rounding(here, x)[0]
+    for at, factor in itertools.product(
+        np.flatnonzero(job.layout.nonlinear), (2.0, 0.5, 1.05, 0.95)
+    ):
+        moved = job.clip(x * np.where(np.arange(x.shape[1]) == at, factor, 1.0))
+        gains |= solve_linear(job, moved, job.linearise(moved))[1].cost < enough
+    return which[gains]
 
 
 AGREEMENT = 1e-5  # restarts agree if their costs differ by less than this share

@@ -106,6 +106,19 @@ def test_scipy_cannot_improve_what_is_called_converged(case, wildness):
             assert cost_after_scipy(module, fit.params, t, y, bounds) >= fit.cost * (1 - 1e-7)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", [63, 193, 255, 267, 315])
+def test_a_fit_on_its_way_to_infinity_has_not_converged(seed):
+    """From some of these starts, a width or a location grows without end."""
+    case = Case(seed)
+    for wildness in (1, 1, 2, 2, 3, 3):
+        start = {name: v * np.exp(wildness * case.rng.normal()) for name, v in case.truth.items()}
+        fit = case.module.fit(case.t, case.y, start=start, restarts=0)
+        if fit.converged:
+            polished = cost_after_scipy(case.module, fit.params, case.t, case.y, {})
+            assert polished >= fit.cost * (1 - 1e-8)
+
+
 def cost_after_scipy(module, params, t, y, positive):
     is_positive = module.pack({name: 0 * v + (name in positive) for name, v in params.items()})
     polished = scipy.optimize.least_squares(

@@ -74,7 +74,7 @@ def descend_each(
             records[fit, i] = table[POINTS + step.final, i]
             records[fit, size + i] = grams[going.x, i, i]
             records[fit, 2 * size + i] = variance_loops(job, i)
-        records[fit, -2], records[fit, -1] = going.system.cost, status
+        records[fit, -2], records[fit, -1] = step.cost, status
     return records, history[:count]
 
 

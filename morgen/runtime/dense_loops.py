@@ -1,6 +1,7 @@
 """`moves` and `dense` as loops that allocate nothing, for a compiled fit of one channel.
 
-A vector is a row of `points`: 0 or 1, for where the fit is and where it tries to go.
+A vector is a number, 0 or 1: one of the two rows of the table from `POINTS` on, which hold where the
+fit is and where it tries to go.
 """
 
 import math

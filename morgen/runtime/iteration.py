@@ -57,7 +57,7 @@ def iterate_together(
         leaving = np.arange(len(which)) if stopping else step.done.nonzero()[0]
         if len(leaving):
             everyone, at = len(leaving) == len(which), which[leaving]
-            ended.x[at], ended.cost[at] = step.final[leaving], going.system.cost[leaving]
+            ended.x[at], ended.cost[at] = step.final[leaving], step.cost[leaving]
             if not rough:
                 judged = job, going.x, going.system, step.done, step.final
                 ended.status[at], ended.inflation[at] = verdict(

@@ -1,12 +1,15 @@
 """The methods that are built on Levenberg-Marquardt."""
 
+import itertools
+
 import numpy as np
 
 from morgen.runtime.iteration import iterate
 from morgen.runtime.job import Job
 from morgen.runtime.optimality import ILL_CONDITIONED
-from morgen.runtime.plan import CONVERGED, EXHAUSTED, STALLED, STOPPED
+from morgen.runtime.plan import CONVERGED, EXHAUSTED, FLEXIBLE_MODEL, STALLED, STOPPED
 from morgen.runtime.spec import Array
+from morgen.runtime.steps import rounding, solve_linear
 from morgen.runtime.task import Solution, Watch
 
 
@@ -33,7 +36,28 @@ def converge(
     finished = iterate(careful, solution.x[which], project, 200, damping=0.0, watch=watch)
     if job.task.plan.kinked:
         finished = rest_on_kinks(careful, finished, project)
+    if job.task.plan.search:
+        finished.status[is_running_off(careful, finished)] = STALLED
     return solution.improved(which, finished._replace(system=None))
+
+
+def is_running_off(job: Job, solution: Solution) -> Array:
+    """The fits that seem to have converged, but gain if one parameter grows or shrinks.
+
+    On the way to an optimum at infinity, the valley bends too much for any straight step.
+    """
+    which = np.flatnonzero((solution.status == CONVERGED) & (solution.inflation > 1e11))
+    if not len(which) or job.layout.nonlinear_count > FLEXIBLE_MODEL:
+        return which[:0]
+    job, x, gains = job.take(which), solution.x[which], np.zeros(len(which), bool)
+    here = job.linearise(x)
+    enough = here.cost - 1e-9 * abs(here.cost) - 10 * rounding(here, x)[0]
+    for at, factor in itertools.product(
+        np.flatnonzero(job.layout.nonlinear), (2.0, 0.5, 1.05, 0.95)
+    ):
+        moved = job.clip(x * np.where(np.arange(x.shape[1]) == at, factor, 1.0))
+        gains |= solve_linear(job, moved, job.linearise(moved))[1].cost < enough
+    return which[gains]
 
 
 def rest_on_kinks(job: Job, solution: Solution, project: bool) -> Solution:

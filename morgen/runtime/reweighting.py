@@ -17,10 +17,10 @@ def solve_by_reweighting(job: Job, x: Array, watch: Watch | None) -> Solution:
     """Safe weights lead downhill from afar, and the true curvature then finishes quickly."""
     if job.task.plan.loss == "poisson":
         x = with_positive_rates(job, x)
-    solution = finished(job, iterate(job, x, False, 100, 1e-5, watch=watch).x, watch)
+    x = iterate(job, x, False, 100, 1e-5, watch=watch).x
     if job.task.plan.loss == "robust":
-        solution = past_sharp_bends(job, solution)
-    return solution
+        return past_sharp_bends(job, finished(job, x, watch))
+    return finished(job, x, watch)
 
 
 def finished(job: Job, x: Array, watch: Watch | None = None) -> Solution:

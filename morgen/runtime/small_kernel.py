@@ -70,5 +70,5 @@ class SmallKernel(Kernel):
         if system.own:
             own, curvatures = system.own.after(step.final - going.x)
             variances = variances * system.own.inflation()  # then only their inflation is used
-        pieces = own, step.final, curvatures, system.diagonal, variances, (system.cost, status)
+        pieces = own, step.final, curvatures, system.diagonal, variances, (step.cost, status)
         return np.concatenate(pieces)[None], history[:count]
