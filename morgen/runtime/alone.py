@@ -37,10 +37,8 @@ def descend_alone(job: Any, x: Any, damped: Any, settings: Any, history: Array) 
             break
         going = take_step(job, going, step, project)
     if not (rough > 0 or math.isnan(step.gain)):
-        x, system, strength, extremes, idle, gain = going
-        step = plan_step(
-            job, Descent(x, system, 0 * strength, extremes, 0 * idle, gain), damped, rough
-        )
+        undamped = Descent(going.x, going.system, 0.0, going.extremes, 0.0, going.gain)
+        step = plan_step(job, undamped, damped, rough)
     status = BLOCKED if math.isnan(step.gain) else CONVERGED if step.done else STALLED
     return going, step, status, count
 

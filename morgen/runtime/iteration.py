@@ -11,7 +11,6 @@ from morgen.runtime.optimality import verdict
 from morgen.runtime.plan import CONVERGED, EXHAUSTED, STOPPED
 from morgen.runtime.small import can_run_alone, iterate_alone
 from morgen.runtime.spec import Array
-from morgen.runtime.system import System
 from morgen.runtime.task import Solution, Watch
 
 
@@ -74,10 +73,8 @@ def iterate_together(
     return ended._replace(system=going.system if len(which) == fits else None)
 
 
-def kept(fields: Any, which: Array) -> list[Any]:
-    return [
-        kept(each, which)
-        if isinstance(each, tuple | list)
-        else each.take(which, **{} if isinstance(each, Job | System) else {"axis": 0})
-        for each in fields
-    ]
+def kept(by_fit: Any, which: Array) -> Any:
+    """The fits `which` of an array, a job or a system, or of each of several."""
+    if isinstance(by_fit, tuple | list):
+        return [kept(each, which) for each in by_fit]
+    return by_fit.take(which, axis=0) if isinstance(by_fit, np.ndarray) else by_fit.take(which)

@@ -7,17 +7,15 @@ import numpy as np
 from morgen.runtime.counts import poisson_offset
 from morgen.runtime.flat import (
     flat_by_scores,
-    has_collapsed,
-    with_flat_parameters,
     without_idle_terms,
 )
 from morgen.runtime.job import Job
-from morgen.runtime.plan import COLLAPSED, CONVERGED, FLAT, FLEXIBLE_MODEL, STOPPED, Part
+from morgen.runtime.plan import CONVERGED, FLAT, Part
+from morgen.runtime.second_look import second_look
 from morgen.runtime.settings import GRADIENT_METHODS, Settings
 from morgen.runtime.smooth import FULL_MATRIX, Smooth
 from morgen.runtime.spec import Array, Values
 from morgen.runtime.steps import propose
-from morgen.runtime.symmetry import nearest_equivalent
 from morgen.runtime.task import Solution, Task, Watch
 
 
@@ -148,52 +146,6 @@ def solve_part(
     if job.task.plan.search:
         return second_look(job, x, solution, votes, settings, watch)
     return solution, np.zeros(x.shape, bool)
-
-
-def second_look(
-    job: Job, x: Array, solution: Solution, votes: Array, settings: Settings, watch: Watch | None
-) -> tuple[Solution, Array]:
-    """If the start `x` of a nonlinear model led nowhere, or restarts are asked for, search too."""
-    layout, method = job.layout, job.task.plan.methods[settings.method].solve
-    solution, dead = with_flat_parameters(job, solution)
-    doubtful = (solution.status != CONVERGED) | (solution.inflation > 1e11)
-    if np.count_nonzero(dead):
-        doubtful |= dead.any(axis=1)
-    if settings.restarts is not None or layout.nonlinear_count > FLEXIBLE_MODEL:
-        doubtful[:] = bool(settings.restarts)
-    elif job.lower is not None:
-        doubtful |= has_collapsed(job, solution)
-    if np.count_nonzero(doubtful):
-        which = np.flatnonzero(doubtful & (votes[:, 1] == 0) & (solution.status != STOPPED))
-        if len(which) and (layout.nonlinear & job.movable()).any():
-            better, other, votes[which] = searched_anew(
-                job.take(which), x[which], solution.take(which), settings
-            )
-            if len(better):
-                solution, dead = with_flat_parameters(job, solution.improved(which[better], other))
-                if watch:
-                    watch.report(solution.x, solution.cost)
-    solution = nearest_equivalent(job, solution, job.gather(job.task.start), method)
-    unlocated = np.zeros(x.shape, bool)
-    if np.count_nonzero(dead):
-        for place in layout.places.values():
-            unlocated[:, place.ravel()] = dead[:, place.ravel()].all(axis=1, keepdims=True)
-        solution.status[unlocated.any(axis=1) & (solution.status == CONVERGED)] = FLAT
-    if settings.restarts == 0:  # nothing has shown whether such a point is a minimum
-        solution.status[has_collapsed(job, solution) & (solution.status == CONVERGED)] = COLLAPSED
-    return solution, unlocated
-
-
-def searched_anew(
-    job: Job, x: Array, old: Solution, settings: Settings
-) -> tuple[Array, Solution, Array]:
-    """The fits for which a search does better than `old`, what it found for them, and all votes."""
-    plan, start = job.task.plan, np.where(job.movable(), np.nan, x)
-    found, votes = plan.search(job, start, settings.restarts, settings.seed, None)
-    other = plan.methods[settings.method].solve(job, found, None)
-    margin = 1e-9 * np.abs(other.cost) * np.where(other.status < old.status, -1, 1)
-    better = np.flatnonzero(other.cost < old.cost - margin)
-    return better, other.take(better), votes
 
 
 def fewest_votes(votes: Array, more: Array) -> Array:
