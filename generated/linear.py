@@ -300,10 +300,29 @@ def row_products(rows: Array) -> Any:
     return rows @ rows.swapaxes(-1, -2)
 
 
+def regular(matrices: Array) -> Array:
+    """With NaN for each singular one, which would make NumPy give up on them all."""
+    return np.where(np.linalg.slogdet(matrices)[0][..., None, None] == 0, np.nan, matrices)
+
+
+def solve_each(matrices: Array, right: Array) -> Any:
+    try:
+        return np.linalg.solve(matrices, right)
+    except np.linalg.LinAlgError:
+        return np.linalg.solve(regular(matrices), right)
+
+
+def invert_each(matrices: Array) -> Any:
+    try:
+        return np.linalg.inv(matrices)
+    except np.linalg.LinAlgError:
+        return np.linalg.inv(regular(matrices))
+
+
 class Algebra(NamedTuple):
     products: Callable[[Array], Array] = row_products
-    solve: Callable[[Array, Array], Array] = np.linalg.solve  # for positive definite matrices
-    invert: Callable[[Array], Array] = np.linalg.inv  # likewise
+    solve: Callable[[Array, Array], Array] = solve_each  # for positive definite matrices
+    invert: Callable[[Array], Array] = invert_each  # likewise
 
 
 def numeric(name: str, given: Any) -> Array:
@@ -2756,7 +2775,7 @@ def rounding(system: Any, x: Any) -> tuple[Array, Array]:
     """The rounding error of the cost, and the part of it that stays at a zero residual."""
     floor = 64 * EPSILON**2 * magnitude(system, x)
     cost = abs(system.cost)
-    return (cost * floor) ** 0.5 + 16 * EPSILON * cost + floor, floor
+    return cost**0.5 * floor**0.5 + 16 * EPSILON * cost + floor, floor
 
 
 def one_sided(x: Array, gradient: Array, kinks: Array, lower: Any, upper: Any) -> tuple[Array, ...]:
@@ -2973,7 +2992,7 @@ class Smooth:
             bend = (self._penalty_slope(x + shift) - self._penalty_slope(x)) / shift
             stiffness = np.nan_to_num(unit * np.abs(bend), posinf=0)
         scale = self._scale(x, unit, diagonal + stiffness)
-        return Spread(unit, scale, squares, stiffness, misfit / size if misfit else 0.0)
+        return Spread(unit, scale, squares, stiffness, np.divide(misfit, size) if misfit else 0.0)
 
     def spread_at_rest(self, x: Array, gradient: Array) -> Spread:
         """A parameter that one row decides has no scatter at the optimum. Take its curvature."""
@@ -4216,66 +4235,6 @@ def conventions(estimate: Estimate) -> str:
     return f"Conventions: {'; '.join(found)}."
 
 
-def iterate(
-    job: Job,
-    x: Array,
-    project: bool,
-    iterations: int = 400,
-    rough: float = 0.0,
-    damping: float = 1e-3,
-    watch: Watch | None = None,
-) -> Solution:
-    """Descend until nothing is left to gain; or with `rough`, only that share of the cost."""
-    settings = project, iterations, rough, damping, watch
-    return iterate_together(job, x, *settings)
-
-
-def iterate_together(
-    job: Job,
-    x: Array,
-    project: bool,
-    iterations: int,
-    rough: float,
-    damping: float,
-    watch: Watch | None,
-) -> Solution:
-    """A fit that has finished leaves the batch."""
-    fits, going = len(x), begin_descent(job, x, project, damping)
-    ended = Solution(x.copy(), np.zeros(fits), np.full(fits, EXHAUSTED), np.ones(fits))
-    which, damped = np.arange(fits), 1.0 * (job.layout.nonlinear | (not project))
-    for left in range(iterations, -1, -1):
-        if watch:
-            ended.x[which], ended.cost[which] = going.x, going.system.cost
-            watch.report(ended.x, ended.cost)
-        step = plan_step(job, going, damped, rough)
-        stopping = not left or bool(watch and watch.stopped)
-        leaving = np.arange(len(which)) if stopping else step.done.nonzero()[0]
-        if len(leaving):
-            everyone, at = len(leaving) == len(which), which[leaving]
-            ended.x[at], ended.cost[at] = step.final[leaving], step.cost[leaving]
-            if not rough:
-                judged = job, going.x, going.system, step.done, step.final
-                ended.status[at], ended.inflation[at] = verdict(
-                    *(judged if everyone else kept(judged, leaving))
-                )
-            if everyone:
-                break
-            staying = np.flatnonzero(~step.done)
-            job, which = job.take(staying), which[staying]
-            going, step = Descent._make(kept(going, staying)), Step._make(kept(step, staying))
-        going = take_step(job, going, step, project)
-    if watch and watch.stopped:
-        ended.status[ended.status != CONVERGED] = STOPPED
-    return ended._replace(system=going.system if len(which) == fits else None)
-
-
-def kept(by_fit: Any, which: Array) -> Any:
-    """The fits `which` of an array, a job or a system, or of each of several."""
-    if isinstance(by_fit, tuple | list):
-        return [kept(each, which) for each in by_fit]
-    return by_fit.take(which, axis=0) if isinstance(by_fit, np.ndarray) else by_fit.take(which)
-
-
 class Fit(Outcome):
     """Parameters, cost and history, and statistics that are worked out when first asked for.
 
@@ -4406,26 +4365,6 @@ class Fit(Outcome):
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(self.summary())}</pre>"
-
-
-def solve_by_marquardt(job: Job, x: Array, watch: Watch | None) -> Solution:
-    return converge(job, x, False, watch, 1e-3 if job.layout.nonlinear_count else 1e-9)
-
-
-def converge(
-    job: Job, x: Array, project: bool, watch: Watch | None, damping: float = 1e-3
-) -> Solution:
-    """Iterate on the blocks of H, and go on with their roots where those were not enough."""
-    solution = iterate(job, x, project, damping=damping, watch=watch)
-    unsure = (solution.status != CONVERGED) | (solution.inflation > ILL_CONDITIONED)
-    which = (unsure & (solution.status < STOPPED)).nonzero()[0]
-    if not len(which):
-        return solution
-    careful = job.take(which).variant(root=True)
-    watch = watch if len(which) == len(x) else None
-    # No damping at first: a little would magnify rounding along directions that no row feels.
-    finished = iterate(careful, solution.x[which], project, 200, damping=0.0, watch=watch)
-    return solution.improved(which, finished._replace(system=None))
 
 
 class Fits(Fit):
@@ -4620,6 +4559,195 @@ def draw_start(spec: Spec, plan: Plan, seed: Any, *arguments: Any) -> Values:
     return task.params(theta[0])
 
 
+def iterate(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int = 400,
+    rough: float = 0.0,
+    damping: float = 1e-3,
+    watch: Watch | None = None,
+) -> Solution:
+    """Descend until nothing is left to gain; or with `rough`, only that share of the cost."""
+    settings = project, iterations, rough, damping, watch
+    return iterate_together(job, x, *settings)
+
+
+def iterate_together(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int,
+    rough: float,
+    damping: float,
+    watch: Watch | None,
+) -> Solution:
+    """A fit that has finished leaves the batch."""
+    fits, going = len(x), begin_descent(job, x, project, damping)
+    ended = Solution(x.copy(), np.zeros(fits), np.full(fits, EXHAUSTED), np.ones(fits))
+    which, damped = np.arange(fits), 1.0 * (job.layout.nonlinear | (not project))
+    for left in range(iterations, -1, -1):
+        if watch:
+            ended.x[which], ended.cost[which] = going.x, going.system.cost
+            watch.report(ended.x, ended.cost)
+        step = plan_step(job, going, damped, rough)
+        stopping = not left or bool(watch and watch.stopped)
+        leaving = np.arange(len(which)) if stopping else step.done.nonzero()[0]
+        if len(leaving):
+            everyone, at = len(leaving) == len(which), which[leaving]
+            ended.x[at], ended.cost[at] = step.final[leaving], step.cost[leaving]
+            if not rough:
+                judged = job, going.x, going.system, step.done, step.final
+                ended.status[at], ended.inflation[at] = verdict(
+                    *(judged if everyone else kept(judged, leaving))
+                )
+            if everyone:
+                break
+            staying = np.flatnonzero(~step.done)
+            job, which = job.take(staying), which[staying]
+            going, step = Descent._make(kept(going, staying)), Step._make(kept(step, staying))
+        going = take_step(job, going, step, project)
+    if watch and watch.stopped:
+        ended.status[ended.status != CONVERGED] = STOPPED
+    return ended._replace(system=going.system if len(which) == fits else None)
+
+
+def kept(by_fit: Any, which: Array) -> Any:
+    """The fits `which` of an array, a job or a system, or of each of several."""
+    if isinstance(by_fit, tuple | list):
+        return [kept(each, which) for each in by_fit]
+    return by_fit.take(which, axis=0) if isinstance(by_fit, np.ndarray) else by_fit.take(which)
+
+
+NOT_BEGUN = "The callback stopped the batch before this fit."
+
+
+BAD_LIMITS = (
+    "The bounds of this fit leave no room, a fixed value is outside them or is not finite, "
+    "or the start is infinite."
+)
+
+
+QUEUED_BLOCKS = 64  # at one time, since each takes memory while it waits
+
+
+class Tally:
+    """The results of a batch, by fit, as its blocks are solved."""
+
+    def __init__(self, batch: Batch, method: Any, restarts: Any, seed: Any) -> None:
+        self.batch = batch
+        with np.errstate(all="ignore"):
+            self.blank = batch.blank()
+            self.settings = read_settings(self.blank, method, restarts, seed)
+        self.together = self.settings.method not in GRADIENT_METHODS
+        self.theta = np.full((batch.size, self.blank.start.shape[1]), np.nan)
+        self.cost, self.inflation = np.full((2, batch.size), np.nan)
+        self.votes = np.zeros((batch.size, 2), int)
+        self.messages = np.array(NOT_BEGUN, object).repeat(batch.size)
+        self.stopped = False
+
+    def solve_block(self, block: Array) -> int:
+        """Solve these fits, and return the last."""
+        if not self.stopped:
+            with np.errstate(all="ignore"):
+                sound = self.batch.has_sound_limits(block)
+                self.messages[block[~sound]] = BAD_LIMITS
+                if sound.any():
+                    self._solve(block[sound])
+        return int(block[-1])
+
+    def _solve(self, fits: Array) -> None:
+        task, usable = self.batch.task(fits)
+        self.messages[fits[~usable]] = MESSAGES[BAD_DATA]
+        if not task:
+            return
+        fits, solved = (
+            fits[usable],
+            solve(task if self.together else single(task), self.settings, None),
+        )
+        self.theta[fits], self.cost[fits] = solved.theta, solved.cost
+        self.inflation[fits], self.votes[fits] = solved.inflation, solved.votes
+        self.messages[fits] = np.array(MESSAGES, object)[solved.status]
+        for at in np.flatnonzero(solved.status == FLAT):
+            self.messages[fits[at]] = message_for(task, FLAT, solved.flat[at])
+
+    def solve_all(self, callback: Any) -> None:
+        blocks = self.batch.blocks(self.together)
+        with ThreadPoolExecutor(thread_count()) as threads:
+            try:
+                while not self.stopped and (queue := list(islice(blocks, QUEUED_BLOCKS))):
+                    for last in threads.map(self.solve_block, queue):
+                        if callback and not self.stopped:
+                            params = self.blank.params(self.theta[last].copy())
+                            progress = Progress("fits", last + 1, self.cost[last], params)
+                            self.stopped = asks_to_stop(callback, progress)
+            finally:
+                self.stopped = True  # so that an interrupt does not wait for the whole queue
+
+    def result(self) -> Fits:
+        batch, shaped = self.batch, self.batch.shaped
+        converged = self.messages == MESSAGES[CONVERGED]
+        methods = np.broadcast_to(np.array(self.settings.method, object), batch.shape)
+        outcome = shaped(self.cost[:, None]), shaped(converged), shaped(self.messages), methods
+        fits = Fits(batch.data, self.blank.params(shaped(self.theta.copy())), *outcome)
+        fits.batch, fits.shape = batch, batch.shape
+        fits.theta, fits.inflation = self.theta, self.inflation
+        fits.reason, fits.restarts = self.settings.reason, shaped(self.votes)
+        return fits
+
+
+def fit_batch(
+    spec: Spec,
+    plan: Plan,
+    limits: tuple[Any, Any, Any],
+    method: str,
+    restarts: int | None,
+    seed: Any,
+    callback: Any,
+    given: Sequence[Any],
+    weights: Any,
+    sigma: Any,
+    missing: str,
+    constants: Any,
+    levels: Any,
+    warn: bool = True,
+) -> Fits:
+    require_callable(callback)
+    options = Options(spec, plan, *limits)
+    data = Data(spec, given, options.shaped(), constants, levels, batched=True)
+    batch = Batch(plan, data, options, weights, sigma, missing)
+    is_own = own_if_small(data)
+    tally = Tally(batch, method, restarts, seed)
+    tally.solve_all(callback)
+    fits = tally.result()
+    if not is_own:
+        _ = fits.stderr  # measured now, since the caller may change the data
+    if warn and (failed := batch.size - np.count_nonzero(fits.converged)):
+        message = f"{failed} of {batch.size} fits did not converge; see their `message`."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return fits
+
+
+def solve_by_marquardt(job: Job, x: Array, watch: Watch | None) -> Solution:
+    return converge(job, x, False, watch, 1e-3 if job.layout.nonlinear_count else 1e-9)
+
+
+def converge(
+    job: Job, x: Array, project: bool, watch: Watch | None, damping: float = 1e-3
+) -> Solution:
+    """Iterate on the blocks of H, and go on with their roots where those were not enough."""
+    solution = iterate(job, x, project, damping=damping, watch=watch)
+    unsure = (solution.status != CONVERGED) | (solution.inflation > ILL_CONDITIONED)
+    which = (unsure & (solution.status < STOPPED)).nonzero()[0]
+    if not len(which):
+        return solution
+    careful = job.take(which).variant(root=True)
+    watch = watch if len(which) == len(x) else None
+    # No damping at first: a little would magnify rounding along directions that no row feels.
+    finished = iterate(careful, solution.x[which], project, 200, damping=0.0, watch=watch)
+    return solution.improved(which, finished._replace(system=None))
+
+
 def solve_directly(job: Job, x: Array, watch: Watch | None) -> Solution:
     free = None if job.lower is None else job.movable()
     if free is not None:
@@ -4743,115 +4871,6 @@ def two_product(a: Array, b: Array) -> tuple[Array, Array]:
     a_high, b_high = a_big - (a_big - a), b_big - (b_big - b)
     a_low, b_low = a - a_high, b - b_high
     return product, (a_high * b_high - product + a_high * b_low + a_low * b_high) + a_low * b_low
-
-
-NOT_BEGUN = "The callback stopped the batch before this fit."
-
-
-BAD_LIMITS = (
-    "The bounds of this fit leave no room, a fixed value is outside them or is not finite, "
-    "or the start is infinite."
-)
-
-
-QUEUED_BLOCKS = 64  # at one time, since each takes memory while it waits
-
-
-class Tally:
-    """The results of a batch, by fit, as its blocks are solved."""
-
-    def __init__(self, batch: Batch, method: Any, restarts: Any, seed: Any) -> None:
-        self.batch = batch
-        with np.errstate(all="ignore"):
-            self.blank = batch.blank()
-            self.settings = read_settings(self.blank, method, restarts, seed)
-        self.together = self.settings.method not in GRADIENT_METHODS
-        self.theta = np.full((batch.size, self.blank.start.shape[1]), np.nan)
-        self.cost, self.inflation = np.full((2, batch.size), np.nan)
-        self.votes = np.zeros((batch.size, 2), int)
-        self.messages = np.array(NOT_BEGUN, object).repeat(batch.size)
-        self.stopped = False
-
-    def solve_block(self, block: Array) -> int:
-        """Solve these fits, and return the last."""
-        if not self.stopped:
-            with np.errstate(all="ignore"):
-                sound = self.batch.has_sound_limits(block)
-                self.messages[block[~sound]] = BAD_LIMITS
-                if sound.any():
-                    self._solve(block[sound])
-        return int(block[-1])
-
-    def _solve(self, fits: Array) -> None:
-        task, usable = self.batch.task(fits)
-        self.messages[fits[~usable]] = MESSAGES[BAD_DATA]
-        if not task:
-            return
-        fits, solved = (
-            fits[usable],
-            solve(task if self.together else single(task), self.settings, None),
-        )
-        self.theta[fits], self.cost[fits] = solved.theta, solved.cost
-        self.inflation[fits], self.votes[fits] = solved.inflation, solved.votes
-        self.messages[fits] = np.array(MESSAGES, object)[solved.status]
-        for at in np.flatnonzero(solved.status == FLAT):
-            self.messages[fits[at]] = message_for(task, FLAT, solved.flat[at])
-
-    def solve_all(self, callback: Any) -> None:
-        blocks = self.batch.blocks(self.together)
-        with ThreadPoolExecutor(thread_count()) as threads:
-            try:
-                while not self.stopped and (queue := list(islice(blocks, QUEUED_BLOCKS))):
-                    for last in threads.map(self.solve_block, queue):
-                        if callback and not self.stopped:
-                            params = self.blank.params(self.theta[last].copy())
-                            progress = Progress("fits", last + 1, self.cost[last], params)
-                            self.stopped = asks_to_stop(callback, progress)
-            finally:
-                self.stopped = True  # so that an interrupt does not wait for the whole queue
-
-    def result(self) -> Fits:
-        batch, shaped = self.batch, self.batch.shaped
-        converged = self.messages == MESSAGES[CONVERGED]
-        methods = np.broadcast_to(np.array(self.settings.method, object), batch.shape)
-        outcome = shaped(self.cost[:, None]), shaped(converged), shaped(self.messages), methods
-        fits = Fits(batch.data, self.blank.params(shaped(self.theta.copy())), *outcome)
-        fits.batch, fits.shape = batch, batch.shape
-        fits.theta, fits.inflation = self.theta, self.inflation
-        fits.reason, fits.restarts = self.settings.reason, shaped(self.votes)
-        return fits
-
-
-def fit_batch(
-    spec: Spec,
-    plan: Plan,
-    limits: tuple[Any, Any, Any],
-    method: str,
-    restarts: int | None,
-    seed: Any,
-    callback: Any,
-    given: Sequence[Any],
-    weights: Any,
-    sigma: Any,
-    missing: str,
-    constants: Any,
-    levels: Any,
-    warn: bool = True,
-) -> Fits:
-    require_callable(callback)
-    options = Options(spec, plan, *limits)
-    data = Data(spec, given, options.shaped(), constants, levels, batched=True)
-    batch = Batch(plan, data, options, weights, sigma, missing)
-    is_own = own_if_small(data)
-    tally = Tally(batch, method, restarts, seed)
-    tally.solve_all(callback)
-    fits = tally.result()
-    if not is_own:
-        _ = fits.stderr  # measured now, since the caller may change the data
-    if warn and (failed := batch.size - np.count_nonzero(fits.converged)):
-        message = f"{failed} of {batch.size} fits did not converge; see their `message`."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return fits
 
 
 # ---- This problem, as the general code sees it

@@ -305,10 +305,29 @@ def row_products(rows: Array) -> Any:
     return rows @ rows.swapaxes(-1, -2)
 
 
+def regular(matrices: Array) -> Array:
+    """With NaN for each singular one, which would make NumPy give up on them all."""
+    return np.where(np.linalg.slogdet(matrices)[0][..., None, None] == 0, np.nan, matrices)
+
+
+def solve_each(matrices: Array, right: Array) -> Any:
+    try:
+        return np.linalg.solve(matrices, right)
+    except np.linalg.LinAlgError:
+        return np.linalg.solve(regular(matrices), right)
+
+
+def invert_each(matrices: Array) -> Any:
+    try:
+        return np.linalg.inv(matrices)
+    except np.linalg.LinAlgError:
+        return np.linalg.inv(regular(matrices))
+
+
 class Algebra(NamedTuple):
     products: Callable[[Array], Array] = row_products
-    solve: Callable[[Array, Array], Array] = np.linalg.solve  # for positive definite matrices
-    invert: Callable[[Array], Array] = np.linalg.inv  # likewise
+    solve: Callable[[Array, Array], Array] = solve_each  # for positive definite matrices
+    invert: Callable[[Array], Array] = invert_each  # likewise
 
 
 def numeric(name: str, given: Any) -> Array:
@@ -2905,7 +2924,7 @@ def rounding(system: Any, x: Any) -> tuple[Array, Array]:
     """The rounding error of the cost, and the part of it that stays at a zero residual."""
     floor = 64 * EPSILON**2 * magnitude(system, x)
     cost = abs(system.cost)
-    return (cost * floor) ** 0.5 + 16 * EPSILON * cost + floor, floor
+    return cost**0.5 * floor**0.5 + 16 * EPSILON * cost + floor, floor
 
 
 def one_sided(x: Array, gradient: Array, kinks: Array, lower: Any, upper: Any) -> tuple[Array, ...]:
@@ -3122,7 +3141,7 @@ class Smooth:
             bend = (self._penalty_slope(x + shift) - self._penalty_slope(x)) / shift
             stiffness = np.nan_to_num(unit * np.abs(bend), posinf=0)
         scale = self._scale(x, unit, diagonal + stiffness)
-        return Spread(unit, scale, squares, stiffness, misfit / size if misfit else 0.0)
+        return Spread(unit, scale, squares, stiffness, np.divide(misfit, size) if misfit else 0.0)
 
     def spread_at_rest(self, x: Array, gradient: Array) -> Spread:
         """A parameter that one row decides has no scatter at the optimum. Take its curvature."""
@@ -4367,66 +4386,6 @@ def conventions(estimate: Estimate) -> str:
     return f"Conventions: {'; '.join(found)}."
 
 
-def iterate(
-    job: Job,
-    x: Array,
-    project: bool,
-    iterations: int = 400,
-    rough: float = 0.0,
-    damping: float = 1e-3,
-    watch: Watch | None = None,
-) -> Solution:
-    """Descend until nothing is left to gain; or with `rough`, only that share of the cost."""
-    settings = project, iterations, rough, damping, watch
-    return iterate_together(job, x, *settings)
-
-
-def iterate_together(
-    job: Job,
-    x: Array,
-    project: bool,
-    iterations: int,
-    rough: float,
-    damping: float,
-    watch: Watch | None,
-) -> Solution:
-    """A fit that has finished leaves the batch."""
-    fits, going = len(x), begin_descent(job, x, project, damping)
-    ended = Solution(x.copy(), np.zeros(fits), np.full(fits, EXHAUSTED), np.ones(fits))
-    which, damped = np.arange(fits), 1.0 * (job.layout.nonlinear | (not project))
-    for left in range(iterations, -1, -1):
-        if watch:
-            ended.x[which], ended.cost[which] = going.x, going.system.cost
-            watch.report(ended.x, ended.cost)
-        step = plan_step(job, going, damped, rough)
-        stopping = not left or bool(watch and watch.stopped)
-        leaving = np.arange(len(which)) if stopping else step.done.nonzero()[0]
-        if len(leaving):
-            everyone, at = len(leaving) == len(which), which[leaving]
-            ended.x[at], ended.cost[at] = step.final[leaving], step.cost[leaving]
-            if not rough:
-                judged = job, going.x, going.system, step.done, step.final
-                ended.status[at], ended.inflation[at] = verdict(
-                    *(judged if everyone else kept(judged, leaving))
-                )
-            if everyone:
-                break
-            staying = np.flatnonzero(~step.done)
-            job, which = job.take(staying), which[staying]
-            going, step = Descent._make(kept(going, staying)), Step._make(kept(step, staying))
-        going = take_step(job, going, step, project)
-    if watch and watch.stopped:
-        ended.status[ended.status != CONVERGED] = STOPPED
-    return ended._replace(system=going.system if len(which) == fits else None)
-
-
-def kept(by_fit: Any, which: Array) -> Any:
-    """The fits `which` of an array, a job or a system, or of each of several."""
-    if isinstance(by_fit, tuple | list):
-        return [kept(each, which) for each in by_fit]
-    return by_fit.take(which, axis=0) if isinstance(by_fit, np.ndarray) else by_fit.take(which)
-
-
 class Fit(Outcome):
     """Parameters, cost and history, and statistics that are worked out when first asked for.
 
@@ -4557,138 +4516,6 @@ class Fit(Outcome):
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(self.summary())}</pre>"
-
-
-class Interior(NamedTuple):
-    """Each e is `up` - `down`, and its slope lies `below` under `high` and `above` over `low`.
-
-    All four stay positive while up * below and down * above go to 0 together.
-    """
-
-    up: Array
-    down: Array
-    below: Array
-    above: Array
-
-    def gap(self) -> float:
-        return float(self.up @ self.below + self.down @ self.above)
-
-    def moved(self, change: "Interior", length: float) -> "Interior":
-        return Interior(*(now + length * by for now, by in zip(self, change, strict=True)))
-
-    def room(self, change: "Interior") -> float:
-        """How much of `change` can be taken."""
-        fastest = max((-by / now).max() for now, by in zip(self, change, strict=True))
-        return 1 / max(float(fastest), 1.0)
-
-
-def centred(hinges: Hinges, noise: float) -> Interior:
-    """A start at which all the products are equal."""
-    e, span = hinges.e, hinges.high - hinges.low
-    product = max(np.abs(e * span)[: hinges.entries].sum(), noise) / hinges.entries
-    z = e * span / (2 * product)
-    near = span / (1 + np.abs(z) + np.hypot(1, z))
-    below, above = np.where(z > 0, near, span - near), np.where(z > 0, span - near, near)
-    return Interior(product / below, product / above, below, above)
-
-
-def mehrotra(
-    hinges: Hinges, point: Interior, weights: Array, damping: Array, gradient: Array
-) -> tuple[Array, Interior]:
-    """A predictor and a corrector: the change of the parameters, and that of `point`."""
-    up, down, below, above = point
-    factor = hinges.factor(weights, damping)
-    slopes = np.where(below < above, hinges.high - below, hinges.low + above)
-
-    def newton(up_product: Any, down_product: Any) -> tuple[Array, Interior]:
-        for_up, for_down = up_product - up * below, down_product - down * above
-        shift = for_up / below - for_down / above
-        step = factor.solve(hinges.pull(weights * shift - slopes) - gradient)
-        turn = weights * (hinges.change(step) - shift)
-        more_up, more_down = (for_up + up * turn) / below, (for_down - down * turn) / above
-        return step, Interior(more_up, more_down, -turn, turn)
-
-    _, guess = newton(0.0, 0.0)
-    shrinkage = point.moved(guess, point.room(guess)).gap() / point.gap()
-    target = shrinkage**3 * point.gap() / (2 * len(up))
-    return newton(target - guess.up * guess.below, target - guess.down * guess.above)
-
-
-def best_step(hinges: Hinges, damping: Array, noise: float) -> tuple[Array, float, float]:
-    """Solve the programme. Returns the step, its gain, and the most that it may miss."""
-    if not hinges.entries:  # as for an output of which every value is missing
-        return np.zeros_like(hinges.x), 0.0, 0.0
-    point, smooth = centred(hinges, noise), hinges.smooth.gradient
-    step, unbalanced = np.zeros_like(hinges.x), 1.0  # what is left of the start's imbalance
-    best, best_value, best_doubt = step, np.inf, np.inf
-    for _ in range(100):
-        bend = hinges.bend(step)
-        value = hinges.hinged(hinges.e + hinges.change(step)) + np.vdot(smooth + bend / 2, step)
-        doubt = point.gap() + unbalanced * abs(hinges.cost)
-        if value + doubt < best_value + best_doubt:
-            best, best_value, best_doubt = step, value, doubt
-        weights = 1 / (point.up / point.below + point.down / point.above)
-        if not (doubt > 1e-14 * abs(hinges.cost) + noise / 8 and np.isfinite(weights).all()):
-            break
-        more, change = mehrotra(hinges, point, weights, damping, smooth + bend + damping * step)
-        length = 0.9995 * point.room(change)
-        point, step = point.moved(change, length), step + length * more
-        unbalanced *= 1 - length
-    return best, 2 * (hinges.hinged(hinges.e) - best_value), 2 * best_doubt
-
-
-def descend_hinges(job: Job, x: Array, report: Any) -> tuple[Array, float, int]:
-    """One fit, until `report` asks to stop: where it ended, its cost and its status."""
-    rows = job.whole()
-    here = Hinges(job, rows, x)
-    if not here.is_finite:
-        return x, np.inf, NOT_FINITE
-    is_linear = not (job.layout.nonlinear & job.movable()).any()
-    strength = 0.0 if is_linear else 1e-4
-    for _ in range(300):
-        if report(here.x, here.cost):
-            return here.x, here.cost, STOPPED
-        reach = float(np.sqrt(here.entries * here.metric[0]) @ np.abs(here.x[0]))
-        noise = 4 * EPSILON * (here.size + reach) + 1e-140
-        metric = here.metric * here.entries / (abs(here.cost) + noise + 1e-300)
-        step, gain, doubt = best_step(here, strength * metric, noise)
-        there = Hinges(job, rows, here.snapped(job.clip(here.x + step), noise))
-        tolerance = 1e-12 * abs(here.cost) + noise
-        fall = here.cost - there.cost if there.is_finite else -np.inf
-        as_promised = doubt + gain - fall <= 1e-11 * abs(there.cost) + noise
-        exact = is_linear and not job.penalty and as_promised
-        settled = (gain + doubt) * max(1.0, strength) <= tolerance
-        here = there if fall > -tolerance * (exact or settled) else here
-        if exact or settled:
-            report(here.x, here.cost)
-            return here.x, here.cost, CONVERGED
-        if gain <= tolerance and (strength > 1e6 or is_linear):
-            near = (gain + doubt) * max(1.0, strength) <= 1e3 * tolerance
-            return here.x, here.cost, CONVERGED if near else STALLED
-        missed = min(gain - fall - noise, 4 * gain)
-        lacking = missed / (float(np.vdot(metric * step, step)) + 1e-300)
-        strength = max(lacking, strength * (0.1 if fall > 0 else 3.0), 1e-12 * (fall <= 0))
-    return here.x, here.cost, EXHAUSTED
-
-
-def solve_by_interior_point(job: Job, x: Array, watch: Watch | None) -> Solution:
-    if job.layout.nonlinear.any():
-        x = iterate(job, x, False, 100, 1e-6).x
-    x, fits = x.copy(), len(x)
-    costs, status = np.zeros(fits), np.zeros(fits, int)
-    for at in range(fits):
-
-        def report(point: Array, cost: float, at: int = at) -> bool:
-            x[at], costs[at] = point, cost
-            if watch and fits == 1:
-                watch.report(x, costs)
-            return bool(watch and watch.stopped)
-
-        one = job.take(np.array([at])).variant(root=True)
-        x[at], costs[at], status[at] = descend_hinges(one, x[at : at + 1].copy(), report)
-    if watch and fits > 1:
-        watch.report(x, costs)
-    return Solution(x, costs, status, np.ones(fits))
 
 
 class Fits(Fit):
@@ -4883,6 +4710,66 @@ def draw_start(spec: Spec, plan: Plan, seed: Any, *arguments: Any) -> Values:
     return task.params(theta[0])
 
 
+def iterate(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int = 400,
+    rough: float = 0.0,
+    damping: float = 1e-3,
+    watch: Watch | None = None,
+) -> Solution:
+    """Descend until nothing is left to gain; or with `rough`, only that share of the cost."""
+    settings = project, iterations, rough, damping, watch
+    return iterate_together(job, x, *settings)
+
+
+def iterate_together(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int,
+    rough: float,
+    damping: float,
+    watch: Watch | None,
+) -> Solution:
+    """A fit that has finished leaves the batch."""
+    fits, going = len(x), begin_descent(job, x, project, damping)
+    ended = Solution(x.copy(), np.zeros(fits), np.full(fits, EXHAUSTED), np.ones(fits))
+    which, damped = np.arange(fits), 1.0 * (job.layout.nonlinear | (not project))
+    for left in range(iterations, -1, -1):
+        if watch:
+            ended.x[which], ended.cost[which] = going.x, going.system.cost
+            watch.report(ended.x, ended.cost)
+        step = plan_step(job, going, damped, rough)
+        stopping = not left or bool(watch and watch.stopped)
+        leaving = np.arange(len(which)) if stopping else step.done.nonzero()[0]
+        if len(leaving):
+            everyone, at = len(leaving) == len(which), which[leaving]
+            ended.x[at], ended.cost[at] = step.final[leaving], step.cost[leaving]
+            if not rough:
+                judged = job, going.x, going.system, step.done, step.final
+                ended.status[at], ended.inflation[at] = verdict(
+                    *(judged if everyone else kept(judged, leaving))
+                )
+            if everyone:
+                break
+            staying = np.flatnonzero(~step.done)
+            job, which = job.take(staying), which[staying]
+            going, step = Descent._make(kept(going, staying)), Step._make(kept(step, staying))
+        going = take_step(job, going, step, project)
+    if watch and watch.stopped:
+        ended.status[ended.status != CONVERGED] = STOPPED
+    return ended._replace(system=going.system if len(which) == fits else None)
+
+
+def kept(by_fit: Any, which: Array) -> Any:
+    """The fits `which` of an array, a job or a system, or of each of several."""
+    if isinstance(by_fit, tuple | list):
+        return [kept(each, which) for each in by_fit]
+    return by_fit.take(which, axis=0) if isinstance(by_fit, np.ndarray) else by_fit.take(which)
+
+
 NOT_BEGUN = "The callback stopped the batch before this fit."
 
 
@@ -4990,6 +4877,138 @@ def fit_batch(
         message = f"{failed} of {batch.size} fits did not converge; see their `message`."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return fits
+
+
+class Interior(NamedTuple):
+    """Each e is `up` - `down`, and its slope lies `below` under `high` and `above` over `low`.
+
+    All four stay positive while up * below and down * above go to 0 together.
+    """
+
+    up: Array
+    down: Array
+    below: Array
+    above: Array
+
+    def gap(self) -> float:
+        return float(self.up @ self.below + self.down @ self.above)
+
+    def moved(self, change: "Interior", length: float) -> "Interior":
+        return Interior(*(now + length * by for now, by in zip(self, change, strict=True)))
+
+    def room(self, change: "Interior") -> float:
+        """How much of `change` can be taken."""
+        fastest = max((-by / now).max() for now, by in zip(self, change, strict=True))
+        return 1 / max(float(fastest), 1.0)
+
+
+def centred(hinges: Hinges, noise: float) -> Interior:
+    """A start at which all the products are equal."""
+    e, span = hinges.e, hinges.high - hinges.low
+    product = max(np.abs(e * span)[: hinges.entries].sum(), noise) / hinges.entries
+    z = e * span / (2 * product)
+    near = span / (1 + np.abs(z) + np.hypot(1, z))
+    below, above = np.where(z > 0, near, span - near), np.where(z > 0, span - near, near)
+    return Interior(product / below, product / above, below, above)
+
+
+def mehrotra(
+    hinges: Hinges, point: Interior, weights: Array, damping: Array, gradient: Array
+) -> tuple[Array, Interior]:
+    """A predictor and a corrector: the change of the parameters, and that of `point`."""
+    up, down, below, above = point
+    factor = hinges.factor(weights, damping)
+    slopes = np.where(below < above, hinges.high - below, hinges.low + above)
+
+    def newton(up_product: Any, down_product: Any) -> tuple[Array, Interior]:
+        for_up, for_down = up_product - up * below, down_product - down * above
+        shift = for_up / below - for_down / above
+        step = factor.solve(hinges.pull(weights * shift - slopes) - gradient)
+        turn = weights * (hinges.change(step) - shift)
+        more_up, more_down = (for_up + up * turn) / below, (for_down - down * turn) / above
+        return step, Interior(more_up, more_down, -turn, turn)
+
+    _, guess = newton(0.0, 0.0)
+    shrinkage = point.moved(guess, point.room(guess)).gap() / point.gap()
+    target = shrinkage**3 * point.gap() / (2 * len(up))
+    return newton(target - guess.up * guess.below, target - guess.down * guess.above)
+
+
+def best_step(hinges: Hinges, damping: Array, noise: float) -> tuple[Array, float, float]:
+    """Solve the programme. Returns the step, its gain, and the most that it may miss."""
+    if not hinges.entries:  # as for an output of which every value is missing
+        return np.zeros_like(hinges.x), 0.0, 0.0
+    point, smooth = centred(hinges, noise), hinges.smooth.gradient
+    step, unbalanced = np.zeros_like(hinges.x), 1.0  # what is left of the start's imbalance
+    best, best_value, best_doubt = step, np.inf, np.inf
+    for _ in range(100):
+        bend = hinges.bend(step)
+        value = hinges.hinged(hinges.e + hinges.change(step)) + np.vdot(smooth + bend / 2, step)
+        doubt = point.gap() + unbalanced * abs(hinges.cost)
+        if value + doubt < best_value + best_doubt:
+            best, best_value, best_doubt = step, value, doubt
+        weights = 1 / (point.up / point.below + point.down / point.above)
+        if not (doubt > 1e-14 * abs(hinges.cost) + noise / 8 and np.isfinite(weights).all()):
+            break
+        more, change = mehrotra(hinges, point, weights, damping, smooth + bend + damping * step)
+        length = 0.9995 * point.room(change)
+        point, step = point.moved(change, length), step + length * more
+        unbalanced *= 1 - length
+    return best, 2 * (hinges.hinged(hinges.e) - best_value), 2 * best_doubt
+
+
+def descend_hinges(job: Job, x: Array, report: Any) -> tuple[Array, float, int]:
+    """One fit, until `report` asks to stop: where it ended, its cost and its status."""
+    rows = job.whole()
+    here = Hinges(job, rows, x)
+    if not here.is_finite:
+        return x, np.inf, NOT_FINITE
+    is_linear = not (job.layout.nonlinear & job.movable()).any()
+    strength = 0.0 if is_linear else 1e-4
+    for _ in range(300):
+        if report(here.x, here.cost):
+            return here.x, here.cost, STOPPED
+        reach = float(np.sqrt(here.entries * here.metric[0]) @ np.abs(here.x[0]))
+        noise = 4 * EPSILON * (here.size + reach) + 1e-140
+        metric = here.metric * here.entries / (abs(here.cost) + noise + 1e-300)
+        step, gain, doubt = best_step(here, strength * metric, noise)
+        there = Hinges(job, rows, here.snapped(job.clip(here.x + step), noise))
+        tolerance = 1e-12 * abs(here.cost) + noise
+        fall = here.cost - there.cost if there.is_finite else -np.inf
+        as_promised = doubt + gain - fall <= 1e-11 * abs(there.cost) + noise
+        exact = is_linear and not job.penalty and as_promised
+        settled = (gain + doubt) * max(1.0, strength) <= tolerance
+        here = there if fall > -tolerance * (exact or settled) else here
+        if exact or settled:
+            report(here.x, here.cost)
+            return here.x, here.cost, CONVERGED
+        if gain <= tolerance and (strength > 1e6 or is_linear):
+            near = (gain + doubt) * max(1.0, strength) <= 1e3 * tolerance
+            return here.x, here.cost, CONVERGED if near else STALLED
+        missed = min(gain - fall - noise, 4 * gain)
+        lacking = missed / (float(np.vdot(metric * step, step)) + 1e-300)
+        strength = max(lacking, strength * (0.1 if fall > 0 else 3.0), 1e-12 * (fall <= 0))
+    return here.x, here.cost, EXHAUSTED
+
+
+def solve_by_interior_point(job: Job, x: Array, watch: Watch | None) -> Solution:
+    if job.layout.nonlinear.any():
+        x = iterate(job, x, False, 100, 1e-6).x
+    x, fits = x.copy(), len(x)
+    costs, status = np.zeros(fits), np.zeros(fits, int)
+    for at in range(fits):
+
+        def report(point: Array, cost: float, at: int = at) -> bool:
+            x[at], costs[at] = point, cost
+            if watch and fits == 1:
+                watch.report(x, costs)
+            return bool(watch and watch.stopped)
+
+        one = job.take(np.array([at])).variant(root=True)
+        x[at], costs[at], status[at] = descend_hinges(one, x[at : at + 1].copy(), report)
+    if watch and fits > 1:
+        watch.report(x, costs)
+    return Solution(x, costs, status, np.ones(fits))
 
 
 # ---- This problem, as the general code sees it

@@ -455,10 +455,29 @@ def row_products(rows: Array) -> Any:
     return rows @ rows.swapaxes(-1, -2)
 
 
+def regular(matrices: Array) -> Array:
+    """With NaN for each singular one, which would make NumPy give up on them all."""
+    return np.where(np.linalg.slogdet(matrices)[0][..., None, None] == 0, np.nan, matrices)
+
+
+def solve_each(matrices: Array, right: Array) -> Any:
+    try:
+        return np.linalg.solve(matrices, right)
+    except np.linalg.LinAlgError:
+        return np.linalg.solve(regular(matrices), right)
+
+
+def invert_each(matrices: Array) -> Any:
+    try:
+        return np.linalg.inv(matrices)
+    except np.linalg.LinAlgError:
+        return np.linalg.inv(regular(matrices))
+
+
 class Algebra(NamedTuple):
     products: Callable[[Array], Array] = row_products
-    solve: Callable[[Array, Array], Array] = np.linalg.solve  # for positive definite matrices
-    invert: Callable[[Array], Array] = np.linalg.inv  # likewise
+    solve: Callable[[Array, Array], Array] = solve_each  # for positive definite matrices
+    invert: Callable[[Array], Array] = invert_each  # likewise
 
 
 def numeric(name: str, given: Any) -> Array:
@@ -2094,7 +2113,7 @@ class Workspace:
         self.pieces = [(slice(at, at + math.prod(shape)), shape) for at, shape in results]
         self.order = np.concatenate([place.ravel() for place in layout.places.values()])
         self.limits = np.array([[np.ones(layout.shared), layout.linear[layout.owned :]]])
-        self.has_linear = bool(self.limits[0, 1].any())
+        self.has_linear = bool(layout.linear[layout.owned :].any())
 
     def residuals(self, memory: Array) -> Array:
         """They take the place of the prediction, which is the kernel's first result."""
@@ -3196,7 +3215,7 @@ def rounding(system: Any, x: Any) -> tuple[Array, Array]:
     """The rounding error of the cost, and the part of it that stays at a zero residual."""
     floor = 64 * EPSILON**2 * magnitude(system, x)
     cost = abs(system.cost)
-    return (cost * floor) ** 0.5 + 16 * EPSILON * cost + floor, floor
+    return cost**0.5 * floor**0.5 + 16 * EPSILON * cost + floor, floor
 
 
 def one_sided(x: Array, gradient: Array, kinks: Array, lower: Any, upper: Any) -> tuple[Array, ...]:
@@ -3413,7 +3432,7 @@ class Smooth:
             bend = (self._penalty_slope(x + shift) - self._penalty_slope(x)) / shift
             stiffness = np.nan_to_num(unit * np.abs(bend), posinf=0)
         scale = self._scale(x, unit, diagonal + stiffness)
-        return Spread(unit, scale, squares, stiffness, misfit / size if misfit else 0.0)
+        return Spread(unit, scale, squares, stiffness, np.divide(misfit, size) if misfit else 0.0)
 
     def spread_at_rest(self, x: Array, gradient: Array) -> Spread:
         """A parameter that one row decides has no scatter at the optimum. Take its curvature."""
@@ -3624,86 +3643,6 @@ def projected_where(job: Job, x: Array, system: System, short: Array) -> tuple[A
     better_x, better = solve_linear(job.take(which), x[which], system.take(which))
     source = np.maximum(short.cumsum() - 1, 0)
     return choose(short, better_x[source], x), system.unless(short, better.take(source))
-
-
-MOST_COLUMNS = 32  # beyond which the products outweigh all that a fit alone saves
-
-
-class Outline(NamedTuple):
-    """What is kept of the model at a solution: those parts of a `System` that are at hand."""
-
-    cost: Array
-    size: Array
-    diagonal: Array
-    inverse_diagonal: Array  # of H, for the shared parameters
-    ridge: None = None
-    sums: None = None
-
-    def variances(self) -> Array:
-        return self.inverse_diagonal
-
-
-def small_kernel_of(job: Job) -> Any:
-    return job.task.spec.kernels.get(f"small{job.layout.part.suffix}")
-
-
-def can_run_alone(job: Job, fits: int, project: bool, watch: Watch | None) -> bool:
-    """Python runs one fit faster alone than as a batch, and compiled code any number."""
-    layout, kernel = job.layout, small_kernel_of(job)
-    if not (kernel and job.blocks) or job.blocks[1:] or job.reader.root or layout.split:
-        return False
-    output = layout.outputs[0]
-    # A curve has one column for each parameter, unless it does not depend on one.
-    if not (project and can_project(job) if output.shape else output.owners is None):
-        return False
-    scale = job.blocks[0].get(f"scale.{output.name}")
-    return (
-        output.width <= MOST_COLUMNS
-        and (scale is None or scale.shape[1] == 1)
-        and not (watch and watch.callback)
-        and (fits == 1 or kernel.takes_batches)
-    )
-
-
-def can_project(job: Job) -> bool:
-    """Whether the channels have parameters of their own, and all are linear and without limits."""
-    own = slice(job.layout.owned)
-    limited = job.lower is not None and np.isfinite([job.lower[0, own], job.upper[0, own]]).any()
-    return bool(job.layout.owned and job.layout.linear[own].all() and not limited)
-
-
-def iterate_alone(
-    job: Job,
-    x: Array,
-    project: bool,
-    iterations: int,
-    rough: float,
-    damping: float,
-    watch: Watch | None,
-) -> Solution:
-    """As `iterate`, except that a fit may end as `BLOCKED`."""
-    assert job.blocks
-    layout, kernel, values = job.layout, small_kernel_of(job), job.values | job.blocks[0]
-    space, shared = workspace_for(layout, values["#points"]), np.s_[:, layout.owned :]
-    limits = space.limits
-    if job.lower is not None:
-        lower, upper = np.broadcast_arrays(job.lower[shared], job.upper[shared])
-        limits = np.stack([lower < upper, (lower < upper) * limits[:, 1], lower, upper], axis=1)
-    settings = project and space.has_linear, iterations, rough, damping
-    records, history = kernel.descend(space, values, limits, x[shared], settings)
-    if watch:
-        watch.extend(history)
-
-    length, cost, status = layout.size, records[:, -2], records[:, -1].astype(int)
-    diagonal, variances = records[:, length : 2 * length], records[:, 2 * length : -2]
-    inflation = np.maximum.reduce(abs(variances * diagonal[shared]), axis=1, initial=1.0)
-    if np.count_nonzero(faint := diagonal < FAINT):
-        status[faint.any(axis=1) & (status == CONVERGED)] = STALLED
-    size = values[f"size.{space.output.name}"]
-    outline = Outline(
-        cost, size if len(size) == len(x) else size.repeat(len(x)), diagonal, variances
-    )
-    return Solution(records[:, :length], cost, status, inflation, outline)
 
 
 def way_out(
@@ -4933,6 +4872,15 @@ def conventions(estimate: Estimate) -> str:
     return f"Conventions: {'; '.join(found)}."
 
 
+# The rows of a small fit's `limits`. The last two are there only if it has bounds.
+FREE = 0  # 1 or 0, by parameter
+
+
+LINEAR = 1  # likewise: free and linear
+LOWER = 2
+UPPER = 3
+
+
 class Small(NamedTuple):
     """It stands in for a `Job`. Vectors here hold the parameters that the channels share."""
 
@@ -4942,7 +4890,7 @@ class Small(NamedTuple):
     mix: Array  # by column and channel
     output: Output
     size: float
-    limits: Any  # rows for being free and being free and linear, as 1 or 0; then any bounds
+    limits: Any
 
 
 class Dense(NamedTuple):
@@ -4977,26 +4925,26 @@ def balanced(matrix: Array, diagonal: Array, free: Any) -> tuple[Array, Array]:
     return scaled, scale
 
 
-def step_alone(job: Small, x: Array, system: Dense, damping: Any, moving: int = 0) -> Any:
+def step_alone(job: Small, x: Array, system: Dense, damping: Any, moving: int = FREE) -> Any:
     """As `propose`. But a step that would cross a bound is not taken, and its gain is NaN."""
     limits, gradient = job.limits, system.gradient
     scaled, scale = balanced(system.matrix, system.left + damping, limits[moving])
-    back = np.linalg.solve(scaled, gradient * scale) * scale
+    back = solve_each(scaled, gradient * scale) * scale
     trial = x - back
-    if len(limits) > 2 and np.count_nonzero((trial < limits[2]) | (trial > limits[3])):
+    if len(limits) > LOWER and np.count_nonzero((trial < limits[LOWER]) | (trial > limits[UPPER])):
         return x, np.float64(np.nan)
     return trial, back.dot(gradient + damping * back)
 
 
 def variances_alone(job: Small, system: Dense) -> Any:
     """The diagonal of the inverse of H. The second term undoes the floor on its diagonal."""
-    scaled, scale = balanced(system.matrix, system.left, job.limits[0])
-    inverse = np.linalg.inv(scaled)
+    scaled, scale = balanced(system.matrix, system.left, job.limits[FREE])
+    inverse = invert_each(scaled)
     return (inverse.diagonal() + GRAM_FLOOR * inverse.dot(inverse).diagonal()) * scale * scale
 
 
 def solve_linear_alone(job: Small, x: Array, system: Dense, short: bool = True) -> Any:
-    x = step_alone(job, x, system, 0.0, 1)[0]
+    x = step_alone(job, x, system, 0.0, LINEAR)[0]
     return x, job.linearise(job, x)
 
 
@@ -5019,72 +4967,6 @@ def python_descent(linearise: Any) -> Any:
         solve_linear=solve_linear_alone,
         projected_where=solve_linear_alone,
     )["descend_alone"]
-
-
-def iterate(
-    job: Job,
-    x: Array,
-    project: bool,
-    iterations: int = 400,
-    rough: float = 0.0,
-    damping: float = 1e-3,
-    watch: Watch | None = None,
-) -> Solution:
-    """Descend until nothing is left to gain; or with `rough`, only that share of the cost."""
-    settings = project, iterations, rough, damping, watch
-    if job.task.plan.small and can_run_alone(job, len(x), project, watch):
-        solution = iterate_alone(job, x, *settings)
-        if len(blocked := (solution.status == BLOCKED).nonzero()[0]):
-            bounded = iterate_together(job.take(blocked), solution.x[blocked], *settings)
-            solution = solution.improved(blocked, bounded)
-        return solution
-    return iterate_together(job, x, *settings)
-
-
-def iterate_together(
-    job: Job,
-    x: Array,
-    project: bool,
-    iterations: int,
-    rough: float,
-    damping: float,
-    watch: Watch | None,
-) -> Solution:
-    """A fit that has finished leaves the batch."""
-    fits, going = len(x), begin_descent(job, x, project, damping)
-    ended = Solution(x.copy(), np.zeros(fits), np.full(fits, EXHAUSTED), np.ones(fits))
-    which, damped = np.arange(fits), 1.0 * (job.layout.nonlinear | (not project))
-    for left in range(iterations, -1, -1):
-        if watch:
-            ended.x[which], ended.cost[which] = going.x, going.system.cost
-            watch.report(ended.x, ended.cost)
-        step = plan_step(job, going, damped, rough)
-        stopping = not left or bool(watch and watch.stopped)
-        leaving = np.arange(len(which)) if stopping else step.done.nonzero()[0]
-        if len(leaving):
-            everyone, at = len(leaving) == len(which), which[leaving]
-            ended.x[at], ended.cost[at] = step.final[leaving], step.cost[leaving]
-            if not rough:
-                judged = job, going.x, going.system, step.done, step.final
-                ended.status[at], ended.inflation[at] = verdict(
-                    *(judged if everyone else kept(judged, leaving))
-                )
-            if everyone:
-                break
-            staying = np.flatnonzero(~step.done)
-            job, which = job.take(staying), which[staying]
-            going, step = Descent._make(kept(going, staying)), Step._make(kept(step, staying))
-        going = take_step(job, going, step, project)
-    if watch and watch.stopped:
-        ended.status[ended.status != CONVERGED] = STOPPED
-    return ended._replace(system=going.system if len(which) == fits else None)
-
-
-def kept(by_fit: Any, which: Array) -> Any:
-    """The fits `which` of an array, a job or a system, or of each of several."""
-    if isinstance(by_fit, tuple | list):
-        return [kept(each, which) for each in by_fit]
-    return by_fit.take(which, axis=0) if isinstance(by_fit, np.ndarray) else by_fit.take(which)
 
 
 class Fit(Outcome):
@@ -5219,6 +5101,88 @@ class Fit(Outcome):
         return f"<pre>{html.escape(self.summary())}</pre>"
 
 
+MOST_COLUMNS = 32  # beyond which the products outweigh all that a fit alone saves
+
+
+class Outline(NamedTuple):
+    """What is kept of the model at a solution: those parts of a `System` that are at hand."""
+
+    cost: Array
+    size: Array
+    diagonal: Array
+    inverse_diagonal: Array  # of H, for the shared parameters
+    ridge: None = None
+    sums: None = None
+
+    def variances(self) -> Array:
+        return self.inverse_diagonal
+
+
+def small_kernel_of(job: Job) -> Any:
+    return job.task.spec.kernels.get(f"small{job.layout.part.suffix}")
+
+
+def can_run_alone(job: Job, fits: int, project: bool, watch: Watch | None) -> bool:
+    """Python runs one fit faster alone than as a batch, and compiled code any number."""
+    layout, kernel = job.layout, small_kernel_of(job)
+    if not (kernel and job.blocks) or job.blocks[1:] or job.reader.root or layout.split:
+        return False
+    output = layout.outputs[0]
+    # A curve has one column for each parameter, unless it does not depend on one.
+    if not (project and can_project(job) if output.shape else output.owners is None):
+        return False
+    scale = job.blocks[0].get(f"scale.{output.name}")
+    return (
+        output.width <= MOST_COLUMNS
+        and (scale is None or scale.shape[1] == 1)
+        and not (watch and watch.callback)
+        and (fits == 1 or kernel.takes_batches)
+    )
+
+
+def can_project(job: Job) -> bool:
+    """Whether the channels have parameters of their own, and all are linear and without limits."""
+    own = slice(job.layout.owned)
+    limited = job.lower is not None and np.isfinite([job.lower[0, own], job.upper[0, own]]).any()
+    return bool(job.layout.owned and job.layout.linear[own].all() and not limited)
+
+
+def iterate_alone(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int,
+    rough: float,
+    damping: float,
+    watch: Watch | None,
+) -> Solution:
+    """As `iterate`, except that a fit may end as `BLOCKED`."""
+    assert job.blocks
+    layout, kernel, values = job.layout, small_kernel_of(job), job.values | job.blocks[0]
+    space, shared = workspace_for(layout, values["#points"]), np.s_[:, layout.owned :]
+    limits = space.limits
+    if job.lower is not None:
+        lower, upper = np.broadcast_arrays(job.lower[shared], job.upper[shared])
+        limits = np.stack(
+            [lower < upper, (lower < upper) * limits[:, LINEAR], lower, upper], axis=1
+        )
+    settings = project and space.has_linear, iterations, rough, damping
+    records, history = kernel.descend(space, values, limits, x[shared], settings)
+
+    length, cost, status = layout.size, records[:, -2], records[:, -1].astype(int)
+    if watch:  # the batch's code will report where a blocked fit is
+        watch.extend(history[:-1] if status[0] == BLOCKED else history)
+    diagonal, variances = records[:, length : 2 * length], records[:, 2 * length : -2]
+    inflation = np.maximum.reduce(abs(variances * diagonal[shared]), axis=1, initial=1.0)
+    if np.count_nonzero(faint := diagonal < FAINT):
+        status[faint.any(axis=1) & (status == CONVERGED)] = STALLED
+    size = values[f"size.{space.output.name}"]
+    outline = Outline(
+        cost, size if len(size) == len(x) else size.repeat(len(x)), diagonal, variances
+    )
+    return Solution(records[:, :length], cost, status, inflation, outline)
+
+
 class SmallKernel(Kernel):
     """`linearise` makes a `Dense` model of what it works out."""
 
@@ -5270,8 +5234,9 @@ class SmallKernel(Kernel):
         A record holds where the fit ended, its curvatures, the variances of the shared
         parameters, its cost and its status.
         """
-        job, history = self.job(space, values, limits[0]), np.empty(settings[1] + 1)
-        damped = limits[0, 0] - limits[0, 1] if settings[0] else limits[0, 0]
+        project, iterations, _, _ = settings
+        job, history = self.job(space, values, limits[0]), np.empty(iterations + 1)
+        damped = job.limits[FREE] - job.limits[LINEAR] if project else job.limits[FREE]
         descent = python_descent(self.linearise)
         going, step, status, count = descent(job, x[0], damped, settings, history)
         system, own, curvatures = going.system, (), ()
@@ -5281,6 +5246,373 @@ class SmallKernel(Kernel):
             variances = variances * system.own.inflation()  # then only their inflation is used
         pieces = own, step.final, curvatures, system.diagonal, variances, (step.cost, status)
         return np.concatenate(pieces)[None], history[:count]
+
+
+class Fits(Fit):
+    """A `Fit` for each place in a batch. What a failed fit cannot give is NaN."""
+
+    batch: Batch
+    theta: Array  # by fit, with the batch axes flattened
+    inflation: Array
+
+    def _estimate_of(self, fits: Array) -> Estimate:
+        """With no fits, an estimate that is good only for the shapes of its results."""
+        if not len(fits):
+            return Estimate(single(self.batch.blank()), np.zeros_like(self.theta[:1]), np.ones(1))
+        task = self.batch.task(fits)[0]
+        assert task
+        task = single(task) if len(fits) == 1 else task
+        return Estimate(task, self.theta[fits], self.inflation[fits])
+
+    def _collected(self, compute: Callable[[Array], Any], together: bool) -> list[Any]:
+        """The arrays that `compute(fits)` gives by fit, for all fits that have a result."""
+        usable = np.isfinite(self.cost).ravel()
+        groups = (fits[usable[fits]] for fits in self.batch.blocks(together))
+        wholes: list[Array] = []
+        with np.errstate(all="ignore"):
+            for fits in filter(len, groups) if usable.any() else [np.arange(0)]:
+                found = compute(fits)
+                wholes = wholes or [np.full((len(usable), *a.shape[1:]), np.nan) for a in found]
+                for whole, array in zip(wholes, found, strict=True):
+                    whole[fits] = array
+        return [self.batch.shaped(whole) for whole in wholes]
+
+    def _gathered(self, measure: Callable[[Estimate], Any], together: bool = True) -> list[Any]:
+        together = together and self.plan.loss != "general"
+        return self._collected(lambda fits: measure(self._estimate_of(fits)), together)
+
+    def _own(self, name: str, given: Any, rank: int) -> Callable[[Array], Any]:
+        """A function from a fit to its share of an argument, which may have batch axes."""
+        if given is None:
+            return lambda fits: None
+        if isinstance(given, dict):
+            shares = {y: self._own(name, each, self.batch.rank(y)) for y, each in given.items()}
+            return lambda fits: {y: share(fits) for y, share in shares.items()}
+        array = np.asarray(given) if name in self.spec.labels else numeric(name, given)
+        lead = array.shape[: max(array.ndim - rank, 0)]
+        pairs = zip(lead[::-1], self.shape[::-1], strict=False)
+        if len(lead) > len(self.shape) or any(own not in (1, whole) for own, whole in pairs):
+            raise ValueError(f"{name} has the batch axes {lead}, but the fits have {self.shape}.")
+        return lambda fits: (
+            self.batch.some(fits if len(fits) else [0], array, rank)[0] if lead else given
+        )
+
+    def _inputs(self, inputs: Sequence[Any]) -> list[Callable[[Array], Any]]:
+        if len(inputs) != len(self.spec.inputs):
+            raise TypeError(f"Expected the inputs {', '.join(self.spec.inputs)}.")
+        pairs = zip(self.spec.inputs, inputs, strict=True)
+        return [self._own(name, given, self.batch.rank(name)) for name, given in pairs]
+
+    def predict(self, *inputs: Any) -> Any:
+        shares = self._inputs(inputs)
+
+        def compute(fits: Array) -> list[Array]:
+            params = self._named(self.theta[fits].sum(axis=0))  # of one fit, or zeros for none
+            own = [share(fits) for share in shares]
+            hats = evaluate_model(self.spec, params, own, self.constants, self.levels)
+            return [hat[None] for hat in (hats if isinstance(hats, tuple) else [hats])]
+
+        hats = self._collected(compute, together=False)
+        return tuple(hats) if hats[1:] else hats[0]
+
+    def _bands(self, inputs: Sequence[Any], *options: Any) -> list[Any]:
+        kind, level, weights, sigma = options
+        shares, rank = self._inputs(inputs), max(map(self.batch.rank, self.spec.outputs))
+        noise = self._own("weights", weights, rank), self._own("sigma", sigma, rank)
+
+        def compute(fits: Array) -> list[Array]:
+            own, estimate = [share(fits) for share in shares], self._estimate_of(fits)
+            limits = bands(estimate, own, kind, level, noise[0](fits), noise[1](fits))
+            return [limit[None] for limit in limits]
+
+        return self._collected(compute, together=False)
+
+    def __getitem__(self, index: Any) -> Fit:
+        place = tuple(map(operator.index, index if isinstance(index, tuple) else (index,)))
+        if len(place) != len(self.shape):
+            raise TypeError(f"Give one index for each batch axis of {self.shape}.")
+        if not np.isfinite(self.cost[place]):
+            raise ValueError(f"Fit {index} has no result. {np.asarray(self.message)[place]}")
+        with np.errstate(all="ignore"):
+            at = np.ravel_multi_index(place, self.shape, mode="wrap")
+            estimate = self._estimate_of(np.array([at]))
+        params = estimate.task.params(estimate.theta[0].copy())
+        outcome = self.history[place], bool(self.converged[place]), self.message[place]
+        fit = Fit(estimate.task.source.data, params, *outcome, self.method[place])
+        fit._estimate, fit.reason, fit.restarts = estimate, self.reason, tuple(self.restarts[place])
+        return fit
+
+    def summary(self) -> str:
+        converged, method = np.asarray(self.converged), np.asarray(self.method).flat[0]
+        lines = [f"{converged.sum()} of {converged.size} fits converged, by {method}."]
+        failures = Counter(np.asarray(self.message)[~converged].tolist())
+        lines += [f"{count}: {message}" for message, count in failures.most_common()]
+        if converged.any():
+            values = self.theta[converged.ravel(), :-1][:, :MOST_ROWS]
+            spreads = np.quantile(values, [0.05, 0.5, 0.95], axis=0).T
+            for name, (low, middle, high) in zip(element_names(self.data), spreads, strict=False):
+                lines.append(f"{name}: median {middle:.6g}, with 90% from {low:.6g} to {high:.6g}")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<Fits of shape {self.shape}: {np.sum(self.converged)} converged>"
+
+
+def local_source(
+    spec: Spec,
+    shaped: Values,
+    given: Sequence[Any],
+    weights: Any,
+    sigma: Any,
+    missing: str,
+    *rest: Any,
+) -> Source:
+    data = observed(spec, shaped, given, weights, sigma, missing, *rest)
+    if not data.scanned:
+        scan(data, missing)
+    source = Source(data)
+    source.is_own = own_if_small(data)
+    return source
+
+
+def task_of(plan: Plan, source: Source, options: Options) -> Task:
+    data = source.data
+    require_sizes(data.sizes, [axis for axes in data.spec.parameters.values() for axis in axes])
+    return Task(plan, source, options.limits(data), np.array([float(data.count)]))
+
+
+def message_for(task: Task, status: int, flat: Array) -> str:
+    if status == CONVERGED:
+        return MESSAGES[status]
+    names = [name for name, part in task.params(flat).items() if part.any()]
+    return MESSAGES[status].format(names=", ".join(names))
+
+
+def fit_one(
+    spec: Spec,
+    plan: Plan,
+    limits: tuple[Any, Any, Any],
+    method: str,
+    restarts: int | None,
+    seed: Any,
+    callback: Any,
+    *arguments: Any,
+    source_of: Callable[..., Source] = local_source,
+) -> Fit:
+    """`limits` are the start, bounds and fixed values, and `arguments` those of `observed`."""
+    with np.errstate(all="ignore"):
+        options = Options(spec, plan, *limits)
+        source = source_of(spec, options.shaped(), *arguments)
+        task = task_of(plan, source, options)
+        settings, watch = read_settings(task, method, restarts, seed), Watch(callback)
+        watch.stage = settings.method
+        solved = solve(task, settings, watch)
+    status = int(solved.status[0])
+    message = message_for(task, status, solved.flat[0])
+    # The best so far: the last steps differ by rounding, and a search may have seen only a sample.
+    history = np.fmax(np.fmin.accumulate([*solved.history[:-1], solved.cost[0]]), solved.cost[0])
+    params = task.params(solved.theta[0].copy())
+    fit = Fit(source.data, params, history, status == CONVERGED, message, settings.method)
+    fit.reason, fit.restarts = settings.reason, tuple(solved.votes[0].tolist())
+    fit._estimate = Estimate(task, solved.theta, solved.inflation, solved.solutions)
+    if not source.is_own and (solved.solutions or solved.theta.shape[1] <= FULL_MATRIX):
+        with np.errstate(all="ignore"):
+            _ = fit._estimate.pieces  # measured now, since the caller may change the data
+    if status != CONVERGED:
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return fit
+
+
+def draw_start(spec: Spec, plan: Plan, seed: Any, *arguments: Any) -> Values:
+    """Standard normal values, unless the cost is not finite there: then the best of some draws."""
+    with np.errstate(all="ignore"):
+        options = Options(spec, plan, None, None, None)
+        task = task_of(plan, local_source(spec, options.shaped(), *arguments), options)
+        settings = read_settings(task, "lbfgs", 0, seed)
+        normal: Any = np.random.default_rng(settings.seed).normal(size=task.start.shape)
+        normal = np.where((normal < task.lower) | (normal > task.upper), -normal, normal)
+        theta = np.where(np.isnan(task.start), np.clip(normal, task.lower, task.upper), task.start)
+        cost, gradient = Smooth(task)(theta[0, :-1])
+        if not np.isfinite(cost + gradient.sum()):
+            for part in plan.parts:
+                job = job_for(task, part, settings.method)
+                job.scatter(starting_point(job, settings, None)[0], theta)
+    return task.params(theta[0])
+
+
+def iterate(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int = 400,
+    rough: float = 0.0,
+    damping: float = 1e-3,
+    watch: Watch | None = None,
+) -> Solution:
+    """Descend until nothing is left to gain; or with `rough`, only that share of the cost."""
+    settings = project, iterations, rough, damping, watch
+    if job.task.plan.small and can_run_alone(job, len(x), project, watch):
+        solution = iterate_alone(job, x, *settings)
+        if len(blocked := (solution.status == BLOCKED).nonzero()[0]):
+            bounded = iterate_together(job.take(blocked), solution.x[blocked], *settings)
+            solution = solution.improved(blocked, bounded)
+        return solution
+    return iterate_together(job, x, *settings)
+
+
+def iterate_together(
+    job: Job,
+    x: Array,
+    project: bool,
+    iterations: int,
+    rough: float,
+    damping: float,
+    watch: Watch | None,
+) -> Solution:
+    """A fit that has finished leaves the batch."""
+    fits, going = len(x), begin_descent(job, x, project, damping)
+    ended = Solution(x.copy(), np.zeros(fits), np.full(fits, EXHAUSTED), np.ones(fits))
+    which, damped = np.arange(fits), 1.0 * (job.layout.nonlinear | (not project))
+    for left in range(iterations, -1, -1):
+        if watch:
+            ended.x[which], ended.cost[which] = going.x, going.system.cost
+            watch.report(ended.x, ended.cost)
+        step = plan_step(job, going, damped, rough)
+        stopping = not left or bool(watch and watch.stopped)
+        leaving = np.arange(len(which)) if stopping else step.done.nonzero()[0]
+        if len(leaving):
+            everyone, at = len(leaving) == len(which), which[leaving]
+            ended.x[at], ended.cost[at] = step.final[leaving], step.cost[leaving]
+            if not rough:
+                judged = job, going.x, going.system, step.done, step.final
+                ended.status[at], ended.inflation[at] = verdict(
+                    *(judged if everyone else kept(judged, leaving))
+                )
+            if everyone:
+                break
+            staying = np.flatnonzero(~step.done)
+            job, which = job.take(staying), which[staying]
+            going, step = Descent._make(kept(going, staying)), Step._make(kept(step, staying))
+        going = take_step(job, going, step, project)
+    if watch and watch.stopped:
+        ended.status[ended.status != CONVERGED] = STOPPED
+    return ended._replace(system=going.system if len(which) == fits else None)
+
+
+def kept(by_fit: Any, which: Array) -> Any:
+    """The fits `which` of an array, a job or a system, or of each of several."""
+    if isinstance(by_fit, tuple | list):
+        return [kept(each, which) for each in by_fit]
+    return by_fit.take(which, axis=0) if isinstance(by_fit, np.ndarray) else by_fit.take(which)
+
+
+NOT_BEGUN = "The callback stopped the batch before this fit."
+
+
+BAD_LIMITS = (
+    "The bounds of this fit leave no room, a fixed value is outside them or is not finite, "
+    "or the start is infinite."
+)
+
+
+QUEUED_BLOCKS = 64  # at one time, since each takes memory while it waits
+
+
+class Tally:
+    """The results of a batch, by fit, as its blocks are solved."""
+
+    def __init__(self, batch: Batch, method: Any, restarts: Any, seed: Any) -> None:
+        self.batch = batch
+        with np.errstate(all="ignore"):
+            self.blank = batch.blank()
+            self.settings = read_settings(self.blank, method, restarts, seed)
+        self.together = self.settings.method not in GRADIENT_METHODS
+        self.theta = np.full((batch.size, self.blank.start.shape[1]), np.nan)
+        self.cost, self.inflation = np.full((2, batch.size), np.nan)
+        self.votes = np.zeros((batch.size, 2), int)
+        self.messages = np.array(NOT_BEGUN, object).repeat(batch.size)
+        self.stopped = False
+
+    def solve_block(self, block: Array) -> int:
+        """Solve these fits, and return the last."""
+        if not self.stopped:
+            with np.errstate(all="ignore"):
+                sound = self.batch.has_sound_limits(block)
+                self.messages[block[~sound]] = BAD_LIMITS
+                if sound.any():
+                    self._solve(block[sound])
+        return int(block[-1])
+
+    def _solve(self, fits: Array) -> None:
+        task, usable = self.batch.task(fits)
+        self.messages[fits[~usable]] = MESSAGES[BAD_DATA]
+        if not task:
+            return
+        fits, solved = (
+            fits[usable],
+            solve(task if self.together else single(task), self.settings, None),
+        )
+        self.theta[fits], self.cost[fits] = solved.theta, solved.cost
+        self.inflation[fits], self.votes[fits] = solved.inflation, solved.votes
+        self.messages[fits] = np.array(MESSAGES, object)[solved.status]
+        for at in np.flatnonzero(solved.status == FLAT):
+            self.messages[fits[at]] = message_for(task, FLAT, solved.flat[at])
+
+    def solve_all(self, callback: Any) -> None:
+        blocks = self.batch.blocks(self.together)
+        with ThreadPoolExecutor(thread_count()) as threads:
+            try:
+                while not self.stopped and (queue := list(islice(blocks, QUEUED_BLOCKS))):
+                    for last in threads.map(self.solve_block, queue):
+                        if callback and not self.stopped:
+                            params = self.blank.params(self.theta[last].copy())
+                            progress = Progress("fits", last + 1, self.cost[last], params)
+                            self.stopped = asks_to_stop(callback, progress)
+            finally:
+                self.stopped = True  # so that an interrupt does not wait for the whole queue
+
+    def result(self) -> Fits:
+        batch, shaped = self.batch, self.batch.shaped
+        converged = self.messages == MESSAGES[CONVERGED]
+        methods = np.broadcast_to(np.array(self.settings.method, object), batch.shape)
+        outcome = shaped(self.cost[:, None]), shaped(converged), shaped(self.messages), methods
+        fits = Fits(batch.data, self.blank.params(shaped(self.theta.copy())), *outcome)
+        fits.batch, fits.shape = batch, batch.shape
+        fits.theta, fits.inflation = self.theta, self.inflation
+        fits.reason, fits.restarts = self.settings.reason, shaped(self.votes)
+        return fits
+
+
+def fit_batch(
+    spec: Spec,
+    plan: Plan,
+    limits: tuple[Any, Any, Any],
+    method: str,
+    restarts: int | None,
+    seed: Any,
+    callback: Any,
+    given: Sequence[Any],
+    weights: Any,
+    sigma: Any,
+    missing: str,
+    constants: Any,
+    levels: Any,
+    warn: bool = True,
+) -> Fits:
+    require_callable(callback)
+    options = Options(spec, plan, *limits)
+    data = Data(spec, given, options.shaped(), constants, levels, batched=True)
+    batch = Batch(plan, data, options, weights, sigma, missing)
+    is_own = own_if_small(data)
+    tally = Tally(batch, method, restarts, seed)
+    tally.solve_all(callback)
+    fits = tally.result()
+    if not is_own:
+        _ = fits.stderr  # measured now, since the caller may change the data
+    if warn and (failed := batch.size - np.count_nonzero(fits.converged)):
+        message = f"{failed} of {batch.size} fits did not converge; see their `message`."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return fits
 
 
 def solve_by_marquardt(job: Job, x: Array, watch: Watch | None) -> Solution:
@@ -5548,307 +5880,6 @@ def screened(job: Job, x: Array) -> tuple[Array, Array]:
     return x.reshape(fits, draws, size), np.nan_to_num(costs, nan=np.inf, posinf=np.inf).reshape(
         fits, draws
     )
-
-
-class Fits(Fit):
-    """A `Fit` for each place in a batch. What a failed fit cannot give is NaN."""
-
-    batch: Batch
-    theta: Array  # by fit, with the batch axes flattened
-    inflation: Array
-
-    def _estimate_of(self, fits: Array) -> Estimate:
-        """With no fits, an estimate that is good only for the shapes of its results."""
-        if not len(fits):
-            return Estimate(single(self.batch.blank()), np.zeros_like(self.theta[:1]), np.ones(1))
-        task = self.batch.task(fits)[0]
-        assert task
-        task = single(task) if len(fits) == 1 else task
-        return Estimate(task, self.theta[fits], self.inflation[fits])
-
-    def _collected(self, compute: Callable[[Array], Any], together: bool) -> list[Any]:
-        """The arrays that `compute(fits)` gives by fit, for all fits that have a result."""
-        usable = np.isfinite(self.cost).ravel()
-        groups = (fits[usable[fits]] for fits in self.batch.blocks(together))
-        wholes: list[Array] = []
-        with np.errstate(all="ignore"):
-            for fits in filter(len, groups) if usable.any() else [np.arange(0)]:
-                found = compute(fits)
-                wholes = wholes or [np.full((len(usable), *a.shape[1:]), np.nan) for a in found]
-                for whole, array in zip(wholes, found, strict=True):
-                    whole[fits] = array
-        return [self.batch.shaped(whole) for whole in wholes]
-
-    def _gathered(self, measure: Callable[[Estimate], Any], together: bool = True) -> list[Any]:
-        together = together and self.plan.loss != "general"
-        return self._collected(lambda fits: measure(self._estimate_of(fits)), together)
-
-    def _own(self, name: str, given: Any, rank: int) -> Callable[[Array], Any]:
-        """A function from a fit to its share of an argument, which may have batch axes."""
-        if given is None:
-            return lambda fits: None
-        if isinstance(given, dict):
-            shares = {y: self._own(name, each, self.batch.rank(y)) for y, each in given.items()}
-            return lambda fits: {y: share(fits) for y, share in shares.items()}
-        array = np.asarray(given) if name in self.spec.labels else numeric(name, given)
-        lead = array.shape[: max(array.ndim - rank, 0)]
-        pairs = zip(lead[::-1], self.shape[::-1], strict=False)
-        if len(lead) > len(self.shape) or any(own not in (1, whole) for own, whole in pairs):
-            raise ValueError(f"{name} has the batch axes {lead}, but the fits have {self.shape}.")
-        return lambda fits: (
-            self.batch.some(fits if len(fits) else [0], array, rank)[0] if lead else given
-        )
-
-    def _inputs(self, inputs: Sequence[Any]) -> list[Callable[[Array], Any]]:
-        if len(inputs) != len(self.spec.inputs):
-            raise TypeError(f"Expected the inputs {', '.join(self.spec.inputs)}.")
-        pairs = zip(self.spec.inputs, inputs, strict=True)
-        return [self._own(name, given, self.batch.rank(name)) for name, given in pairs]
-
-    def predict(self, *inputs: Any) -> Any:
-        shares = self._inputs(inputs)
-
-        def compute(fits: Array) -> list[Array]:
-            params = self._named(self.theta[fits].sum(axis=0))  # of one fit, or zeros for none
-            own = [share(fits) for share in shares]
-            hats = evaluate_model(self.spec, params, own, self.constants, self.levels)
-            return [hat[None] for hat in (hats if isinstance(hats, tuple) else [hats])]
-
-        hats = self._collected(compute, together=False)
-        return tuple(hats) if hats[1:] else hats[0]
-
-    def _bands(self, inputs: Sequence[Any], *options: Any) -> list[Any]:
-        kind, level, weights, sigma = options
-        shares, rank = self._inputs(inputs), max(map(self.batch.rank, self.spec.outputs))
-        noise = self._own("weights", weights, rank), self._own("sigma", sigma, rank)
-
-        def compute(fits: Array) -> list[Array]:
-            own, estimate = [share(fits) for share in shares], self._estimate_of(fits)
-            limits = bands(estimate, own, kind, level, noise[0](fits), noise[1](fits))
-            return [limit[None] for limit in limits]
-
-        return self._collected(compute, together=False)
-
-    def __getitem__(self, index: Any) -> Fit:
-        place = tuple(map(operator.index, index if isinstance(index, tuple) else (index,)))
-        if len(place) != len(self.shape):
-            raise TypeError(f"Give one index for each batch axis of {self.shape}.")
-        if not np.isfinite(self.cost[place]):
-            raise ValueError(f"Fit {index} has no result. {np.asarray(self.message)[place]}")
-        with np.errstate(all="ignore"):
-            at = np.ravel_multi_index(place, self.shape, mode="wrap")
-            estimate = self._estimate_of(np.array([at]))
-        params = estimate.task.params(estimate.theta[0].copy())
-        outcome = self.history[place], bool(self.converged[place]), self.message[place]
-        fit = Fit(estimate.task.source.data, params, *outcome, self.method[place])
-        fit._estimate, fit.reason, fit.restarts = estimate, self.reason, tuple(self.restarts[place])
-        return fit
-
-    def summary(self) -> str:
-        converged, method = np.asarray(self.converged), np.asarray(self.method).flat[0]
-        lines = [f"{converged.sum()} of {converged.size} fits converged, by {method}."]
-        failures = Counter(np.asarray(self.message)[~converged].tolist())
-        lines += [f"{count}: {message}" for message, count in failures.most_common()]
-        if converged.any():
-            values = self.theta[converged.ravel(), :-1][:, :MOST_ROWS]
-            spreads = np.quantile(values, [0.05, 0.5, 0.95], axis=0).T
-            for name, (low, middle, high) in zip(element_names(self.data), spreads, strict=False):
-                lines.append(f"{name}: median {middle:.6g}, with 90% from {low:.6g} to {high:.6g}")
-        return "\n".join(lines)
-
-    def __repr__(self) -> str:
-        return f"<Fits of shape {self.shape}: {np.sum(self.converged)} converged>"
-
-
-def local_source(
-    spec: Spec,
-    shaped: Values,
-    given: Sequence[Any],
-    weights: Any,
-    sigma: Any,
-    missing: str,
-    *rest: Any,
-) -> Source:
-    data = observed(spec, shaped, given, weights, sigma, missing, *rest)
-    if not data.scanned:
-        scan(data, missing)
-    source = Source(data)
-    source.is_own = own_if_small(data)
-    return source
-
-
-def task_of(plan: Plan, source: Source, options: Options) -> Task:
-    data = source.data
-    require_sizes(data.sizes, [axis for axes in data.spec.parameters.values() for axis in axes])
-    return Task(plan, source, options.limits(data), np.array([float(data.count)]))
-
-
-def message_for(task: Task, status: int, flat: Array) -> str:
-    if status == CONVERGED:
-        return MESSAGES[status]
-    names = [name for name, part in task.params(flat).items() if part.any()]
-    return MESSAGES[status].format(names=", ".join(names))
-
-
-def fit_one(
-    spec: Spec,
-    plan: Plan,
-    limits: tuple[Any, Any, Any],
-    method: str,
-    restarts: int | None,
-    seed: Any,
-    callback: Any,
-    *arguments: Any,
-    source_of: Callable[..., Source] = local_source,
-) -> Fit:
-    """`limits` are the start, bounds and fixed values, and `arguments` those of `observed`."""
-    with np.errstate(all="ignore"):
-        options = Options(spec, plan, *limits)
-        source = source_of(spec, options.shaped(), *arguments)
-        task = task_of(plan, source, options)
-        settings, watch = read_settings(task, method, restarts, seed), Watch(callback)
-        watch.stage = settings.method
-        solved = solve(task, settings, watch)
-    status = int(solved.status[0])
-    message = message_for(task, status, solved.flat[0])
-    # The best so far: the last steps differ by rounding, and a search may have seen only a sample.
-    history = np.fmax(np.fmin.accumulate([*solved.history[:-1], solved.cost[0]]), solved.cost[0])
-    params = task.params(solved.theta[0].copy())
-    fit = Fit(source.data, params, history, status == CONVERGED, message, settings.method)
-    fit.reason, fit.restarts = settings.reason, tuple(solved.votes[0].tolist())
-    fit._estimate = Estimate(task, solved.theta, solved.inflation, solved.solutions)
-    if not source.is_own and (solved.solutions or solved.theta.shape[1] <= FULL_MATRIX):
-        with np.errstate(all="ignore"):
-            _ = fit._estimate.pieces  # measured now, since the caller may change the data
-    if status != CONVERGED:
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return fit
-
-
-def draw_start(spec: Spec, plan: Plan, seed: Any, *arguments: Any) -> Values:
-    """Standard normal values, unless the cost is not finite there: then the best of some draws."""
-    with np.errstate(all="ignore"):
-        options = Options(spec, plan, None, None, None)
-        task = task_of(plan, local_source(spec, options.shaped(), *arguments), options)
-        settings = read_settings(task, "lbfgs", 0, seed)
-        normal: Any = np.random.default_rng(settings.seed).normal(size=task.start.shape)
-        normal = np.where((normal < task.lower) | (normal > task.upper), -normal, normal)
-        theta = np.where(np.isnan(task.start), np.clip(normal, task.lower, task.upper), task.start)
-        cost, gradient = Smooth(task)(theta[0, :-1])
-        if not np.isfinite(cost + gradient.sum()):
-            for part in plan.parts:
-                job = job_for(task, part, settings.method)
-                job.scatter(starting_point(job, settings, None)[0], theta)
-    return task.params(theta[0])
-
-
-NOT_BEGUN = "The callback stopped the batch before this fit."
-
-
-BAD_LIMITS = (
-    "The bounds of this fit leave no room, a fixed value is outside them or is not finite, "
-    "or the start is infinite."
-)
-
-
-QUEUED_BLOCKS = 64  # at one time, since each takes memory while it waits
-
-
-class Tally:
-    """The results of a batch, by fit, as its blocks are solved."""
-
-    def __init__(self, batch: Batch, method: Any, restarts: Any, seed: Any) -> None:
-        self.batch = batch
-        with np.errstate(all="ignore"):
-            self.blank = batch.blank()
-            self.settings = read_settings(self.blank, method, restarts, seed)
-        self.together = self.settings.method not in GRADIENT_METHODS
-        self.theta = np.full((batch.size, self.blank.start.shape[1]), np.nan)
-        self.cost, self.inflation = np.full((2, batch.size), np.nan)
-        self.votes = np.zeros((batch.size, 2), int)
-        self.messages = np.array(NOT_BEGUN, object).repeat(batch.size)
-        self.stopped = False
-
-    def solve_block(self, block: Array) -> int:
-        """Solve these fits, and return the last."""
-        if not self.stopped:
-            with np.errstate(all="ignore"):
-                sound = self.batch.has_sound_limits(block)
-                self.messages[block[~sound]] = BAD_LIMITS
-                if sound.any():
-                    self._solve(block[sound])
-        return int(block[-1])
-
-    def _solve(self, fits: Array) -> None:
-        task, usable = self.batch.task(fits)
-        self.messages[fits[~usable]] = MESSAGES[BAD_DATA]
-        if not task:
-            return
-        fits, solved = (
-            fits[usable],
-            solve(task if self.together else single(task), self.settings, None),
-        )
-        self.theta[fits], self.cost[fits] = solved.theta, solved.cost
-        self.inflation[fits], self.votes[fits] = solved.inflation, solved.votes
-        self.messages[fits] = np.array(MESSAGES, object)[solved.status]
-        for at in np.flatnonzero(solved.status == FLAT):
-            self.messages[fits[at]] = message_for(task, FLAT, solved.flat[at])
-
-    def solve_all(self, callback: Any) -> None:
-        blocks = self.batch.blocks(self.together)
-        with ThreadPoolExecutor(thread_count()) as threads:
-            try:
-                while not self.stopped and (queue := list(islice(blocks, QUEUED_BLOCKS))):
-                    for last in threads.map(self.solve_block, queue):
-                        if callback and not self.stopped:
-                            params = self.blank.params(self.theta[last].copy())
-                            progress = Progress("fits", last + 1, self.cost[last], params)
-                            self.stopped = asks_to_stop(callback, progress)
-            finally:
-                self.stopped = True  # so that an interrupt does not wait for the whole queue
-
-    def result(self) -> Fits:
-        batch, shaped = self.batch, self.batch.shaped
-        converged = self.messages == MESSAGES[CONVERGED]
-        methods = np.broadcast_to(np.array(self.settings.method, object), batch.shape)
-        outcome = shaped(self.cost[:, None]), shaped(converged), shaped(self.messages), methods
-        fits = Fits(batch.data, self.blank.params(shaped(self.theta.copy())), *outcome)
-        fits.batch, fits.shape = batch, batch.shape
-        fits.theta, fits.inflation = self.theta, self.inflation
-        fits.reason, fits.restarts = self.settings.reason, shaped(self.votes)
-        return fits
-
-
-def fit_batch(
-    spec: Spec,
-    plan: Plan,
-    limits: tuple[Any, Any, Any],
-    method: str,
-    restarts: int | None,
-    seed: Any,
-    callback: Any,
-    given: Sequence[Any],
-    weights: Any,
-    sigma: Any,
-    missing: str,
-    constants: Any,
-    levels: Any,
-    warn: bool = True,
-) -> Fits:
-    require_callable(callback)
-    options = Options(spec, plan, *limits)
-    data = Data(spec, given, options.shaped(), constants, levels, batched=True)
-    batch = Batch(plan, data, options, weights, sigma, missing)
-    is_own = own_if_small(data)
-    tally = Tally(batch, method, restarts, seed)
-    tally.solve_all(callback)
-    fits = tally.result()
-    if not is_own:
-        _ = fits.stderr  # measured now, since the caller may change the data
-    if warn and (failed := batch.size - np.count_nonzero(fits.converged)):
-        message = f"{failed} of {batch.size} fits did not converge; see their `message`."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return fits
 
 
 # ---- This problem, as the general code sees it

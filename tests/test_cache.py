@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from tests.support import python
 
 SCRIPT = """
@@ -25,3 +27,12 @@ def test_the_source_is_the_same_whatever_state_the_cache_is_in(tmp_path):
         path.write_bytes(path.read_bytes()[:-3])
     assert generated(tmp_path) == [source, "True"]
     assert generated(entries[0] / "below a file") == [source, "True"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+def test_a_full_disk_does_not_stop_a_module_from_loading(tmp_path):
+    (tmp_path / "morgen").mkdir()
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    script = f"{limit}; import morgen; print(morgen.Problem('y ~ a*t', inputs='t').load().cost)"
+    settings = {"XDG_CACHE_HOME": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+    assert "cost" in python(script, env=os.environ | settings)

@@ -7,6 +7,7 @@ import pytest
 from pytest import approx
 
 import morgen
+from morgen.runtime import algebra
 from tests.support import loaded
 
 DECAY = "y ~ a*exp(-k*x) + c"
@@ -144,3 +145,31 @@ def test_the_short_file_shows_its_result():
     short = morgen.Problem("y ~ a*x", inputs="x").load(include="descent")
     result = short.gradient_descent({"a": 0}, [1], [2], alpha=0.25, steps=1)
     assert repr(result) == "<Fit of a by gradient_descent: cost 1, not converged>"
+
+
+def test_data_whose_squares_are_near_the_largest_float():
+    plain = loaded(DECAY).fit(X, Y + 1e6, start={"k": 0.01})
+    huge = loaded(DECAY).fit(X, (Y + 1e6) * 1e100, start={"k": 0.01})
+    assert huge.converged and huge.cost / 1e200 == approx(plain.cost, rel=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_peak_far_outside_the_data_raises_no_error():
+    module, t = loaded("y[c] ~ w[c] + A[c]*exp(-(x - m)^2/s^2)"), np.linspace(0, 4, 20)
+    y = np.exp(-((t - 2) ** 2))[:, None] * [1, -0.5] + [0, 1] + 0.05 * np.cos(40 * t)[:, None]
+    for m in range(6, 31):
+        fit = module.fit(t, y, start={"m": m, "s": 0.5}, bounds={"m": (5, 40)}, restarts=0)
+        assert fit.cost <= y.var(axis=0).sum() * (1 + 1e-9)
+
+
+def test_one_singular_matrix_spoils_no_other():
+    matrices = np.array([np.ones((2, 2)), 2 * np.eye(2)])
+    expected = [np.full((2, 2), np.nan), np.eye(2) / 2]
+    np.testing.assert_array_equal(algebra.invert_each(matrices), expected)
+    np.testing.assert_array_equal(algebra.solve_each(matrices, np.array([np.eye(2)] * 2)), expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_data_that_are_all_zero():
+    x, start = np.random.default_rng(40).uniform(0.05, 4, 40), {"A": np.ones(3), "k": 1.1, "z": 0.3}
+    assert loaded("y[c] ~ A[c]*exp(-k*x) + 0*z").fit(x, np.zeros((40, 3)), start=start).cost < 1e-30

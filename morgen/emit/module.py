@@ -1,6 +1,6 @@
 """Assemble the source of a module from its kernels, the templates and the runtime."""
 
-import os
+import contextlib
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -87,15 +87,25 @@ def module_source(
     )
 
 
+class _TemplateCache(jinja2.FileSystemBytecodeCache):
+    """Like the rest of the cache, it does without a folder that cannot be used."""
+
+    def load_bytecode(self, bucket: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
 @cache
 def _environment() -> jinja2.Environment:
     package = Path(__file__).parent.parent
-    kept = cache_folder()
-    can_keep = kept.is_dir() and os.access(kept, os.W_OK)
     environment = jinja2.Environment(
         # A wheel carries the templates inside the package; a checkout has them beside it.
         loader=jinja2.FileSystemLoader([package / "templates", package.parent / "templates"]),
-        bytecode_cache=jinja2.FileSystemBytecodeCache(str(kept)) if can_keep else None,
+        bytecode_cache=_TemplateCache(str(cache_folder())),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

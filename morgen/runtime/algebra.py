@@ -32,7 +32,26 @@ def row_products(rows: Array) -> Any:
     return rows @ rows.swapaxes(-1, -2)
 
 
+def regular(matrices: Array) -> Array:
+    """With NaN for each singular one, which would make NumPy give up on them all."""
+    return np.where(np.linalg.slogdet(matrices)[0][..., None, None] == 0, np.nan, matrices)
+
+
+def solve_each(matrices: Array, right: Array) -> Any:
+    try:
+        return np.linalg.solve(matrices, right)
+    except np.linalg.LinAlgError:
+        return np.linalg.solve(regular(matrices), right)
+
+
+def invert_each(matrices: Array) -> Any:
+    try:
+        return np.linalg.inv(matrices)
+    except np.linalg.LinAlgError:
+        return np.linalg.inv(regular(matrices))
+
+
 class Algebra(NamedTuple):
     products: Callable[[Array], Array] = row_products
-    solve: Callable[[Array, Array], Array] = np.linalg.solve  # for positive definite matrices
-    invert: Callable[[Array], Array] = np.linalg.inv  # likewise
+    solve: Callable[[Array, Array], Array] = solve_each  # for positive definite matrices
+    invert: Callable[[Array], Array] = invert_each  # likewise

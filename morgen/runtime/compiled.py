@@ -62,6 +62,7 @@ def jitted_helper(function: Any, numpy: Any) -> Any:
         function = scalar_chain
     # No flag here lets the compiler assume that a value is finite.
     freedoms = {"contract", "reassoc"} if function.__name__ == "accumulate" else {"contract"}
+    # Functions of numbers are inlined, so that loops vectorise. Those of arrays or a job are not.
     on_arrays = Array in function.__annotations__.values() or "job" in function.__code__.co_varnames
     options = {"error_model": "numpy", "fastmath": freedoms, "forceinline": not on_arrays}
     return import_numba().njit(**options, no_cpython_wrapper=True)(for_numba(function, numpy))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.algebra import identity, row_products
+from morgen.runtime.algebra import identity, row_products, solve_each
 from morgen.runtime.compiled import compile_loops
 from morgen.runtime.spec import Array
 from morgen.runtime.tiles import accumulate
@@ -80,9 +80,7 @@ def compiled_products(rows: Array) -> Any:
 
 def compiled_solve(matrices: Array, right: Array) -> Any:
     if matrices.shape[-1] > SMALL_MATRIX or not right.size:
-        return np.linalg.solve(
-            matrices, np.broadcast_to(right, (*matrices.shape[:-1], right.shape[-1]))
-        )
+        return solve_each(matrices, np.broadcast_to(right, (*matrices.shape[:-1], right.shape[-1])))
     vectors = right.reshape(-1, *right.shape[-2:]).swapaxes(1, 2)
     solved = compile_loops(solution_loops, "c3 f3")(as_stack(matrices), vectors)
     return solved.swapaxes(1, 2).reshape(*matrices.shape[:-1], -1)

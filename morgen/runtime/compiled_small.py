@@ -10,6 +10,7 @@ import numpy as np
 
 from morgen.runtime.alone import descend_alone, rebound
 from morgen.runtime.compiled import compile_loops
+from morgen.runtime.dense import LOWER, UPPER
 from morgen.runtime.dense_loops import (
     MATRIX,
     POINTS,
@@ -64,8 +65,9 @@ def descend_each(
     for fit in range(len(starts)):
         own, data = limits[fit % len(limits)], uncounted(given[fit % len(given)])
         for i in range(size):
-            table[0, i], table[1, i], table[POINTS, i] = own[0, i], own[1, i], starts[fit, i]
-            table[2, i], table[3, i] = (own[2, i], own[3, i]) if len(own) > 2 else (-np.inf, np.inf)
+            table[POINTS, i], table[LOWER, i], table[UPPER, i] = starts[fit, i], -np.inf, np.inf
+            for row in range(len(own)):
+                table[row, i] = own[row, i]
         at, total = uncounted(wiring[3:]), sizes[fit % len(sizes)]
         job = Loops(wiring[0], data, wiring[2], at, rows, grams, table, total)
         settings = project > 0, iterations, rough, strength

@@ -7,13 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from morgen.runtime.algebra import row_products
+from morgen.runtime.algebra import invert_each, row_products, solve_each
 from morgen.runtime.alone import rebound
 from morgen.runtime.factors import GRAM_FLOOR
 from morgen.runtime.layout import Output
 from morgen.runtime.moves import damped_step, fall_by_slopes, is_near
 from morgen.runtime.spec import Array
 from morgen.runtime.steps import magnitude
+
+# The rows of a small fit's `limits`. The last two are there only if it has bounds.
+FREE = 0  # 1 or 0, by parameter
+LINEAR = 1  # likewise: free and linear
+LOWER = 2
+UPPER = 3
 
 
 class Small(NamedTuple):
@@ -25,7 +31,7 @@ class Small(NamedTuple):
     mix: Array  # by column and channel
     output: Output
     size: float
-    limits: Any  # rows for being free and being free and linear, as 1 or 0; then any bounds
+    limits: Any
 
 
 class Dense(NamedTuple):
@@ -60,26 +66,26 @@ def balanced(matrix: Array, diagonal: Array, free: Any) -> tuple[Array, Array]:
     return scaled, scale
 
 
-def step_alone(job: Small, x: Array, system: Dense, damping: Any, moving: int = 0) -> Any:
+def step_alone(job: Small, x: Array, system: Dense, damping: Any, moving: int = FREE) -> Any:
     """As `propose`. But a step that would cross a bound is not taken, and its gain is NaN."""
     limits, gradient = job.limits, system.gradient
     scaled, scale = balanced(system.matrix, system.left + damping, limits[moving])
-    back = np.linalg.solve(scaled, gradient * scale) * scale
+    back = solve_each(scaled, gradient * scale) * scale
     trial = x - back
-    if len(limits) > 2 and np.count_nonzero((trial < limits[2]) | (trial > limits[3])):
+    if len(limits) > LOWER and np.count_nonzero((trial < limits[LOWER]) | (trial > limits[UPPER])):
         return x, np.float64(np.nan)
     return trial, back.dot(gradient + damping * back)
 
 
 def variances_alone(job: Small, system: Dense) -> Any:
     """The diagonal of the inverse of H. The second term undoes the floor on its diagonal."""
-    scaled, scale = balanced(system.matrix, system.left, job.limits[0])
-    inverse = np.linalg.inv(scaled)
+    scaled, scale = balanced(system.matrix, system.left, job.limits[FREE])
+    inverse = invert_each(scaled)
     return (inverse.diagonal() + GRAM_FLOOR * inverse.dot(inverse).diagonal()) * scale * scale
 
 
 def solve_linear_alone(job: Small, x: Array, system: Dense, short: bool = True) -> Any:
-    x = step_alone(job, x, system, 0.0, 1)[0]
+    x = step_alone(job, x, system, 0.0, LINEAR)[0]
     return x, job.linearise(job, x)
 
 

@@ -1,6 +1,6 @@
 """`moves` and `dense` as loops that allocate nothing, for a compiled fit of one channel.
 
-A vector is a number, 0 or 1: one of the two rows of the table from `POINTS` on, which hold where the
+A vector is a number, 0 or 1: one of the table's two rows from `POINTS` on, which hold where the
 fit is and where it tries to go.
 """
 
@@ -10,15 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.compiled_algebra import factorise, fill_products, substitute
+from morgen.runtime.dense import FREE, LINEAR, LOWER, UPPER
 from morgen.runtime.factors import GRAM_FLOOR
 from morgen.runtime.in_place import call_address
 from morgen.runtime.moves import first_largest, with_extremes
 from morgen.runtime.spec import Array
 
-# The rows of `Loops.table`. The first four are the `limits` of a `Small`.
-FREE = 0
-LOWER = 2
-UPPER = 3
+# The rows of `Loops.table`. The `limits` of a `Small` come before them.
 STEEPEST = 4
 LARGEST = 5
 METRIC = 6
@@ -108,7 +106,7 @@ def damped_step_loops(
             table[POINTS + x, i],
             job.size,
         )
-        table[METRIC, i] = metric * (table[FREE, i] - project * table[FREE + 1, i])
+        table[METRIC, i] = metric * (table[FREE, i] - project * table[LINEAR, i])
     gain = step_loops(job, x, 1 - x, strength, np.intp(FREE))
     for i in range(table.shape[1]):
         length += table[METRIC, i] * (table[POINTS, i] - table[POINTS + 1, i]) ** 2
@@ -116,7 +114,7 @@ def damped_step_loops(
 
 
 def solve_linear_loops(job: Loops, x: int, system: Costs, short: bool = True) -> Any:
-    step_loops(job, x, x, 0.0, np.intp(FREE + 1))
+    step_loops(job, x, x, 0.0, np.intp(LINEAR))
     return x, linearised_loops(job, x)
 
 

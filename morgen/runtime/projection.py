@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from morgen.runtime.algebra import invert_each
 from morgen.runtime.dense import Dense, Small, balanced
 from morgen.runtime.factors import GRAM_FLOOR
 from morgen.runtime.spec import Array
@@ -39,7 +40,7 @@ def linearise_channels(job: Small, x: Array) -> Dense:
     products = job.rows.dot(columns.T)
     gram, coupling = products[:own, :own], products[:own, own:]
     scaled, scale = balanced(gram, gram.diagonal(), 1.0)
-    inverse = np.linalg.inv(scaled) * scale[:, None].dot(scale[None])
+    inverse = invert_each(scaled) * scale[:, None].dot(scale[None])
     best, response = products[width:, :own].dot(-inverse), inverse.dot(coupling)
 
     # The sums are taken anew, since those of a poor fit have lost the digits of a good one.

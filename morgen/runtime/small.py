@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from morgen.runtime.alone import BLOCKED
+from morgen.runtime.dense import LINEAR
 from morgen.runtime.job import Job
 from morgen.runtime.optimality import FAINT
 from morgen.runtime.plan import CONVERGED, STALLED
@@ -73,13 +75,15 @@ def iterate_alone(
     limits = space.limits
     if job.lower is not None:
         lower, upper = np.broadcast_arrays(job.lower[shared], job.upper[shared])
-        limits = np.stack([lower < upper, (lower < upper) * limits[:, 1], lower, upper], axis=1)
+        limits = np.stack(
+            [lower < upper, (lower < upper) * limits[:, LINEAR], lower, upper], axis=1
+        )
     settings = project and space.has_linear, iterations, rough, damping
     records, history = kernel.descend(space, values, limits, x[shared], settings)
-    if watch:
-        watch.extend(history)
 
     length, cost, status = layout.size, records[:, -2], records[:, -1].astype(int)
+    if watch:  # the batch's code will report where a blocked fit is
+        watch.extend(history[:-1] if status[0] == BLOCKED else history)
     diagonal, variances = records[:, length : 2 * length], records[:, 2 * length : -2]
     inflation = np.maximum.reduce(abs(variances * diagonal[shared]), axis=1, initial=1.0)
     if np.count_nonzero(faint := diagonal < FAINT):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.dense import Small, python_descent, variances_alone
+from morgen.runtime.dense import FREE, LINEAR, Small, python_descent, variances_alone
 from morgen.runtime.spec import Array, Kernel, Values
 from morgen.runtime.workspace import Workspace
 
@@ -61,8 +61,9 @@ class SmallKernel(Kernel):
         A record holds where the fit ended, its curvatures, the variances of the shared
         parameters, its cost and its status.
         """
-        job, history = self.job(space, values, limits[0]), np.empty(settings[1] + 1)
-        damped = limits[0, 0] - limits[0, 1] if settings[0] else limits[0, 0]
+        project, iterations, _, _ = settings
+        job, history = self.job(space, values, limits[0]), np.empty(iterations + 1)
+        damped = job.limits[FREE] - job.limits[LINEAR] if project else job.limits[FREE]
         descent = python_descent(self.linearise)
         going, step, status, count = descent(job, x[0], damped, settings, history)
         system, own, curvatures = going.system, (), ()

@@ -76,7 +76,7 @@ class Smooth:
             bend = (self._penalty_slope(x + shift) - self._penalty_slope(x)) / shift
             stiffness = np.nan_to_num(unit * np.abs(bend), posinf=0)
         scale = self._scale(x, unit, diagonal + stiffness)
-        return Spread(unit, scale, squares, stiffness, misfit / size if misfit else 0.0)
+        return Spread(unit, scale, squares, stiffness, np.divide(misfit, size) if misfit else 0.0)
 
     def spread_at_rest(self, x: Array, gradient: Array) -> Spread:
         """A parameter that one row decides has no scatter at the optimum. Take its curvature."""

@@ -21,7 +21,7 @@ def rounding(system: Any, x: Any) -> tuple[Array, Array]:
     """The rounding error of the cost, and the part of it that stays at a zero residual."""
     floor = 64 * EPSILON**2 * magnitude(system, x)
     cost = abs(system.cost)
-    return (cost * floor) ** 0.5 + 16 * EPSILON * cost + floor, floor
+    return cost**0.5 * floor**0.5 + 16 * EPSILON * cost + floor, floor
 
 
 def one_sided(x: Array, gradient: Array, kinks: Array, lower: Any, upper: Any) -> tuple[Array, ...]:

@@ -25,7 +25,7 @@ class Workspace:
         self.pieces = [(slice(at, at + math.prod(shape)), shape) for at, shape in results]
         self.order = np.concatenate([place.ravel() for place in layout.places.values()])
         self.limits = np.array([[np.ones(layout.shared), layout.linear[layout.owned :]]])
-        self.has_linear = bool(self.limits[0, 1].any())
+        self.has_linear = bool(layout.linear[layout.owned :].any())
 
     def residuals(self, memory: Array) -> Array:
         """They take the place of the prediction, which is the kernel's first result."""
