@@ -1434,6 +1434,8 @@ class Layout:
     """With `split`, each channel becomes a fit of its own, and there are `copies` of the vector."""
 
     def __init__(self, spec: Spec, plan: Plan, part: Part, sizes: dict[str, int], split: bool):
+        lengths = (key[1:] for key in spec.kernels["model"].keys if key[0] == "#")
+        require_sizes(sizes, [axis for axis in lengths if axis != "points"])
         self.part, self.algebra = part, plan.algebra
         self.split = {axis: sizes[axis] for axis in part.independent} if split else {}
         self.copies = math.prod(self.split.values())
@@ -4258,15 +4260,17 @@ class Estimate:
         return np.concatenate(found, axis=1)
 
     def derived_shapes(self) -> dict[str, tuple[int, ...]]:
-        features = self.task.spec.features
-        return shapes_of({name: features[name] for name in self.task.plan.derived}, self.task.sizes)
+        axes = {name: self.task.spec.features[name] for name in self.task.plan.derived}
+        require_sizes(self.task.sizes, [axis for along in axes.values() for axis in along])
+        return shapes_of(axes, self.task.sizes)
 
     def derived(self, theta: Array) -> tuple[Array, Array]:
         """The derived quantities as one vector for each fit, and their slopes."""
         task, fits = self.task, len(theta)
         values, slopes = [np.zeros((fits, 0))], [np.zeros((fits, 0, theta.shape[1]))]
-        results = iter(task.batched("derived", theta) if task.plan.derived else ())
-        for shape in self.derived_shapes().values():
+        shapes = self.derived_shapes()
+        results = iter(task.batched("derived", theta) if shapes else ())
+        for shape in shapes.values():
             values.append(np.broadcast_to(next(results), (fits, *shape)).reshape(fits, -1))
             by_parameter = task.joined([next(results) for _ in task.shapes], (fits, *shape))
             slopes.append(by_parameter.reshape(fits, math.prod(shape), -1))

@@ -239,3 +239,9 @@ def test_deep_or_endless_objects_are_refused(tmp_path):
         (tmp_path / "deep.toml").write_text(f"inputs = 'x'\nmodel.y = {'[' * depth}{']' * depth}")
         with pytest.raises(DeclarationError):
             Problem.from_toml(tmp_path / "deep.toml")
+
+
+@pytest.mark.parametrize("model", ["y ~ x * sum(a, n)", "f[n] = 2 * a\ny ~ f[0] * x"])
+def test_a_fit_names_an_axis_whose_length_nothing_gives(model):
+    with pytest.raises(ValueError, match="length of the axis 'n'"):
+        _ = morgen.Problem(model, inputs="x").load().fit([1, 2, 3], [2, 4, 7]).stderr

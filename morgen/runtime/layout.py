@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from morgen.runtime.checks import require_sizes
 from morgen.runtime.plan import Part, Plan
 from morgen.runtime.spec import Array, Spec, Values
 from morgen.runtime.vectors import unflatten
@@ -32,6 +33,8 @@ class Layout:
     """With `split`, each channel becomes a fit of its own, and there are `copies` of the vector."""
 
     def __init__(self, spec: Spec, plan: Plan, part: Part, sizes: dict[str, int], split: bool):
+        lengths = (key[1:] for key in spec.kernels["model"].keys if key[0] == "#")
+        require_sizes(sizes, [axis for axis in lengths if axis != "points"])
         self.part, self.algebra = part, plan.algebra
         self.split = {axis: sizes[axis] for axis in part.independent} if split else {}
         self.copies = math.prod(self.split.values())
