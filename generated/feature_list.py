@@ -702,11 +702,11 @@ CONVERGED = 0
 
 
 FLAT = 1
-STALLED = 3
-EXHAUSTED = 4
-STOPPED = 5
-NOT_FINITE = 6
-BAD_DATA = 7
+STALLED = 4
+EXHAUSTED = 5
+STOPPED = 6
+NOT_FINITE = 7
+BAD_DATA = 8
 
 
 MESSAGES = (
@@ -715,6 +715,8 @@ MESSAGES = (
     "the model, start where the data feel it, or fix it.",
     "Terms of the model have merged or vanished, so this may be a saddle or a plateau. Allow "
     "restarts, start elsewhere, or fix a parameter that is redundant.",
+    "Terms far larger than the data cancel each other, so the best point lies at infinity. Bound "
+    "their amplitudes, or fit fewer terms.",
     "No step lowers the cost, yet its gradient does not vanish. The best point may lie at a kink, "
     "at infinity or where the model stops being defined: add bounds, or simplify the model.",
     "The cost was still falling after the last iteration. Continue with start=fit.params, add "
@@ -1709,6 +1711,7 @@ class Reader:
         self.caution = 1.0  # the share of a safe curvature to use where the true one is less
         self.softness = 0.0  # how much to round off the corners of the loss
         self.widening = 1.0  # how many times wider to make the bend of a robust loss
+        self.sharp = False  # whether the residuals are so wide that they feel that bend as a kink
         self.row_width = sum(
             (output.width + 1) * math.prod(output.shape)
             if output.by_channel or loss or weighted
@@ -2950,6 +2953,7 @@ def solve_linear(job: Job, x: Array, system: System, moving: Any = True) -> tupl
 STEP_TOLERANCE = 1e-10  # relative to each parameter
 GAIN_TOLERANCE = 1e-21  # relative to the cost: a step of about 1e-10 standard errors
 ILL_CONDITIONED = 1e8  # an inflation beyond which the blocks of H have lost too many digits
+SINGULAR = 1e20  # one beyond which the Jacobian has lost rank
 FAINT = 1e-290  # a derivative whose square is less has no curvature to be judged by
 
 
@@ -2976,14 +2980,18 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
     factor = system.factor(0.0, free)
     back = factor.solve(gradient)
     gain, (noise, floor) = dot(gradient, back), rounding(system, x)
+    inflation = factor.inflation()
     if job.reader.root:
         curvature = system.diagonal if system.ridge is None else system.diagonal + system.ridge
         alone = np.where(factor.active, gradient**2 / curvature, 0.0).max(axis=1)
-        optimal = (gain <= noise) | (rested & (alone <= 10 * noise))
+        # Steps also fail at the edge of overflow, and along a bend of the cost. A loss of rank
+        # cannot explain a promise of more than the whole cost; beside a sharp bend, of any.
+        explicable = (1e-6 if job.reader.sharp else 1.01) * abs(system.cost)
+        hemmed_in = (system.diagonal.max(axis=1) > 1 / FAINT) | (gain > explicable)
+        optimal = (gain <= noise) | (rested & ~hemmed_in & (alone <= 10 * noise))
         # Where parameters have run off and cancel each other, rounding hides everything.
-        optimal &= (noise <= 1e-5 * np.abs(system.cost)) | (
-            (np.abs(system.cost) <= 1e-9 * system.size) | (system.size == 0)
-        )
+        hidden = (noise > 1e-5 * abs(system.cost)) & (abs(system.cost) > 1e-9 * system.size)
+        optimal &= ~(hidden & (system.size > 0) & ((gain > noise) | (inflation > SINGULAR)))
     else:
         left = (back - (x - final)) / 4
         settled = is_negligible(abs(dot(gradient, left)) / 4, system.cost, floor)
@@ -2992,7 +3000,7 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
         unseen = faint & (gradient != 0) & (job.penalty is None)
         optimal &= ~(unseen if free is None else unseen & free).any(axis=1)
     status = np.where(optimal, CONVERGED, np.where(rested, STALLED, EXHAUSTED))
-    return np.where(np.isfinite(system.cost), status, NOT_FINITE), factor.inflation()
+    return np.where(np.isfinite(system.cost), status, NOT_FINITE), inflation
 
 
 FULL_MATRIX = 300  # parameters, up to which their rows' gradients are compared with each other

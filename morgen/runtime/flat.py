@@ -3,6 +3,7 @@
 import numpy as np
 
 from morgen.runtime.job import Job
+from morgen.runtime.optimality import SINGULAR
 from morgen.runtime.smooth import FULL_MATRIX, Smooth
 from morgen.runtime.spec import Array
 from morgen.runtime.steps import rounding, solve_linear
@@ -62,14 +63,34 @@ def has_collapsed(job: Job, solution: Solution) -> Array:
     The gradient vanishes there too, so such a point may be a saddle or a plateau.
     """
     zero = ((solution.x == 0) & job.layout.nonlinear & job.movable()).any(axis=1)
-    suspect = zero | (solution.inflation > 1e20)
+    suspect = zero | (solution.inflation > SINGULAR)
     if not suspect.any():
         return np.asarray(suspect)
     system = job.variant(loss=None, root=True).linearise(solution.x)
     movable = job.movable() & np.ones(solution.x.shape, bool)
-    lost = system.factor(0.0, movable).inflation() > 1e20
+    lost = system.factor(0.0, movable).inflation() > SINGULAR
     lost |= ((system.diagonal == 0) & movable).any(axis=1)
     return np.asarray(suspect & lost & (np.abs(system.cost) > EXACT * system.size))
+
+
+def has_blown_up(job: Job, x: Array) -> Array:
+    """Whether terms far larger than the data have merged, to imitate a shape that they lack.
+
+    Only amplitudes count: the terms of a polynomial may well cancel at a true minimum.
+    """
+    squares, free = job.variant(loss=None), job.movable() & np.ones(x.shape, bool)
+    if job.lower is not None:
+        free &= (job.lower < x) & (x < job.upper)
+    here = squares.linearise(x)
+    huge = here.diagonal * x * x > 1e6 * (here.size + abs(here.cost))[:, None]
+    huge &= job.layout.linear & free
+    if huge.any():
+        huge &= squares.linearise(x * (1 + 0.05 * job.layout.nonlinear)).diagonal != here.diagonal
+        root = job.variant(loss=None, root=True).linearise(x)
+        # Amplitudes that are merely redundant are no worse off for the nonlinear parameters.
+        alone, beside = (root.factor(0.0, f).inflation() for f in (free & job.layout.linear, free))
+        huge &= ((beside > 1e7 * alone) & (abs(here.cost) > EXACT * here.size))[:, None]
+    return np.asarray(huge.any(axis=1))
 
 
 def flat_by_scores(problem: Smooth, x: Array) -> Array:

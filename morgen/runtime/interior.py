@@ -119,7 +119,13 @@ def descend_hinges(job: Job, x: Array, report: Any) -> tuple[Array, float, int]:
         here = there if fall > -tolerance * (exact or settled) else here
         if exact or settled:
             report(here.x, here.cost)
-            return here.x, here.cost, CONVERGED
+            # Damping hides the slope along a valley in which the parameters offset each other.
+            if is_linear or best_step(here, 0 * metric, noise)[1] <= 1e-4 * abs(here.cost) + noise:
+                return here.x, here.cost, CONVERGED
+            if strength < 1e-12:
+                return here.x, here.cost, STALLED
+            strength = 1e-13
+            continue
         if gain <= tolerance and (strength > 1e6 or is_linear):
             near = (gain + doubt) * max(1.0, strength) <= 1e3 * tolerance
             return here.x, here.cost, CONVERGED if near else STALLED

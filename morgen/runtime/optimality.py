@@ -15,6 +15,7 @@ from morgen.runtime.system import System
 STEP_TOLERANCE = 1e-10  # relative to each parameter
 GAIN_TOLERANCE = 1e-21  # relative to the cost: a step of about 1e-10 standard errors
 ILL_CONDITIONED = 1e8  # an inflation beyond which the blocks of H have lost too many digits
+SINGULAR = 1e20  # one beyond which the Jacobian has lost rank
 FAINT = 1e-290  # a derivative whose square is less has no curvature to be judged by
 
 
@@ -41,14 +42,18 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
     factor = system.factor(0.0, free)
     back = factor.solve(gradient)
     gain, (noise, floor) = dot(gradient, back), rounding(system, x)
+    inflation = factor.inflation()
     if job.reader.root:
         curvature = system.diagonal if system.ridge is None else system.diagonal + system.ridge
         alone = np.where(factor.active, gradient**2 / curvature, 0.0).max(axis=1)
-        optimal = (gain <= noise) | (rested & (alone <= 10 * noise))
+        # Steps also fail at the edge of overflow, and along a bend of the cost. A loss of rank
+        # cannot explain a promise of more than the whole cost; beside a sharp bend, of any.
+        explicable = (1e-6 if job.reader.sharp else 1.01) * abs(system.cost)
+        hemmed_in = (system.diagonal.max(axis=1) > 1 / FAINT) | (gain > explicable)
+        optimal = (gain <= noise) | (rested & ~hemmed_in & (alone <= 10 * noise))
         # Where parameters have run off and cancel each other, rounding hides everything.
-        optimal &= (noise <= 1e-5 * np.abs(system.cost)) | (
-            (np.abs(system.cost) <= 1e-9 * system.size) | (system.size == 0)
-        )
+        hidden = (noise > 1e-5 * abs(system.cost)) & (abs(system.cost) > 1e-9 * system.size)
+        optimal &= ~(hidden & (system.size > 0) & ((gain > noise) | (inflation > SINGULAR)))
     else:
         left = (back - (x - final)) / 4
         settled = is_negligible(abs(dot(gradient, left)) / 4, system.cost, floor)
@@ -57,4 +62,4 @@ def verdict(job: Job, x: Array, system: System, rested: Array, final: Array) -> 
         unseen = faint & (gradient != 0) & (job.penalty is None)
         optimal &= ~(unseen if free is None else unseen & free).any(axis=1)
     status = np.where(optimal, CONVERGED, np.where(rested, STALLED, EXHAUSTED))
-    return np.where(np.isfinite(system.cost), status, NOT_FINITE), factor.inflation()
+    return np.where(np.isfinite(system.cost), status, NOT_FINITE), inflation

@@ -69,17 +69,20 @@ LARGE_NETWORK = 500  # shared nonlinear parameters, beyond which L-BFGS is the f
 CONVERGED = 0
 FLAT = 1
 COLLAPSED = 2
-STALLED = 3
-EXHAUSTED = 4
-STOPPED = 5
-NOT_FINITE = 6
-BAD_DATA = 7
+BLOWN_UP = 3
+STALLED = 4
+EXHAUSTED = 5
+STOPPED = 6
+NOT_FINITE = 7
+BAD_DATA = 8
 MESSAGES = (
     "Converged: no step can lower the cost by more than its rounding error.",
     "The cost is flat in {names}, so the fit cannot locate {names} by gradient. Smooth any step in "
     "the model, start where the data feel it, or fix it.",
     "Terms of the model have merged or vanished, so this may be a saddle or a plateau. Allow "
     "restarts, start elsewhere, or fix a parameter that is redundant.",
+    "Terms far larger than the data cancel each other, so the best point lies at infinity. Bound "
+    "their amplitudes, or fit fewer terms.",
     "No step lowers the cost, yet its gradient does not vanish. The best point may lie at a kink, "
     "at infinity or where the model stops being defined: add bounds, or simplify the model.",
     "The cost was still falling after the last iteration. Continue with start=fit.params, add "

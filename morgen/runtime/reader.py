@@ -30,6 +30,7 @@ class Reader:
         self.caution = 1.0  # the share of a safe curvature to use where the true one is less
         self.softness = 0.0  # how much to round off the corners of the loss
         self.widening = 1.0  # how many times wider to make the bend of a robust loss
+        self.sharp = False  # whether the residuals are so wide that they feel that bend as a kink
         self.row_width = sum(
             (output.width + 1) * math.prod(output.shape)
             if output.by_channel or loss or weighted

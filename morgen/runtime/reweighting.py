@@ -44,11 +44,12 @@ def past_sharp_bends(job: Job, solution: Solution) -> Solution:
     which = np.flatnonzero((sharpness > SHARP) & (sharpness < np.inf) & (solution.status < STOPPED))
     if not len(which):
         return solution
-    job, old, sharpness = job.take(which), solution.take(which), sharpness[which]
-    new, least = old, np.zeros(len(which))
+    job, sharpness = job.take(which).variant(sharp=True), sharpness[which]
+    new = old = finished(job, solution.x[which])
+    least = np.zeros(len(which))
     for widening in 10.0 ** np.arange(np.log10(sharpness.max()) // 1, 0, -1):
         # Beyond 1e12, a narrower bend changes the cost by no more than its rounding error.
-        at = np.flatnonzero((sharpness > 1e3 * widening) & (sharpness < 1e12 * widening))
+        at = np.flatnonzero((sharpness > 10 * widening) & (sharpness < 1e12 * widening))
         if len(at):
             wider = finished(job.take(at).variant(widening=widening), new.x[at])
             new = new.improved(at, wider)
@@ -59,4 +60,4 @@ def past_sharp_bends(job: Job, solution: Solution) -> Solution:
     better = np.flatnonzero(
         new.cost < old.cost * np.where(new.status < old.status, 1 + 1e-9, 1 - 1e-12)
     )
-    return solution.improved(which[better], new.take(better)) if len(better) else solution
+    return solution.improved(which, old.improved(better, new.take(better)))

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from morgen.runtime.flat import has_collapsed, with_flat_parameters
+from morgen.runtime.flat import has_blown_up, has_collapsed, with_flat_parameters
 from morgen.runtime.job import Job
-from morgen.runtime.plan import COLLAPSED, CONVERGED, FLAT, FLEXIBLE_MODEL, STOPPED
+from morgen.runtime.optimality import SINGULAR
+from morgen.runtime.plan import BLOWN_UP, COLLAPSED, CONVERGED, FLAT, FLEXIBLE_MODEL, STOPPED
 from morgen.runtime.settings import Settings
 from morgen.runtime.spec import Array
 from morgen.runtime.symmetry import nearest_equivalent
@@ -42,6 +43,9 @@ def second_look(
         solution.status[unlocated.any(axis=1) & (solution.status == CONVERGED)] = FLAT
     if settings.restarts == 0:  # nothing has shown whether such a point is a minimum
         solution.status[has_collapsed(job, solution) & (solution.status == CONVERGED)] = COLLAPSED
+    # The interior-point method does not measure the inflation.
+    if np.count_nonzero(solution.inflation > SINGULAR) or job.task.plan.loss == "absolute":
+        solution.status[has_blown_up(job, solution.x) & (solution.status <= COLLAPSED)] = BLOWN_UP
     return solution, unlocated
 
 

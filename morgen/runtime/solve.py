@@ -5,12 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.counts import poisson_offset
-from morgen.runtime.flat import (
-    flat_by_scores,
-    without_idle_terms,
-)
+from morgen.runtime.flat import flat_by_scores, has_blown_up, without_idle_terms
 from morgen.runtime.job import Job
-from morgen.runtime.plan import CONVERGED, FLAT, Part
+from morgen.runtime.plan import BLOWN_UP, CONVERGED, FLAT, Part
 from morgen.runtime.second_look import second_look
 from morgen.runtime.settings import GRADIENT_METHODS, Settings
 from morgen.runtime.smooth import FULL_MATRIX, Smooth
@@ -94,6 +91,8 @@ def solved_by_gradient(
         for job in (job_for(task, part, settings.method) for part in task.plan.parts):
             x = job.gather(theta)
             job.scatter(without_idle_terms(job, x, job.variant(loss=None).linearise(x))[0], theta)
+            if status == CONVERGED and has_blown_up(job, x).any():
+                status = BLOWN_UP
     flat = np.zeros(theta.shape, bool)
     if status == CONVERGED and (task.plan.search or task.plan.loss == "general"):
         flat[0, :-1] = flat_by_scores(problem, theta[0, :-1])
