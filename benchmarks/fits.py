@@ -257,6 +257,7 @@ WORK = {
 def main(chosen=WORK):
     warnings.simplefilter("ignore")
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     print("| work | peer | peer (ms) | NumPy target | Numba target |\n|---|---|---|---|---|")
     for name in chosen:
         for work in WORK[name]:

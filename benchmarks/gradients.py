@@ -169,6 +169,7 @@ def print_table(function: str) -> None:
 
 def main(chosen: Iterable[str] = FUNCTIONS) -> None:
     jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # halves the time of a small call
     for function in chosen:
         print_table(function)
 
