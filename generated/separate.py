@@ -14,6 +14,7 @@ Rows are points, and `params` is a dict by name. This file needs only NumPy.
 It has three parts: the mathematics, the functions to call, and the general code behind them.
 """
 
+import contextlib
 import copy
 import functools
 import html
@@ -22,9 +23,11 @@ import math
 import numbers
 import operator
 import os
+import queue
 import re
 import statistics
 import textwrap
+import threading
 import types
 import warnings
 from collections import Counter, deque
@@ -72,7 +75,7 @@ def _cost(u, U, v, V, c1, w1, c2, w2, x, y1, y2, P):
     z_h = v + x @ V  # (P, B)
     h = np.tanh(z_h)  # (P, B)
     r_y2 = c2 + h @ w2 - y2  # (P,)
-    g = (r_y1 @ r_y1 + r_y2 @ r_y2) / P
+    g = (inner(r_y1, r_y1) + inner(r_y2, r_y2)) / P
     return (g,)
 
 
@@ -84,7 +87,7 @@ def _cost_and_gradient(u, U, v, V, c1, w1, c2, w2, x, y1, y2, P):
     z_h = v + x @ V  # (P, B)
     h = np.tanh(z_h)  # (P, B)
     r_y2 = c2 + h @ w2 - y2  # (P,)
-    g = (r_y1 @ r_y1 + r_y2 @ r_y2) / P
+    g = (inner(r_y1, r_y1) + inner(r_y2, r_y2)) / P
     scale = 2 / P
     d_z_f = w1 * r_y1[:, None] * cos_z_f  # (P, A)
     d_u = scale * sum_rows(d_z_f)  # (A,)
@@ -109,7 +112,7 @@ def _weighted_cost(
     z_h = v + x @ V  # (P, B)
     h = np.tanh(z_h)  # (P, B)
     r_y2 = (c2 + h @ w2 - y2) / sigma_y2  # (P,)
-    g = (r_y1 @ (weights_y1 * r_y1) + r_y2 @ (weights_y2 * r_y2)) / P
+    g = (inner(weights_y1 * r_y1, r_y1) + inner(weights_y2 * r_y2, r_y2)) / P
     return (g,)
 
 
@@ -123,7 +126,7 @@ def _weighted_cost_and_gradient(
     z_h = v + x @ V  # (P, B)
     h = np.tanh(z_h)  # (P, B)
     r_y2 = (c2 + h @ w2 - y2) / sigma_y2  # (P,)
-    g = (r_y1 @ (weights_y1 * r_y1) + r_y2 @ (weights_y2 * r_y2)) / P
+    g = (inner(weights_y1 * r_y1, r_y1) + inner(weights_y2 * r_y2, r_y2)) / P
     scale = 2 / P
     d_hat_y1 = weights_y1 * r_y1 / sigma_y1  # (P,)
     d_z_f = w1 * d_hat_y1[:, None] * cos_z_f  # (P, A)
@@ -428,13 +431,67 @@ class Spec(NamedTuple):
     separable: bool = True  # whether the cost is a sum over the entries of the outputs
     takes_sigma: bool = True
     compiled: bool = False  # whether the target is Numba
+    costly: bool = False  # whether NumPy takes a function such as exp of each row
     tuned: bool = True  # whether the file carries the code that only saves time
+
+
+LONGEST_DOT = 10_000  # that OpenBLAS keeps to one thread
+
+
+def inner(a: Any, b: Any) -> Any:
+    """The sum of `a * b`, in pieces so short that BLAS starts no threads to compete with ours."""
+    if a.size <= LONGEST_DOT:
+        return np.vdot(a, b)
+    a, b = a.ravel(), b.ravel()
+    pieces = [slice(at, at + LONGEST_DOT) for at in range(0, len(a), LONGEST_DOT)]
+    return sum([np.vdot(a[piece], b[piece]) for piece in pieces])
 
 
 def thread_count() -> int:
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     allowed = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, min(available or 1, int(allowed) if allowed.isdigit() else 4))
+
+
+@functools.cache
+def helper_queue(process: int, helper: int) -> Any:
+    """A fork gets its own. An executor's futures would add a quarter to the time of a gradient."""
+    tasks: Any = queue.SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            tasks.get()()
+
+    threading.Thread(target=serve, daemon=True).start()
+    return tasks
+
+
+def map_on_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """The caller works too, and does not wait for a helper that has not begun."""
+    results: list[Any] = [None] * len(items)
+    waiting, errors = iter(range(len(items))), {}
+
+    def take_items(busy: threading.Lock) -> None:
+        with busy:
+            for at in waiting:
+                try:
+                    results[at] = work(items[at])
+                except BaseException as error:
+                    errors[at] = error
+                    list(waiting)
+
+    locks = [threading.Lock() for _ in range(thread_count())]
+    for helper, busy in enumerate(locks[1:]):
+        with contextlib.suppress(RuntimeError):  # no thread may start, so the caller does it all
+            helper_queue(os.getpid(), helper).put(functools.partial(take_items, busy))
+    for busy in locks:
+        take_items(busy)
+    if errors:
+        raise errors[min(errors)]
+    return results
+
+
+UNTHREADED_PRODUCT = 430_000  # multiplications, beyond which OpenBLAS starts threads of its own
 
 
 @functools.lru_cache(maxsize=32)
@@ -453,6 +510,21 @@ def row_products(rows: Array) -> Any:
     if height <= 10 and length > 800:  # BLAS is slow at a product of a few long rows
         return (rows[..., None, :, None, :] @ rows[..., :, None, :, None])[..., 0, 0]
     return rows @ rows.swapaxes(-1, -2)
+
+
+def products_in_pieces(left: Array, right: Array) -> Any:
+    """The dot product of each row of `left` with each of `right`, without the threads of BLAS."""
+    length = left.shape[-1]
+    piece = 2 ** max((UNTHREADED_PRODUCT // left.shape[-2] // right.shape[-2]).bit_length() - 1, 4)
+    whole = length - length % piece
+    a, b = (
+        each[..., :whole].reshape(*each.shape[:-1], whole // piece, piece).swapaxes(-2, -3)
+        for each in (left, right)
+    )
+    total = (a @ b.swapaxes(-1, -2)).sum(axis=-3)
+    if whole < length:
+        total += left[..., whole:] @ right[..., whole:].swapaxes(-1, -2)
+    return total
 
 
 def regular(matrices: Array) -> Array:
@@ -697,6 +769,24 @@ def student_quantile(level: float, dof: float) -> float:
     return math.sqrt(dof) * math.sinh(u)
 
 
+def sum_rows(array: Array) -> Any:
+    """The sum over the first axis. A matrix product is much faster at it than `sum`."""
+    return ones(len(array)).dot(array) if array.ndim == 2 else array.sum(axis=0)
+
+
+def sin_and_cos(u: Array) -> tuple[Any, Any]:
+    """Both from one tangent. On many numbers that is faster, and with AVX-512 several times so."""
+    if u.size < 500:
+        return np.sin(u), np.cos(u)
+    sine = np.tan(0.5 * u)
+    cosine = sine * sine
+    cosine += 1
+    np.divide(2, cosine, out=cosine)
+    sine *= cosine
+    cosine -= 1
+    return sine, np.cos(u, out=cosine, where=abs(cosine) < 0.01)  # there the digits cancel
+
+
 CACHED_ELEMENTS = 160_000  # in a block's widest array
 HELD_ELEMENTS = 1_000_000  # in all of a block's arrays
 MOST_ROWS_IN_BLOCK = 32_768
@@ -706,12 +796,31 @@ def row_widths(spec: Spec, sizes: dict[str, int]) -> list[int]:
     return [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.temporaries]
 
 
+def unthreaded_rows(spec: Spec, sizes: dict[str, int]) -> int:
+    """The most rows whose product with any parameter BLAS keeps to one thread; or 0, if too few.
+
+    Its threads and ours would spin and wait for each other.
+    """
+    counts = [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.parameters.values()]
+    rows = UNTHREADED_PRODUCT // max([1, *counts]) // 256 * 256
+    return rows if rows >= 1024 else 0
+
+
 def rows_per_block(spec: Spec, sizes: dict[str, int]) -> int:
     widths = row_widths(spec, sizes)
     held = sum(map(operator.mul, widths, spec.temporaries.values()))
     # Matrix products need a few hundred rows to run at full speed.
     cached = min(max(CACHED_ELEMENTS // max(widths), 256), MOST_ROWS_IN_BLOCK)
+    if spec.costly:
+        cached = min(cached, unthreaded_rows(spec, sizes) or cached)
     return max(1, min(cached, HELD_ELEMENTS // held))
+
+
+def threads_pay(spec: Spec, sizes: dict[str, int], rows: int) -> bool:
+    """For NumPy kernels of the model and its cost. Short calls would queue for Python's lock."""
+    if spec.costly and spec.tuned:
+        return rows * max(row_widths(spec, sizes)) >= 100_000 and unthreaded_rows(spec, sizes) > 0
+    return False
 
 
 class Slices(Sequence[slice]):
@@ -739,39 +848,30 @@ def fold_serially(
         return functools.reduce(combine, map(work, items))
 
 
-def fold(
-    spec: Spec, work: Callable[[Any], Any], combine: Callable[[Any, Any], Any], items: Sequence[Any]
+def fold_on_threads(
+    work: Callable[[Any], Any], combine: Callable[[Any, Any], Any], items: Sequence[Any]
 ) -> Any:
-    """Combine `work(item)` over `items`.
+    """The order of combining does not depend on the number of threads."""
+    parts = slices(len(items), -(-len(items) // 16))
+    results = map_on_threads(lambda part: fold_serially(work, combine, items[part]), parts)
+    return fold_serially(results.__getitem__, combine, range(len(parts)))
 
-    Threads pay only for compiled kernels. NumPy's short calls would queue for Python's lock.
-    """
+
+def fold(
+    spec: Spec, work: Callable[[Any], Any], combine: Any, items: Sequence[Any], threaded: bool
+) -> Any:
+    """Combine `work(item)` over `items`: on threads if compiled, or else if `threaded`."""
     if len(items) > 1:
         # Once glibc has freed so large an array, it reuses the memory of smaller ones.
         np.empty(HELD_ELEMENTS)
+    threaded = len(items) > 5 if spec.compiled else threaded and len(items) > 1
+    if spec.tuned and threaded:
+        return fold_on_threads(work, combine, items)
     return fold_serially(work, combine, items)
 
 
 def add_each(left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
     return [a + b for a, b in zip(left, right, strict=True)]
-
-
-def sum_rows(array: Array) -> Any:
-    """The sum over the first axis. A matrix product is much faster at it than `sum`."""
-    return ones(len(array)).dot(array) if array.ndim == 2 else array.sum(axis=0)
-
-
-def sin_and_cos(u: Array) -> tuple[Any, Any]:
-    """Both from one tangent. On many numbers that is faster, and with AVX-512 several times so."""
-    if u.size < 500:
-        return np.sin(u), np.cos(u)
-    sine = np.tan(0.5 * u)
-    cosine = sine * sine
-    cosine += 1
-    np.divide(2, cosine, out=cosine)
-    sine *= cosine
-    cosine -= 1
-    return sine, np.cos(u, out=cosine, where=abs(cosine) < 0.01)  # there the digits cancel
 
 
 class Column(NamedTuple):
@@ -884,7 +984,9 @@ def concatenate_sums(pieces: tuple[Sums, ...]) -> Sums:
     return Sums(matrix, slope, cost, size, None if mixes[0] is None else np.concatenate(mixes))
 
 
-def squared(columns: Array, root: bool) -> Array:
+def squared(columns: Array, root: bool, threaded: bool = False) -> Any:
+    if threaded:
+        return products_in_pieces(columns, columns)
     return triangle(columns.swapaxes(2, 3)) if root else row_products(columns)
 
 
@@ -896,7 +998,9 @@ def triangle(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, mode="r")) if width else np.zeros((*lead, 0, 0))
 
 
-def projected(columns: Array, residual: Array) -> Array:
+def projected(columns: Array, residual: Array, threaded: bool = False) -> Any:
+    if threaded and columns.shape[1] == 1:
+        return products_in_pieces(residual, columns[:, 0])
     if columns.shape[1] == 1:
         return np.asarray(residual @ columns[:, 0].swapaxes(1, 2))
     return np.asarray(columns @ residual[..., None])[..., 0]
@@ -970,10 +1074,15 @@ class Data:
         return values
 
     def blocks(self) -> Sequence[slice]:
-        return slices(self.rows, rows_per_block(self.spec, self.sizes))
+        step = rows_per_block(self.spec, self.sizes)
+        if self.spec.costly and self.rows > step:
+            count = 2 * -(-self.rows // (2 * step))  # so that two threads finish together
+            step = -(-self.rows // count)
+        return slices(self.rows, step)
 
     def fold(self, work: Callable[[slice], Any], combine: Callable[[Any, Any], Any]) -> Any:
-        return fold(self.spec, work, combine, self.blocks())
+        threaded = threads_pay(self.spec, self.sizes, self.rows)
+        return fold(self.spec, work, combine, self.blocks(), threaded)
 
     def block(self, rows: slice, unchecked: Sequence[str] = ()) -> Values:
         """Some rows of each array, in float64."""
@@ -1083,11 +1192,11 @@ class Source:
         self.fits = fits
 
     def fold(
-        self, work: Callable[[Data, slice], Any], combine: Callable[[Any, Any], Any], step: int
+        self, work: Callable[[Data, slice], Any], combine: Any, step: int, threaded: bool = False
     ) -> Any:
         """Combine `work(data, rows)` over blocks of at most `step` rows."""
-        data = self.data
-        return fold(data.spec, lambda rows: work(data, rows), combine, slices(data.rows, step))
+        data, blocks = self.data, slices(self.data.rows, step)
+        return fold(data.spec, lambda rows: work(data, rows), combine, blocks, threaded)
 
     def pick(self, rows: Array) -> "Source":
         """Some of the rows, in memory."""
@@ -1853,12 +1962,21 @@ class Reader:
             else output.width + math.prod(output.shape)
             for output in layout.outputs
         )
+        # With many columns, the products of a block take long enough for threads on any target.
+        is_wide = all(16 < output.width < 64 and not output.by_channel for output in layout.outputs)
+        is_long = source.data.rows * self.row_width > 2 * SMALL_DATA and self.fits == 1
+        self.thread_rows = is_wide and is_long and unthreaded_rows(self.spec, layout.sizes)
+
+    @property
+    def threaded(self) -> bool:
+        return bool(self.thread_rows) and not self.root
 
     def step(self) -> int:
         """The number of rows in a block: few enough for the cache, unless they are very wide."""
         width = self.row_width
         enough = max(COLUMN_ELEMENTS // width, min(1024, 300_000 // width), 1)
-        return min(enough, rows_per_block(self.spec, self.layout.sizes))
+        step = min(enough, rows_per_block(self.spec, self.layout.sizes))
+        return min(step // 256 * 256 or step, self.thread_rows) if self.thread_rows else step
 
     def block(self, values: Values, data: Data, rows: slice, keep: bool = False) -> Values:
         """Some rows as batched kernels take them, with what can be worked out once."""
@@ -1938,14 +2056,16 @@ class Reader:
             # With the residual as one more column, a single product gives every sum.
             np.subtract(hat, y, out=columns[:, :, -1])
             columns = columns if scale is None else scaled(columns, scale, values)
-            gram = self.layout.algebra.products(columns)
+            products = self.layout.algebra.products
+            gram = products_in_pieces(columns, columns) if self.threaded else products(columns)
             return Sums(gram[..., :-1, :-1], gram[..., -1, :-1], gram[..., -1, -1], size, mix)
         residual, columns = hat - y, columns[:, :, :-1]
         if scale is not None:
             columns, residual = scaled(columns, scale, values), scaled(residual, scale, values)
         cost = np.einsum("fcp,fcp->fc", residual, residual)
         cost = cost if len(cost) == len(columns) else cost.repeat(len(columns), axis=0)
-        return Sums(squared(columns, self.root), projected(columns, residual), cost, size, mix)
+        matrix = squared(columns, self.root, self.threaded)
+        return Sums(matrix, projected(columns, residual, self.threaded), cost, size, mix)
 
     def _weigh_loss(
         self, output: Output, values: Values, hat: Array, columns: Array, mix: Array | None
@@ -1957,9 +2077,9 @@ class Reader:
             columns = scaled(columns, values[f"weights.{output.name}"] > 0, values)
         shape = (len(columns), *values[f"flat.{output.name}"].shape[1:])
         size = np.broadcast_to(weight * values[f"flat.{output.name}"] ** 2, shape).sum(axis=(1, 2))
-        matrix = squared(columns * np.sqrt(weight)[:, :, None], self.root)
+        matrix = squared(columns * np.sqrt(weight)[:, :, None], self.root, self.threaded)
         cost, slope = np.broadcast_to(cost, shape), np.broadcast_to(slope, shape)
-        return Sums(matrix, projected(columns, slope), cost.sum(axis=2), size, mix)
+        return Sums(matrix, projected(columns, slope, self.threaded), cost.sum(axis=2), size, mix)
 
     def entry_losses(self, output: Output, values: Values, hat: Array) -> list[Array]:
         """Each entry's weighted cost; then half of its slope, curvature and safe curvature."""
@@ -2288,7 +2408,11 @@ def gram_root(gram: Array, least: float = 0.0) -> Array:
     gram = np.where(np.isfinite(gram), gram, 0.0)
     scale = np.sqrt(np.abs(gram.diagonal(axis1=-2, axis2=-1)))[..., None, :]
     divisor = np.where(scale > 0, scale, 1.0)
-    values, vectors = np.linalg.eigh(gram / divisor / divisor.swapaxes(-1, -2))
+    gram = gram / divisor / divisor.swapaxes(-1, -2)
+    if not least:  # the usual case is ten times faster so, and leaves no threads of BLAS spinning
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return np.asarray(np.linalg.cholesky(gram).swapaxes(-1, -2) * scale)
+    values, vectors = np.linalg.eigh(gram)
     sizes = np.sqrt(np.where(values > least, values, 0.0))
     return np.asarray(sizes[..., None] * vectors.swapaxes(-1, -2) * scale)
 
@@ -2654,14 +2778,14 @@ class Job:
 
     def reduce(self, work: Callable[[Values], Any], combine: Any, x: Array) -> Any:
         """Combine `work(values)` over the blocks, where the values include the parameters `x`."""
-        values = self.values | self.layout.params(x)
+        values, reader = self.values | self.layout.params(x), self.reader
         if not self.blocks:
-            on_rows = functools.partial(read_and, work, self.reader, values)
-            step = self.reader.step()
-            return self.source.fold(
-                on_rows, combine, min(step, max(4_000_000 // len(x) // self.reader.row_width, 64))
-            )
-        return fold(self.task.spec, lambda block: work(values | block), combine, self.blocks)
+            on_rows = functools.partial(read_and, work, reader, values)
+            step = min(reader.step(), max(4_000_000 // len(x) // reader.row_width, 64))
+            return self.source.fold(on_rows, combine, step, reader.threaded)
+        return fold(
+            reader.spec, lambda block: work(values | block), combine, self.blocks, reader.threaded
+        )
 
     def sums(self, x: Array) -> list[Sums]:
         if self.blocks and len(self.blocks) == 1:
@@ -3411,7 +3535,8 @@ class Smooth:
         data, params = source.data, self.task.params(x)
         kernel = "weighted_cost_and_gradient" if data.weighted else "cost_and_gradient"
         work = functools.partial(run_on_rows, kernel, data.shared(kernel) | params)
-        cost, *slopes = add_penalty(data, params, source.fold(work, add_each, self.step))
+        sums = source.fold(work, add_each, self.step, threads_pay(data.spec, data.sizes, data.rows))
+        cost, *slopes = add_penalty(data, params, sums)
         gradient = self.count * np.concatenate(slopes, axis=None) - self.kinks * np.sign(x)
         return self.count * float(cost), gradient
 
@@ -5975,6 +6100,7 @@ SPEC = Spec(
     temporaries={("a",): 2, (): 4, ("b",): 2, ("n",): 1},
     features={"f": ("#points", "a"), "h": ("#points", "b")},
     sizes={"a": 1, "b": 3},
+    costly=True,
 )
 PLAN = Fit.plan = Plan(
     loss="squares",

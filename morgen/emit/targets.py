@@ -7,7 +7,7 @@ from typing import Any
 from morgen.emit.bundle import global_names
 from morgen.emit.literals import Call, Verbatim
 from morgen.functions import FUNCTIONS
-from morgen.graph.nodes import POINT, consumers, walk
+from morgen.graph.nodes import POINT, Node, consumers, walk
 from morgen.passes.exposure import exposed, exposing_all
 from morgen.passes.objective import Objective
 from morgen.printers.kernel import Kernel, Variables, key, signature
@@ -21,6 +21,7 @@ _KERNEL_NAMES = {
     "whole_power",
     "float",
     "stack",
+    "inner",
     "sin_and_cos",
     "sum_rows",
     "sum_by_label",
@@ -31,7 +32,19 @@ _ELEMENTWISE = ("add", "multiply", "apply")
 _MOST_ARRAYS = 100  # the time to compile grows with the square of the arrays that are returned
 # The runtime judges the arguments of these by the cost, as far as the cost shows them.
 _UNCHECKED = ("cost", "cost_and_gradient")
-_PLAIN = ("model", "features", "cost", "weighted_cost")  # these are alike in every kind of module
+_PLAIN = ("model", "features", "cost", "weighted_cost")  # every kind of module predicts alike
+
+
+def is_costly(objective: Objective) -> bool:
+    """Whether the model takes a function such as exp of each row, which outweighs moving them."""
+    return any(
+        node.op == "apply" and POINT in node.axes and not _is_whole_power(node)
+        for node in walk(objective.predictions.values())
+    )
+
+
+def _is_whole_power(node: Node) -> bool:
+    return node.calls("power") and node.args[1].op == "number" and node.args[1].value % 1 == 0
 
 
 def print_kernel(
@@ -55,7 +68,8 @@ def print_kernel(
         options["kinds"] = argument_kinds(kernel, variables)
     else:
         variables = Variables(kernel, declared, _reserved())
-        body = NumpyPrinter(kernel, variables, tuned and kernel.name not in _PLAIN).body()
+        threaded = tuned and is_costly(objective)
+        body = NumpyPrinter(kernel, variables, tuned and kernel.name not in _PLAIN, threaded).body()
     name = f"_{kernel.name}"
     head = signature(name, in_place or variables.arguments.values())
     lines = [head, f'    """{kernel.summary}"""', *body]

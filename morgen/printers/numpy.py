@@ -28,12 +28,15 @@ class Operands:
 
 
 class NumpyPrinter:
-    def __init__(self, kernel: Kernel, variables: Variables, tuned: bool = False) -> None:
+    def __init__(
+        self, kernel: Kernel, variables: Variables, tuned: bool = False, threaded: bool = False
+    ) -> None:
         self.kernel = kernel
         self.variables = variables
         self.known: dict[Node, Code] = {}
         self._inline: dict[Node, Code] = {}
         self._lines: list[str] = []
+        self.threaded = threaded  # whether blocks of rows may run side by side
         self._pairs = _sine_pairs(kernel) if tuned else {}
 
     def body(self) -> list[str]:
@@ -180,8 +183,11 @@ class NumpyPrinter:
         kept = _without(dict.fromkeys(a.layout + b.layout), node.indices)
         layout = self.ordered(kept)
         own = [_without(code.layout, (*node.indices, FIT)) for code in (a, b)]
-        if not node.name and not layout and a.layout == b.layout and len(a.layout) > 1:
-            return Code(f"np.vdot({a.text}, {b.text})")
+        if not node.name and not layout and a.layout == b.layout:
+            if self.threaded and POINT in a.layout and not self.kernel.small:
+                return Code(f"inner({a.text}, {b.text})")
+            if len(a.layout) > 1:
+                return Code(f"np.vdot({a.text}, {b.text})")
         is_matmul = len(node.indices) == 1 and all(len(axes) <= 1 for axes in own)
         if node.name or not is_matmul or (own[0] and own[0] == own[1]):
             return _einsum(node.name, a, b, layout)

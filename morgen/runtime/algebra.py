@@ -8,6 +8,8 @@ import numpy as np
 
 from morgen.runtime.spec import Array
 
+UNTHREADED_PRODUCT = 430_000  # multiplications, beyond which OpenBLAS starts threads of its own
+
 
 @functools.lru_cache(maxsize=32)
 def ones(count: int) -> Array:
@@ -30,6 +32,21 @@ def row_products(rows: Array) -> Any:
     if height <= 10 and length > 800:  # BLAS is slow at a product of a few long rows
         return (rows[..., None, :, None, :] @ rows[..., :, None, :, None])[..., 0, 0]
     return rows @ rows.swapaxes(-1, -2)
+
+
+def products_in_pieces(left: Array, right: Array) -> Any:
+    """The dot product of each row of `left` with each of `right`, without the threads of BLAS."""
+    length = left.shape[-1]
+    piece = 2 ** max((UNTHREADED_PRODUCT // left.shape[-2] // right.shape[-2]).bit_length() - 1, 4)
+    whole = length - length % piece
+    a, b = (
+        each[..., :whole].reshape(*each.shape[:-1], whole // piece, piece).swapaxes(-2, -3)
+        for each in (left, right)
+    )
+    total = (a @ b.swapaxes(-1, -2)).sum(axis=-3)
+    if whole < length:
+        total += left[..., whole:] @ right[..., whole:].swapaxes(-1, -2)
+    return total
 
 
 def regular(matrices: Array) -> Array:

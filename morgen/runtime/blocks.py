@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from morgen.runtime.algebra import UNTHREADED_PRODUCT
 from morgen.runtime.spec import Spec
 from morgen.runtime.threads import map_on_threads
 
@@ -20,12 +21,31 @@ def row_widths(spec: Spec, sizes: dict[str, int]) -> list[int]:
     return [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.temporaries]
 
 
+def unthreaded_rows(spec: Spec, sizes: dict[str, int]) -> int:
+    """The most rows whose product with any parameter BLAS keeps to one thread; or 0, if too few.
+
+    Its threads and ours would spin and wait for each other.
+    """
+    counts = [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.parameters.values()]
+    rows = UNTHREADED_PRODUCT // max([1, *counts]) // 256 * 256
+    return rows if rows >= 1024 else 0
+
+
 def rows_per_block(spec: Spec, sizes: dict[str, int]) -> int:
     widths = row_widths(spec, sizes)
     held = sum(map(operator.mul, widths, spec.temporaries.values()))
     # Matrix products need a few hundred rows to run at full speed.
     cached = min(max(CACHED_ELEMENTS // max(widths), 256), MOST_ROWS_IN_BLOCK)
+    if spec.costly:
+        cached = min(cached, unthreaded_rows(spec, sizes) or cached)
     return max(1, min(cached, HELD_ELEMENTS // held))
+
+
+def threads_pay(spec: Spec, sizes: dict[str, int], rows: int) -> bool:
+    """For NumPy kernels of the model and its cost. Short calls would queue for Python's lock."""
+    if spec.costly and spec.tuned:
+        return rows * max(row_widths(spec, sizes)) >= 100_000 and unthreaded_rows(spec, sizes) > 0
+    return False
 
 
 class Slices(Sequence[slice]):
@@ -63,16 +83,14 @@ def fold_on_threads(
 
 
 def fold(
-    spec: Spec, work: Callable[[Any], Any], combine: Callable[[Any, Any], Any], items: Sequence[Any]
+    spec: Spec, work: Callable[[Any], Any], combine: Any, items: Sequence[Any], threaded: bool
 ) -> Any:
-    """Combine `work(item)` over `items`.
-
-    Threads pay only for compiled kernels. NumPy's short calls would queue for Python's lock.
-    """
+    """Combine `work(item)` over `items`: on threads if compiled, or else if `threaded`."""
     if len(items) > 1:
         # Once glibc has freed so large an array, it reuses the memory of smaller ones.
         np.empty(HELD_ELEMENTS)
-    if spec.compiled and len(items) > 5:
+    threaded = len(items) > 5 if spec.compiled else threaded and len(items) > 1
+    if spec.tuned and threaded:
         return fold_on_threads(work, combine, items)
     return fold_serially(work, combine, items)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.blocks import fold, rows_per_block, slices
+from morgen.runtime.blocks import fold, rows_per_block, slices, threads_pay
 from morgen.runtime.checks import (
     Shapes,
     all_finite,
@@ -83,10 +83,15 @@ class Data:
         return values
 
     def blocks(self) -> Sequence[slice]:
-        return slices(self.rows, rows_per_block(self.spec, self.sizes))
+        step = rows_per_block(self.spec, self.sizes)
+        if self.spec.costly and self.rows > step:
+            count = 2 * -(-self.rows // (2 * step))  # so that two threads finish together
+            step = -(-self.rows // count)
+        return slices(self.rows, step)
 
     def fold(self, work: Callable[[slice], Any], combine: Callable[[Any, Any], Any]) -> Any:
-        return fold(self.spec, work, combine, self.blocks())
+        threaded = threads_pay(self.spec, self.sizes, self.rows)
+        return fold(self.spec, work, combine, self.blocks(), threaded)
 
     def block(self, rows: slice, unchecked: Sequence[str] = ()) -> Values:
         """Some rows of each array, in float64."""

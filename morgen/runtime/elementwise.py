@@ -5,11 +5,22 @@ from typing import Any
 
 import numpy as np
 
+LONGEST_DOT = 10_000  # that OpenBLAS keeps to one thread
+
+
+def inner(a: Any, b: Any) -> Any:
+    """The sum of `a * b`, in pieces so short that BLAS starts no threads to compete with ours."""
+    if a.size <= LONGEST_DOT:
+        return np.vdot(a, b)
+    a, b = a.ravel(), b.ravel()
+    pieces = [slice(at, at + LONGEST_DOT) for at in range(0, len(a), LONGEST_DOT)]
+    return sum([np.vdot(a[piece], b[piece]) for piece in pieces])
+
 
 def chain(a: Any, b: Any) -> Any:
     """a * b, where zero wins over infinity and NaN: what has no effect has no derivative."""
     product = a * b
-    if math.isnan(np.vdot(product, product)):
+    if math.isnan(inner(product, product)):
         return np.where((a == 0) | (b == 0), 0.0, product)
     return product
 

@@ -96,14 +96,14 @@ class Job:
 
     def reduce(self, work: Callable[[Values], Any], combine: Any, x: Array) -> Any:
         """Combine `work(values)` over the blocks, where the values include the parameters `x`."""
-        values = self.values | self.layout.params(x)
+        values, reader = self.values | self.layout.params(x), self.reader
         if not self.blocks:
-            on_rows = functools.partial(read_and, work, self.reader, values)
-            step = self.reader.step()
-            return self.source.fold(
-                on_rows, combine, min(step, max(4_000_000 // len(x) // self.reader.row_width, 64))
-            )
-        return fold(self.task.spec, lambda block: work(values | block), combine, self.blocks)
+            on_rows = functools.partial(read_and, work, reader, values)
+            step = min(reader.step(), max(4_000_000 // len(x) // reader.row_width, 64))
+            return self.source.fold(on_rows, combine, step, reader.threaded)
+        return fold(
+            reader.spec, lambda block: work(values | block), combine, self.blocks, reader.threaded
+        )
 
     def sums(self, x: Array) -> list[Sums]:
         if self.blocks and len(self.blocks) == 1:

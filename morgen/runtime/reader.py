@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.blocks import rows_per_block, slices
+from morgen.runtime.algebra import products_in_pieces
+from morgen.runtime.blocks import rows_per_block, slices, unthreaded_rows
 from morgen.runtime.data import Data
 from morgen.runtime.layout import Layout, Output
-from morgen.runtime.source import Source, unrepeated
+from morgen.runtime.source import SMALL_DATA, Source, unrepeated
 from morgen.runtime.spec import Array, Values
 from morgen.runtime.sums import Sums, concatenate_sums, projected, squared
 from morgen.runtime.weights import fill_holes
@@ -37,12 +38,21 @@ class Reader:
             else output.width + math.prod(output.shape)
             for output in layout.outputs
         )
+        # With many columns, the products of a block take long enough for threads on any target.
+        is_wide = all(16 < output.width < 64 and not output.by_channel for output in layout.outputs)
+        is_long = source.data.rows * self.row_width > 2 * SMALL_DATA and self.fits == 1
+        self.thread_rows = is_wide and is_long and unthreaded_rows(self.spec, layout.sizes)
+
+    @property
+    def threaded(self) -> bool:
+        return bool(self.thread_rows) and not self.root
 
     def step(self) -> int:
         """The number of rows in a block: few enough for the cache, unless they are very wide."""
         width = self.row_width
         enough = max(COLUMN_ELEMENTS // width, min(1024, 300_000 // width), 1)
-        return min(enough, rows_per_block(self.spec, self.layout.sizes))
+        step = min(enough, rows_per_block(self.spec, self.layout.sizes))
+        return min(step // 256 * 256 or step, self.thread_rows) if self.thread_rows else step
 
     def block(self, values: Values, data: Data, rows: slice, keep: bool = False) -> Values:
         """Some rows as batched kernels take them, with what can be worked out once."""
@@ -122,14 +132,16 @@ class Reader:
             # With the residual as one more column, a single product gives every sum.
             np.subtract(hat, y, out=columns[:, :, -1])
             columns = columns if scale is None else scaled(columns, scale, values)
-            gram = self.layout.algebra.products(columns)
+            products = self.layout.algebra.products
+            gram = products_in_pieces(columns, columns) if self.threaded else products(columns)
             return Sums(gram[..., :-1, :-1], gram[..., -1, :-1], gram[..., -1, -1], size, mix)
         residual, columns = hat - y, columns[:, :, :-1]
         if scale is not None:
             columns, residual = scaled(columns, scale, values), scaled(residual, scale, values)
         cost = np.einsum("fcp,fcp->fc", residual, residual)
         cost = cost if len(cost) == len(columns) else cost.repeat(len(columns), axis=0)
-        return Sums(squared(columns, self.root), projected(columns, residual), cost, size, mix)
+        matrix = squared(columns, self.root, self.threaded)
+        return Sums(matrix, projected(columns, residual, self.threaded), cost, size, mix)
 
     def _weigh_loss(
         self, output: Output, values: Values, hat: Array, columns: Array, mix: Array | None
@@ -141,9 +153,9 @@ class Reader:
             columns = scaled(columns, values[f"weights.{output.name}"] > 0, values)
         shape = (len(columns), *values[f"flat.{output.name}"].shape[1:])
         size = np.broadcast_to(weight * values[f"flat.{output.name}"] ** 2, shape).sum(axis=(1, 2))
-        matrix = squared(columns * np.sqrt(weight)[:, :, None], self.root)
+        matrix = squared(columns * np.sqrt(weight)[:, :, None], self.root, self.threaded)
         cost, slope = np.broadcast_to(cost, shape), np.broadcast_to(slope, shape)
-        return Sums(matrix, projected(columns, slope), cost.sum(axis=2), size, mix)
+        return Sums(matrix, projected(columns, slope, self.threaded), cost.sum(axis=2), size, mix)
 
     def entry_losses(self, output: Output, values: Values, hat: Array) -> list[Array]:
         """Each entry's weighted cost; then half of its slope, curvature and safe curvature."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from morgen.runtime.blocks import add_each, rows_per_block
+from morgen.runtime.blocks import add_each, rows_per_block, threads_pay
 from morgen.runtime.data import Data
 from morgen.runtime.objective import add_penalty, counted_rows
 from morgen.runtime.spec import Array, Values
@@ -44,7 +44,8 @@ class Smooth:
         data, params = source.data, self.task.params(x)
         kernel = "weighted_cost_and_gradient" if data.weighted else "cost_and_gradient"
         work = functools.partial(run_on_rows, kernel, data.shared(kernel) | params)
-        cost, *slopes = add_penalty(data, params, source.fold(work, add_each, self.step))
+        sums = source.fold(work, add_each, self.step, threads_pay(data.spec, data.sizes, data.rows))
+        cost, *slopes = add_penalty(data, params, sums)
         gradient = self.count * np.concatenate(slopes, axis=None) - self.kinks * np.sign(x)
         return self.count * float(cost), gradient
 

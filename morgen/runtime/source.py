@@ -25,11 +25,11 @@ class Source:
         self.fits = fits
 
     def fold(
-        self, work: Callable[[Data, slice], Any], combine: Callable[[Any, Any], Any], step: int
+        self, work: Callable[[Data, slice], Any], combine: Any, step: int, threaded: bool = False
     ) -> Any:
         """Combine `work(data, rows)` over blocks of at most `step` rows."""
-        data = self.data
-        return fold(data.spec, lambda rows: work(data, rows), combine, slices(data.rows, step))
+        data, blocks = self.data, slices(self.data.rows, step)
+        return fold(data.spec, lambda rows: work(data, rows), combine, blocks, threaded)
 
     def pick(self, rows: Array) -> "Source":
         """Some of the rows, in memory."""

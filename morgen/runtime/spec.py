@@ -53,4 +53,5 @@ class Spec(NamedTuple):
     separable: bool = True  # whether the cost is a sum over the entries of the outputs
     takes_sigma: bool = True
     compiled: bool = False  # whether the target is Numba
+    costly: bool = False  # whether NumPy takes a function such as exp of each row
     tuned: bool = True  # whether the file carries the code that only saves time

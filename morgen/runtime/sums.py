@@ -1,10 +1,10 @@
 """The sums over rows that a linearised problem comes down to. Blocks of rows merge freely."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from morgen.runtime.algebra import row_products
+from morgen.runtime.algebra import products_in_pieces, row_products
 from morgen.runtime.spec import Array
 
 
@@ -24,7 +24,9 @@ def concatenate_sums(pieces: tuple[Sums, ...]) -> Sums:
     return Sums(matrix, slope, cost, size, None if mixes[0] is None else np.concatenate(mixes))
 
 
-def squared(columns: Array, root: bool) -> Array:
+def squared(columns: Array, root: bool, threaded: bool = False) -> Any:
+    if threaded:
+        return products_in_pieces(columns, columns)
     return triangle(columns.swapaxes(2, 3)) if root else row_products(columns)
 
 
@@ -36,7 +38,9 @@ def triangle(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, mode="r")) if width else np.zeros((*lead, 0, 0))
 
 
-def projected(columns: Array, residual: Array) -> Array:
+def projected(columns: Array, residual: Array, threaded: bool = False) -> Any:
+    if threaded and columns.shape[1] == 1:
+        return products_in_pieces(residual, columns[:, 0])
     if columns.shape[1] == 1:
         return np.asarray(residual @ columns[:, 0].swapaxes(1, 2))
     return np.asarray(columns @ residual[..., None])[..., 0]

@@ -1,5 +1,6 @@
 """The quadratic model of P * g around a point: cost + 2 gradient . d + d . H d."""
 
+import contextlib
 import copy
 from typing import Any
 
@@ -168,7 +169,11 @@ def gram_root(gram: Array, least: float = 0.0) -> Array:
     gram = np.where(np.isfinite(gram), gram, 0.0)
     scale = np.sqrt(np.abs(gram.diagonal(axis1=-2, axis2=-1)))[..., None, :]
     divisor = np.where(scale > 0, scale, 1.0)
-    values, vectors = np.linalg.eigh(gram / divisor / divisor.swapaxes(-1, -2))
+    gram = gram / divisor / divisor.swapaxes(-1, -2)
+    if not least:  # the usual case is ten times faster so, and leaves no threads of BLAS spinning
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return np.asarray(np.linalg.cholesky(gram).swapaxes(-1, -2) * scale)
+    values, vectors = np.linalg.eigh(gram)
     sizes = np.sqrt(np.where(values > least, values, 0.0))
     return np.asarray(sizes[..., None] * vectors.swapaxes(-1, -2) * scale)
 

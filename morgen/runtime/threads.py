@@ -1,5 +1,6 @@
 """Helper threads that are kept, since starting one takes as long as many a kernel."""
 
+import contextlib
 import functools
 import os
 import queue
@@ -43,7 +44,8 @@ def map_on_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any
 
     locks = [threading.Lock() for _ in range(thread_count())]
     for helper, busy in enumerate(locks[1:]):
-        helper_queue(os.getpid(), helper).put(functools.partial(take_items, busy))
+        with contextlib.suppress(RuntimeError):  # no thread may start, so the caller does it all
+            helper_queue(os.getpid(), helper).put(functools.partial(take_items, busy))
     for busy in locks:
         take_items(busy)
     if errors:

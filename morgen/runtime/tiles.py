@@ -66,8 +66,12 @@ def prefetch(address: Any) -> None:
 def load_row(row: Array, source: Array, start: int, count: int) -> None:
     # Knowing the stride, the compiler copies whole vectors.
     if source.strides[0] == 8:
-        for p in range(count):
-            row[p] = source[np.uintp(start + p)]
+        for first in range(0, count, 16):
+            ahead = np.intp(source.ctypes.data) + 8 * (start + TILE + first)
+            prefetch(ahead)  # the same two cache lines of the next tile
+            prefetch(ahead + 64)
+            for p in range(first, min(first + 16, count)):
+                row[np.uintp(p)] = source[np.uintp(start + p)]
     elif source.strides[0] == 0:
         value = source[start]
         for p in range(count):
