@@ -32,7 +32,7 @@ class Case(NamedTuple):
     problem: Problem
     sizes: dict[str, int]
     model: Callable[..., Any]  # of an array library, the parameters and the input
-    headline: bool = True  # the others took no part in tuning
+    headline: bool = True  # the others serve as a check on the tuning
 
 
 def linear(xp: Any, p: Any, x: Any) -> Any:
