@@ -375,18 +375,6 @@ class Spec(NamedTuple):
     tuned: bool = True  # whether the file carries the code that only saves time
 
 
-LONGEST_DOT = 10_000  # that OpenBLAS keeps to one thread
-
-
-def inner(a: Any, b: Any) -> Any:
-    """The sum of `a * b`, in pieces so short that BLAS starts no threads to compete with ours."""
-    if a.size <= LONGEST_DOT:
-        return np.vdot(a, b)
-    a, b = a.ravel(), b.ravel()
-    pieces = [slice(at, at + LONGEST_DOT) for at in range(0, len(a), LONGEST_DOT)]
-    return sum([np.vdot(a[piece], b[piece]) for piece in pieces])
-
-
 def thread_count() -> int:
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     allowed = os.environ.get("OMP_NUM_THREADS", "")
@@ -714,8 +702,12 @@ HELD_ELEMENTS = 1_000_000  # in all of a block's arrays
 MOST_ROWS_IN_BLOCK = 32_768
 
 
+def element_counts(shapes: Iterable[tuple[str, ...]], sizes: dict[str, int]) -> list[int]:
+    return [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in shapes]
+
+
 def row_widths(spec: Spec, sizes: dict[str, int]) -> list[int]:
-    return [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.temporaries]
+    return element_counts(spec.temporaries, sizes)
 
 
 def unthreaded_rows(spec: Spec, sizes: dict[str, int]) -> int:
@@ -723,8 +715,8 @@ def unthreaded_rows(spec: Spec, sizes: dict[str, int]) -> int:
 
     Its threads and ours would spin and wait for each other.
     """
-    counts = [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.parameters.values()]
-    rows = UNTHREADED_PRODUCT // max([1, *counts]) // 256 * 256
+    largest = max([1, *element_counts(spec.parameters.values(), sizes)])
+    rows = UNTHREADED_PRODUCT // largest // 256 * 256
     return rows if rows >= 1024 else 0
 
 
@@ -740,7 +732,7 @@ def rows_per_block(spec: Spec, sizes: dict[str, int]) -> int:
 
 def threads_pay(spec: Spec, sizes: dict[str, int], rows: int) -> bool:
     """For NumPy kernels of the model and its cost. Short calls would queue for Python's lock."""
-    if spec.costly and spec.tuned:
+    if spec.costly:
         return rows * max(row_widths(spec, sizes)) >= 100_000 and unthreaded_rows(spec, sizes) > 0
     return False
 
@@ -780,7 +772,11 @@ def fold_on_threads(
 
 
 def fold(
-    spec: Spec, work: Callable[[Any], Any], combine: Any, items: Sequence[Any], threaded: bool
+    spec: Spec,
+    work: Callable[[Any], Any],
+    combine: Callable[[Any, Any], Any],
+    items: Sequence[Any],
+    threaded: bool,
 ) -> Any:
     """Combine `work(item)` over `items`: on threads if compiled, or else if `threaded`."""
     if len(items) > 1:
@@ -940,6 +936,15 @@ def merge_sums(root: bool, left: list[Sums], right: list[Sums]) -> list[Sums]:
 
 
 Levels = dict[str, list[Any]]
+LONGEST_DOT = 10_000  # that OpenBLAS keeps to one thread
+
+
+def inner(a: Any, b: Any) -> Any:
+    """The sum of `a * b`, in pieces so short that BLAS starts no threads to compete with ours."""
+    if a.size <= LONGEST_DOT:
+        return np.vdot(a, b)
+    a, b = a.ravel(), b.ravel()
+    return sum([np.vdot(a[piece], b[piece]) for piece in slices(len(a), LONGEST_DOT)])
 
 
 class Data:
@@ -1114,7 +1119,11 @@ class Source:
         self.fits = fits
 
     def fold(
-        self, work: Callable[[Data, slice], Any], combine: Any, step: int, threaded: bool = False
+        self,
+        work: Callable[[Data, slice], Any],
+        combine: Callable[[Any, Any], Any],
+        step: int,
+        threaded: bool = False,
     ) -> Any:
         """Combine `work(data, rows)` over blocks of at most `step` rows."""
         data, blocks = self.data, slices(self.data.rows, step)

@@ -323,18 +323,6 @@ class Spec(NamedTuple):
     tuned: bool = True  # whether the file carries the code that only saves time
 
 
-LONGEST_DOT = 10_000  # that OpenBLAS keeps to one thread
-
-
-def inner(a: Any, b: Any) -> Any:
-    """The sum of `a * b`, in pieces so short that BLAS starts no threads to compete with ours."""
-    if a.size <= LONGEST_DOT:
-        return np.vdot(a, b)
-    a, b = a.ravel(), b.ravel()
-    pieces = [slice(at, at + LONGEST_DOT) for at in range(0, len(a), LONGEST_DOT)]
-    return sum([np.vdot(a[piece], b[piece]) for piece in pieces])
-
-
 def thread_count() -> int:
     available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     allowed = os.environ.get("OMP_NUM_THREADS", "")
@@ -642,22 +630,17 @@ def student_quantile(level: float, dof: float) -> float:
     return math.sqrt(dof) * math.sinh(u)
 
 
-def sum_rows(array: Array) -> Any:
-    """The sum over the first axis. A matrix product is much faster at it than `sum`."""
-    return ones(len(array)).dot(array) if array.ndim == 2 else array.sum(axis=0)
-
-
-def stack(elements: list[Any], axis: int) -> Array:
-    return np.stack(np.broadcast_arrays(*elements), axis=axis, dtype=float)
-
-
 CACHED_ELEMENTS = 160_000  # in a block's widest array
 HELD_ELEMENTS = 1_000_000  # in all of a block's arrays
 MOST_ROWS_IN_BLOCK = 32_768
 
 
+def element_counts(shapes: Iterable[tuple[str, ...]], sizes: dict[str, int]) -> list[int]:
+    return [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in shapes]
+
+
 def row_widths(spec: Spec, sizes: dict[str, int]) -> list[int]:
-    return [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.temporaries]
+    return element_counts(spec.temporaries, sizes)
 
 
 def unthreaded_rows(spec: Spec, sizes: dict[str, int]) -> int:
@@ -665,8 +648,8 @@ def unthreaded_rows(spec: Spec, sizes: dict[str, int]) -> int:
 
     Its threads and ours would spin and wait for each other.
     """
-    counts = [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.parameters.values()]
-    rows = UNTHREADED_PRODUCT // max([1, *counts]) // 256 * 256
+    largest = max([1, *element_counts(spec.parameters.values(), sizes)])
+    rows = UNTHREADED_PRODUCT // largest // 256 * 256
     return rows if rows >= 1024 else 0
 
 
@@ -682,7 +665,7 @@ def rows_per_block(spec: Spec, sizes: dict[str, int]) -> int:
 
 def threads_pay(spec: Spec, sizes: dict[str, int], rows: int) -> bool:
     """For NumPy kernels of the model and its cost. Short calls would queue for Python's lock."""
-    if spec.costly and spec.tuned:
+    if spec.costly:
         return rows * max(row_widths(spec, sizes)) >= 100_000 and unthreaded_rows(spec, sizes) > 0
     return False
 
@@ -722,7 +705,11 @@ def fold_on_threads(
 
 
 def fold(
-    spec: Spec, work: Callable[[Any], Any], combine: Any, items: Sequence[Any], threaded: bool
+    spec: Spec,
+    work: Callable[[Any], Any],
+    combine: Callable[[Any, Any], Any],
+    items: Sequence[Any],
+    threaded: bool,
 ) -> Any:
     """Combine `work(item)` over `items`: on threads if compiled, or else if `threaded`."""
     if len(items) > 1:
@@ -879,6 +866,15 @@ def merge_sums(root: bool, left: list[Sums], right: list[Sums]) -> list[Sums]:
 
 
 Levels = dict[str, list[Any]]
+LONGEST_DOT = 10_000  # that OpenBLAS keeps to one thread
+
+
+def inner(a: Any, b: Any) -> Any:
+    """The sum of `a * b`, in pieces so short that BLAS starts no threads to compete with ours."""
+    if a.size <= LONGEST_DOT:
+        return np.vdot(a, b)
+    a, b = a.ravel(), b.ravel()
+    return sum([np.vdot(a[piece], b[piece]) for piece in slices(len(a), LONGEST_DOT)])
 
 
 class Data:
@@ -972,6 +968,15 @@ def kernel_rows(spec: Spec, block: Values, count: int) -> Values:
     return block | {name: block[name].astype(np.intp) for name in spec.labels} | {"#points": count}
 
 
+def sum_rows(array: Array) -> Any:
+    """The sum over the first axis. A matrix product is much faster at it than `sum`."""
+    return ones(len(array)).dot(array) if array.ndim == 2 else array.sum(axis=0)
+
+
+def stack(elements: list[Any], axis: int) -> Array:
+    return np.stack(np.broadcast_arrays(*elements), axis=axis, dtype=float)
+
+
 PLAIN_TYPES = {float, np.float64, np.ndarray}
 SHAPE_AND_TYPE = operator.attrgetter("shape", "dtype")
 
@@ -1057,7 +1062,11 @@ class Source:
         self.fits = fits
 
     def fold(
-        self, work: Callable[[Data, slice], Any], combine: Any, step: int, threaded: bool = False
+        self,
+        work: Callable[[Data, slice], Any],
+        combine: Callable[[Any, Any], Any],
+        step: int,
+        threaded: bool = False,
     ) -> Any:
         """Combine `work(data, rows)` over blocks of at most `step` rows."""
         data, blocks = self.data, slices(self.data.rows, step)

@@ -574,18 +574,17 @@ def student_quantile(level: float, dof: float) -> float:
     return math.sqrt(dof) * math.sinh(u)
 
 
-def sum_rows(array: Array) -> Any:
-    """The sum over the first axis. A matrix product is much faster at it than `sum`."""
-    return ones(len(array)).dot(array) if array.ndim == 2 else array.sum(axis=0)
-
-
 CACHED_ELEMENTS = 160_000  # in a block's widest array
 HELD_ELEMENTS = 1_000_000  # in all of a block's arrays
 MOST_ROWS_IN_BLOCK = 32_768
 
 
+def element_counts(shapes: Iterable[tuple[str, ...]], sizes: dict[str, int]) -> list[int]:
+    return [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in shapes]
+
+
 def row_widths(spec: Spec, sizes: dict[str, int]) -> list[int]:
-    return [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.temporaries]
+    return element_counts(spec.temporaries, sizes)
 
 
 def unthreaded_rows(spec: Spec, sizes: dict[str, int]) -> int:
@@ -593,8 +592,8 @@ def unthreaded_rows(spec: Spec, sizes: dict[str, int]) -> int:
 
     Its threads and ours would spin and wait for each other.
     """
-    counts = [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.parameters.values()]
-    rows = UNTHREADED_PRODUCT // max([1, *counts]) // 256 * 256
+    largest = max([1, *element_counts(spec.parameters.values(), sizes)])
+    rows = UNTHREADED_PRODUCT // largest // 256 * 256
     return rows if rows >= 1024 else 0
 
 
@@ -646,7 +645,11 @@ def fold_on_threads(
 
 
 def fold(
-    spec: Spec, work: Callable[[Any], Any], combine: Any, items: Sequence[Any], threaded: bool
+    spec: Spec,
+    work: Callable[[Any], Any],
+    combine: Callable[[Any, Any], Any],
+    items: Sequence[Any],
+    threaded: bool,
 ) -> Any:
     """Combine `work(item)` over `items`: on threads if compiled, or else if `threaded`."""
     if len(items) > 1:
@@ -889,6 +892,11 @@ def kernel_rows(spec: Spec, block: Values, count: int) -> Values:
     return block | {name: block[name].astype(np.intp) for name in spec.labels} | {"#points": count}
 
 
+def sum_rows(array: Array) -> Any:
+    """The sum over the first axis. A matrix product is much faster at it than `sum`."""
+    return ones(len(array)).dot(array) if array.ndim == 2 else array.sum(axis=0)
+
+
 PLAIN_TYPES = {float, np.float64, np.ndarray}
 SHAPE_AND_TYPE = operator.attrgetter("shape", "dtype")
 
@@ -974,7 +982,11 @@ class Source:
         self.fits = fits
 
     def fold(
-        self, work: Callable[[Data, slice], Any], combine: Any, step: int, threaded: bool = False
+        self,
+        work: Callable[[Data, slice], Any],
+        combine: Callable[[Any, Any], Any],
+        step: int,
+        threaded: bool = False,
     ) -> Any:
         """Combine `work(data, rows)` over blocks of at most `step` rows."""
         data, blocks = self.data, slices(self.data.rows, step)

@@ -102,7 +102,11 @@ class Chunks(Source):
         return self.reduce(action, combine, dict.fromkeys(range(len(self.chunks)), ()))
 
     def fold(
-        self, work: Callable[[Data, slice], Any], combine: Any, step: int, threaded: bool = False
+        self,
+        work: Callable[[Data, slice], Any],
+        combine: Callable[[Any, Any], Any],
+        step: int,
+        threaded: bool = False,
     ) -> Any:
         """The threads are Dask's."""
         return self.everywhere(functools.partial(chunks.fold_blocks, work, combine, step), combine)

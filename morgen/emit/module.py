@@ -15,7 +15,7 @@ from morgen.emit import kernels
 from morgen.emit.bundle import bundle, runtime_names
 from morgen.emit.literals import Call, literal
 from morgen.emit.solver import Solver
-from morgen.emit.targets import TARGETS, is_costly, print_kernel
+from morgen.emit.targets import TARGETS, print_kernel
 from morgen.graph.nodes import POINT, Index, Node
 from morgen.passes.objective import Objective
 from morgen.printers.identifiers import Identifiers
@@ -181,7 +181,7 @@ def _spec(
         "exact_sizes": declaration.exact_sizes,
         "least_sizes": declaration.least_sizes,
         "compiled": target == "numba",
-        "costly": target == "numpy" and is_costly(objective),
+        "costly": target == "numpy" and objective.is_costly,
     }
     flags = {
         "separable": objective.terms is not None,

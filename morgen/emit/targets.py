@@ -7,7 +7,7 @@ from typing import Any
 from morgen.emit.bundle import global_names
 from morgen.emit.literals import Call, Verbatim
 from morgen.functions import FUNCTIONS
-from morgen.graph.nodes import POINT, Node, consumers, walk
+from morgen.graph.nodes import POINT, consumers, walk
 from morgen.passes.exposure import exposed, exposing_all
 from morgen.passes.objective import Objective
 from morgen.printers.kernel import Kernel, Variables, key, signature
@@ -35,18 +35,6 @@ _UNCHECKED = ("cost", "cost_and_gradient")
 _PLAIN = ("model", "features", "cost", "weighted_cost")  # every kind of module predicts alike
 
 
-def is_costly(objective: Objective) -> bool:
-    """Whether the model takes a function such as exp of each row, which outweighs moving them."""
-    return any(
-        node.op == "apply" and POINT in node.axes and not _is_whole_power(node)
-        for node in walk(objective.predictions.values())
-    )
-
-
-def _is_whole_power(node: Node) -> bool:
-    return node.calls("power") and node.args[1].op == "number" and node.args[1].value % 1 == 0
-
-
 def print_kernel(
     kernel: Kernel, objective: Objective, target: str, tuned: bool = False
 ) -> tuple[str, Call]:
@@ -68,7 +56,7 @@ def print_kernel(
         options["kinds"] = argument_kinds(kernel, variables)
     else:
         variables = Variables(kernel, declared, _reserved())
-        threaded = tuned and is_costly(objective)
+        threaded = tuned and objective.is_costly and not kernel.small
         body = NumpyPrinter(kernel, variables, tuned and kernel.name not in _PLAIN, threaded).body()
     name = f"_{kernel.name}"
     head = signature(name, in_place or variables.arguments.values())

@@ -114,6 +114,14 @@ class Objective:
         return self._scheduled(multiply(power(COUNT, -1), summed), names, with_gradient)
 
     @cached_property
+    def is_costly(self) -> bool:
+        """Whether the model takes a function such as exp of each row, which outweighs moving it."""
+        return any(
+            node.op == "apply" and POINT in node.axes and not _is_whole_power(node)
+            for node in walk(self.predictions.values())
+        )
+
+    @cached_property
     def penalty_schedule(self) -> Schedule:
         """The penalty, then its derivative by each parameter."""
         return self._scheduled(*stabilised(self.penalty, self.names), with_gradient=True)
@@ -196,3 +204,7 @@ def _under_sums(term: Node, own: tuple[Node, ...]) -> tuple[Node, list[Index]]:
         outside += [factor for factor in factors if factor is not inner[0]]
         letters += inner[0].indices
         term = inner[0].args[0]
+
+
+def _is_whole_power(node: Node) -> bool:
+    return node.calls("power") and node.args[1].op == "number" and node.args[1].value % 1 == 0

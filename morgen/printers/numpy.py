@@ -184,7 +184,7 @@ class NumpyPrinter:
         layout = self.ordered(kept)
         own = [_without(code.layout, (*node.indices, FIT)) for code in (a, b)]
         if not node.name and not layout and a.layout == b.layout:
-            if self.threaded and POINT in a.layout and not self.kernel.small:
+            if self.threaded and POINT in a.layout:
                 return Code(f"inner({a.text}, {b.text})")
             if len(a.layout) > 1:
                 return Code(f"np.vdot({a.text}, {b.text})")

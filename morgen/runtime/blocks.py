@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,12 @@ HELD_ELEMENTS = 1_000_000  # in all of a block's arrays
 MOST_ROWS_IN_BLOCK = 32_768
 
 
+def element_counts(shapes: Iterable[tuple[str, ...]], sizes: dict[str, int]) -> list[int]:
+    return [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in shapes]
+
+
 def row_widths(spec: Spec, sizes: dict[str, int]) -> list[int]:
-    return [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.temporaries]
+    return element_counts(spec.temporaries, sizes)
 
 
 def unthreaded_rows(spec: Spec, sizes: dict[str, int]) -> int:
@@ -26,8 +30,8 @@ def unthreaded_rows(spec: Spec, sizes: dict[str, int]) -> int:
 
     Its threads and ours would spin and wait for each other.
     """
-    counts = [math.prod([sizes.get(axis, 1) for axis in axes]) for axes in spec.parameters.values()]
-    rows = UNTHREADED_PRODUCT // max([1, *counts]) // 256 * 256
+    largest = max([1, *element_counts(spec.parameters.values(), sizes)])
+    rows = UNTHREADED_PRODUCT // largest // 256 * 256
     return rows if rows >= 1024 else 0
 
 
@@ -43,7 +47,7 @@ def rows_per_block(spec: Spec, sizes: dict[str, int]) -> int:
 
 def threads_pay(spec: Spec, sizes: dict[str, int], rows: int) -> bool:
     """For NumPy kernels of the model and its cost. Short calls would queue for Python's lock."""
-    if spec.costly and spec.tuned:
+    if spec.costly:
         return rows * max(row_widths(spec, sizes)) >= 100_000 and unthreaded_rows(spec, sizes) > 0
     return False
 
@@ -83,7 +87,11 @@ def fold_on_threads(
 
 
 def fold(
-    spec: Spec, work: Callable[[Any], Any], combine: Any, items: Sequence[Any], threaded: bool
+    spec: Spec,
+    work: Callable[[Any], Any],
+    combine: Callable[[Any, Any], Any],
+    items: Sequence[Any],
+    threaded: bool,
 ) -> Any:
     """Combine `work(item)` over `items`: on threads if compiled, or else if `threaded`."""
     if len(items) > 1:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from morgen.runtime.blocks import slices
+
 LONGEST_DOT = 10_000  # that OpenBLAS keeps to one thread
 
 
@@ -13,8 +15,7 @@ def inner(a: Any, b: Any) -> Any:
     if a.size <= LONGEST_DOT:
         return np.vdot(a, b)
     a, b = a.ravel(), b.ravel()
-    pieces = [slice(at, at + LONGEST_DOT) for at in range(0, len(a), LONGEST_DOT)]
-    return sum([np.vdot(a[piece], b[piece]) for piece in pieces])
+    return sum([np.vdot(a[piece], b[piece]) for piece in slices(len(a), LONGEST_DOT)])
 
 
 def chain(a: Any, b: Any) -> Any:

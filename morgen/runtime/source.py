@@ -25,7 +25,11 @@ class Source:
         self.fits = fits
 
     def fold(
-        self, work: Callable[[Data, slice], Any], combine: Any, step: int, threaded: bool = False
+        self,
+        work: Callable[[Data, slice], Any],
+        combine: Callable[[Any, Any], Any],
+        step: int,
+        threaded: bool = False,
     ) -> Any:
         """Combine `work(data, rows)` over blocks of at most `step` rows."""
         data, blocks = self.data, slices(self.data.rows, step)
