@@ -8,11 +8,15 @@ from morgen.problem import Problem
 
 if TYPE_CHECKING:
     from morgen.plots import plot
+    from morgen.runtime.convergence.verdict import ConvergenceWarning
+    from morgen.runtime.fitting.result import Fit
     from morgen.symbolic import axes, hat, logsumexp, relu, sigmoid, softplus, where
     from morgen.tables.fitting import fit
 
 __all__ = [
+    "ConvergenceWarning",
     "DeclarationError",
+    "Fit",
     "Problem",
     "axes",
     "fit",
@@ -25,12 +29,18 @@ __all__ = [
     "where",
 ]
 
+_HOMES = {
+    "ConvergenceWarning": "morgen.runtime.convergence.verdict",
+    "Fit": "morgen.runtime.fitting.result",
+    "fit": "morgen.tables.fitting",
+    "plot": "morgen.plots",
+}
+
 
 def __getattr__(name: str) -> Any:
     """What needs a heavy library loads on use."""
     if name in __all__:
-        home = {"fit": "morgen.tables.fitting", "plot": "morgen.plots"}.get(name, "morgen.symbolic")
-        return getattr(importlib.import_module(home), name)
+        return getattr(importlib.import_module(_HOMES.get(name, "morgen.symbolic")), name)
     if name in ("dask", "sklearn"):
         return importlib.import_module(f"morgen.{name}")
     raise AttributeError(f"module 'morgen' has no attribute {name!r}")

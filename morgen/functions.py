@@ -23,7 +23,7 @@ class Function:
     """How to differentiate and spell a function of the arguments u, v and w.
 
     `in_sympy` is text, so that a process that derives nothing new need not import SymPy.
-    `code` may call `np`, `special` (SciPy's) and the functions of `runtime.elementwise`.
+    `code` may call `np`, `special` (SciPy's) and the functions of `runtime/kernels/elementwise.py`.
     `partials` are formulas, given only where SymPy's own are missing or unstable.
     """
 

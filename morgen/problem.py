@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from morgen.check import Check, check
-from morgen.emit.files import write_module
+from morgen.emit.files import shared_package, write_files
 from morgen.emit.loader import load_source
-from morgen.emit.module import module_source
+from morgen.emit.module import RUNTIMES, module_source
 from morgen.emit.stored import stored_values
 from morgen.errors import DeclarationError, suggestion
 from morgen.frontend.declare import declare
@@ -75,28 +75,55 @@ class Problem:
         *,
         target: str = "numpy",
         include: str = "fit",
+        runtime: str = "inline",
         params: Mapping[str, Any] | None = None,
         levels: Mapping[str, Any] | None = None,
         constants: Mapping[str, Any] | None = None,
     ) -> str:
-        """The text of a standalone module.
+        """The text of a module.
 
         target: "numpy", or "numba" for the same functions on compiled loops.
-        include: "fit" for everything, "descent" for the functions up to `gradient_descent`,
-            or "predict" for the model alone.
-        params, levels, constants: a fit's values, for a "predict" module to keep.
+        include: "fit" for everything, "solver" for a compact `fit`, "descent" for the functions
+            up to `gradient_descent`, or "predict" for the model alone.
+        runtime: "inline" for one file that stands alone, or "shared" for a full module that
+            imports its general code from the package that `write` puts beside it.
+        params, levels, constants: a fit's values, to predict with and to start from.
         """
-        stored = stored_values(self.objective, include, params, levels, constants)
-        return module_source(self.objective, target, include, stored)
+        if runtime not in RUNTIMES:
+            raise ValueError(f"runtime must be one of {', '.join(RUNTIMES)}, not {runtime!r}.")
+        if runtime == "shared" and include != "fit":
+            raise ValueError(
+                f"A file with include={include!r} stands alone. Only a full module shares a runtime."
+            )
+        return self._source(runtime, target, include, params, levels, constants)
+
+    def _source(
+        self,
+        runtime: str,
+        target: str = "numpy",
+        include: str = "fit",
+        params: Any = None,
+        levels: Any = None,
+        constants: Any = None,
+    ) -> str:
+        stored = stored_values(self.objective, params, levels, constants)
+        return module_source(self.objective, target, include, runtime, stored)
+
+    def files(self, path: str | os.PathLike[str], **options: Any) -> dict[Path, str]:
+        """The text of each file that `write` would save. The module comes last."""
+        source, is_shared = self.source(**options), options.get("runtime") == "shared"
+        return (shared_package(Path(path).parent) if is_shared else {}) | {Path(path): source}
 
     def write(self, path: str | os.PathLike[str], *, force: bool = False, **options: Any) -> Path:
         """Save `source(**options)`. Only with `force` does it replace a file not from morgen."""
-        write_module(Path(path), self.source(**options), force)
+        write_files(self.files(path, **options), force)
         return Path(path)
 
     def load(self, **options: Any) -> Any:
-        """Import `source(**options)`."""
-        return load_source(self.source(**options)) if options else self._module
+        """Import the module of `source(**options)`, which then runs on morgen's own runtime."""
+        if options.pop("runtime", "inline") not in RUNTIMES:
+            raise ValueError(f"runtime must be one of {', '.join(RUNTIMES)}.")
+        return load_source(self._source("installed", **options)) if options else self._module
 
     def check(self, *, target: str = "numpy", seed: int = 0) -> Check:
         """Compare the generated derivatives with finite differences. See `.passed`."""
@@ -120,7 +147,7 @@ class Problem:
 
     @cached_property
     def _module(self) -> Any:
-        return load_source(self.source())
+        return load_source(self._source("installed"))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _declared, (self.arguments,)

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,13 @@ import numpy as np
 from morgen.frontend.options import by_name
 from morgen.frontend.statements import read_statements
 from morgen.problem import Problem
+from morgen.runtime.fitting.result import LARGEST_COVARIANCE
 
 FORMAT = 1  # raise it when a field changes its meaning, but not for a new field
 
 _FIELDS = (
     "columns", "params", "stderr", "derived", "derived_stderr", "levels", "constants", "cost",
-    "dof", "converged", "message", "method", "history", "covariance", "notes",
+    "dof", "converged", "message", "method", "history", "notes",
 )  # fmt: skip
 
 
@@ -30,12 +31,37 @@ def to_json(fit: Any) -> str:
         "outputs": list(fit.problem.declaration.outputs),
         "sizes": by_name(fit.problem.arguments["sizes"], "sizes"),
         **{name: getattr(fit, name) for name in _FIELDS},
+        **_covariance(fit),
     }
     lines = (
         f'  "{name}": {json.dumps(_plain(value), allow_nan=False)}'
         for name, value in record.items()
     )
     return "{\n" + ",\n".join(lines) + "\n}"
+
+
+def _covariance(fit: Any) -> dict[str, Any]:
+    """The matrix; or if it is too large, the blocks from which it follows."""
+    estimate = fit._estimate
+    if estimate.theta.size <= LARGEST_COVARIANCE:
+        return {"covariance": fit.covariance}
+    with np.errstate(all="ignore"):
+        blocks = [each for part in estimate.parts for each in _blocks(part)]
+    return {"covariance": None, "covariance_blocks": blocks}
+
+
+def _blocks(part: Any) -> Iterator[dict[str, Any]]:
+    layout, sandwich = part.layout, part.sandwich
+    within, cross, shared = sandwich.blocks(layout.of_rows(part.variance))
+    for at, positions in enumerate(layout.positions):
+        yield {
+            "own_positions": positions[: layout.owned].reshape(layout.blocks, layout.width),
+            "shared_positions": positions[layout.owned :],
+            "within": within[at],
+            "cross": cross[at],
+            "shared": shared[at],
+            "response": sandwich.follow[at],
+        }
 
 
 def _plain(value: Any) -> Any:

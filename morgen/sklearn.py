@@ -10,7 +10,8 @@ import numpy as np
 
 from morgen.extras import require
 from morgen.problem import Problem
-from morgen.runtime.spec import Array, Spec
+from morgen.runtime.aliases import Array
+from morgen.runtime.spec import Spec
 from morgen.sources import BY_NAME, model_arguments
 
 require("sklearn", "morgen.sklearn")

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from morgen.functions import FUNCTIONS
-from morgen.runtime import elementwise
+from morgen.runtime.kernels import elementwise
 
 NAME = r"[^\W\dᵀ²³](?:[^\Wᵀ²³]|′)*"
 TOKEN = re.compile(rf"( *)(Σ_|hat\({NAME}\)|{NAME}|\d+\.?\d*(?:e[-+]\d+)?|\S)")

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 import morgen
-from morgen.runtime import algebra
+from morgen.runtime.linalg.gram import on_each
 from tests.support import loaded
 
 DECAY = "y ~ a*exp(-k*x) + c"
@@ -165,8 +165,9 @@ def test_a_peak_far_outside_the_data_raises_no_error():
 def test_one_singular_matrix_spoils_no_other():
     matrices = np.array([np.ones((2, 2)), 2 * np.eye(2)])
     expected = [np.full((2, 2), np.nan), np.eye(2) / 2]
-    np.testing.assert_array_equal(algebra.invert_each(matrices), expected)
-    np.testing.assert_array_equal(algebra.solve_each(matrices, np.array([np.eye(2)] * 2)), expected)
+    np.testing.assert_array_equal(on_each(np.linalg.inv, matrices), expected)
+    solved = on_each(np.linalg.solve, matrices, np.array([np.eye(2)] * 2))
+    np.testing.assert_array_equal(solved, expected)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -14,7 +14,7 @@ from morgen.functions import ALIASES, FUNCTIONS, SHORTHANDS, Trait
 from morgen.graph import algebra
 from morgen.graph.evaluate import Evaluation, call
 from morgen.passes.partials import partial
-from morgen.runtime import elementwise
+from morgen.runtime.kernels import elementwise
 
 POINTS = [-7.3, -0.6, -1e-3, 0.07, 0.45, 0.9, 1.6, 23.1]
 WITH_ORDER = {"polygamma", "besselj", "bessely", "besseli", "besselk"}

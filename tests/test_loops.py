@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 from morgen import Problem
-from morgen.emit import kernels
-from morgen.emit.bundle import bundle
+from morgen.emit import kernels, linker
+from morgen.emit.full import FullModule
 from morgen.emit.literals import literal
-from morgen.emit.solver import Solver
-from morgen.emit.targets import print_kernel
+from morgen.emit.targets import key, print_kernel
 from morgen.graph import algebra
 from morgen.graph.nodes import POINT, walk
 from morgen.passes.schedule import Result, schedule
-from morgen.printers.kernel import Kernel, key
+from morgen.printers.kernel import Kernel
+from morgen.runtime.spec import Key
 from tests.conftest import ROOT
 from tests.support import assert_alike
 
@@ -43,11 +43,15 @@ MODELS = {path.stem: Problem.from_toml(path) for path in sorted(ROOT.glob("examp
 def built(kernel, problem, target):
     source, wiring = print_kernel(kernel, problem.objective, target)
     source += f"\nkernel = {literal(wiring)}"
-    needed = bundle(source)
+    definitions, names = linker.reached(linker.needed_names(source))
     scope = {}
-    exec("\n".join([needed.imports, *needed.definitions, source]), scope)
+    exec("\n".join([linker.outside_imports(names), linker.copied(definitions, False), source]), scope)
     scope.update(TILE=9, compile_loops=lambda function, kinds: function)
     return scope["kernel"]
+
+
+def key_of(node):
+    return eval(literal(key(node)), {"Key": Key})
 
 
 def arguments(kernel, problem):
@@ -58,13 +62,13 @@ def arguments(kernel, problem):
     layouts = [node.indices for node in nodes] + [each.layout for each in kernel.schedule.results]
     for index in (index for layout in layouts for index in layout):
         sizes.setdefault(index.axis, len(sizes) % 4 + 3)
-    values = {f"#{axis.removeprefix('#')}": size for axis, size in sizes.items()}
+    values = {Key("length", axis): size for axis, size in sizes.items()}
     for at, node in enumerate(node for node in nodes if node.op == "symbol"):
         shape = [sizes[index.axis] for index in kernel.layout(node.indices)]
         if kernel.batched and at % 2:
             shape[0] = 1
         is_label = node.role == "labels"
-        values[key(node)] = (
+        values[key_of(node)] = (
             rng.integers(0, 3, shape) if is_label else rng.uniform(0.2, 1, shape)[()]
         )
     return values
@@ -87,7 +91,7 @@ def assert_targets_agree(kernel, problem):
     results = kernel.schedule.results
     symbols = [node for node in walk(each.node for each in results) if node.op == "symbol"]
     for fit in range(2):
-        own = {key(node): as_plain(values[key(node)], node.indices, fit) for node in symbols}
+        own = {key_of(node): as_plain(values[key_of(node)], node.indices, fit) for node in symbols}
         for array, expected, result in zip(found, reference(values | own), results, strict=True):
             array = np.broadcast_to(as_plain(array, result.layout, fit), np.shape(expected))
             np.testing.assert_allclose(array, expected, 1e-12, 1e-13)
@@ -97,9 +101,7 @@ def assert_targets_agree(kernel, problem):
 @pytest.mark.parametrize("name", MODELS)
 def test_loops_compute_what_arrays_do(name, batched):
     problem = MODELS[name]
-    objective = problem.objective
-    chosen = [kernels.model_kernel(objective), kernels.jacobian_kernel(objective)]
-    chosen += [*kernels.descent_kernels(objective), *Solver(objective, "numpy").kernels]
+    chosen = FullModule(problem.objective, "numpy", {}, None).kernels
     for kernel in (each for each in chosen if not each.small):
         assert_targets_agree(dataclasses.replace(kernel, batched=batched), problem)
 
@@ -122,7 +124,7 @@ def test_a_batched_kernel_may_have_nothing_to_compute():
 
 def test_a_curve_and_its_gradient_are_one_loop():
     problem = MODELS["decay_peak"]
-    chosen = {kernel.name: kernel for kernel in kernels.descent_kernels(problem.objective)}
+    chosen = {kernel.name: kernel for kernel in kernels.cost_kernels(problem.objective)}
     source, _ = print_kernel(chosen["cost_and_gradient"], problem.objective, "numba")
     assert source.count("for p in") == 1
     assert source.count("np.exp(") == 2

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import morgen
 from benchmarks.scale import capped_fit
-from morgen.runtime.blocks import slices
+from morgen.runtime.evaluation.blocks import slices
 from tests.support import EXAMPLES, ROOT
 
 LIMIT = 64e6

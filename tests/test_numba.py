@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from morgen import Problem
+from morgen.runtime.evaluation.repeats import RECENT_CALLS
 from morgen.functions import FUNCTIONS, Trait
 from tests.conftest import ROOT
 
@@ -93,8 +94,9 @@ def test_large_data_are_split_alike_with_threads_or_without(monkeypatch):
     (reference, module), params = both(CURVE), {"a": 2.0, "k": 0.5}
     t, y = np.random.default_rng(0).random((2, 300_001))
     found = []
-    for seconds in (np.inf, -1.0):
-        monkeypatch.setattr(module, "WORTH_A_THREAD", seconds)
+    for values in (np.inf, -1):
+        monkeypatch.setattr("morgen.runtime.compiled.kernel.WORTH_A_THREAD", values)
+        RECENT_CALLS.clear()
         found.append(module.cost_and_gradient(params, t, y))
     assert found[0] == found[1]
     assert_close(found[0], reference.cost_and_gradient(params, t, y))

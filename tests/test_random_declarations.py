@@ -21,8 +21,7 @@ from morgen.graph.evaluate import Evaluation
 from morgen.graph.nodes import POINT
 from morgen.printers.kernel import Variables, signature
 from morgen.printers.numpy import NumpyPrinter
-from morgen.runtime import arrays as array_functions
-from morgen.runtime import elementwise
+from morgen.runtime.kernels import elementwise, reductions
 from tests.declarations import AXIS_OF, LABELS, Reading, cases, in_sympy
 
 EXAMPLES = int(os.environ.get("MORGEN_EXAMPLES", 0))
@@ -50,7 +49,7 @@ def points_last(array, indices):
 
 
 def run(kernel, arrays, sizes):
-    names = vars(elementwise) | vars(array_functions)
+    names = vars(elementwise) | vars(reductions)
     variables = Variables(kernel, [], names)
     body = NumpyPrinter(kernel, variables).body()
     exec("\n".join([signature("_run", variables.arguments.values()), *body]), names)

@@ -8,7 +8,8 @@ import numba
 import numpy as np
 import pytest
 
-from morgen.runtime import arrays, compiled, elementwise, scalars, tiles
+from morgen.runtime.compiled import compiler, scalars, tiles
+from morgen.runtime.kernels import elementwise, reductions
 
 VECTORISED = r"mulpd|fmul\S*\s+v\d+\.2d|fmul\.2d"
 FLOATS = np.finfo(float)
@@ -25,7 +26,7 @@ def loop(name):
     if name not in ("sin", "cos"):
         scope = {"FUNCTION": getattr(scalars, f"scalar_{name}", None) or getattr(elementwise, name)}
         function = type(over_points)(over_points.__code__, scope)
-    return numba.njit(compiled.for_numba(function, compiled.scalar_numpy()), error_model="numpy")
+    return numba.njit(compiler.for_numba(function, compiler.scalar_numpy()), error_model="numpy")
 
 
 def evaluate(name, u):
@@ -82,7 +83,7 @@ def powers(out, u, v):
 
 @functools.cache
 def power_loop():
-    return numba.njit(compiled.for_numba(powers, compiled.scalar_numpy()), error_model="numpy")
+    return numba.njit(compiler.for_numba(powers, compiler.scalar_numpy()), error_model="numpy")
 
 
 def power(u, v):
@@ -119,7 +120,7 @@ def test_special_powers_are_those_of_the_c_library():
 def test_the_sine_and_cosine_of_one_tangent():
     u = np.concatenate([hard_arguments(), [0.0, np.inf, np.nan]])
     with np.errstate(all="ignore"):
-        (sine, cosine), expected = arrays.sin_and_cos(u), (np.sin(u), np.cos(u))
+        (sine, cosine), expected = reductions.sin_and_cos(u), (np.sin(u), np.cos(u))
     np.testing.assert_allclose(sine, expected[0], 8e-16, 1e-323)
     np.testing.assert_allclose(cosine, expected[1], 0, 5e-16)
     np.testing.assert_allclose(cosine, expected[1], 5e-14)

@@ -50,16 +50,16 @@ def assert_same_bits(found, expected):
 
 
 @pytest.mark.parametrize("rows", [1, 100, 100_003])
-def test_a_predictor_needs_only_numpy_and_keeps_every_bit(fit, rows, tmp_path):
+def test_a_predictor_needs_only_numpy_and_agrees_to_rounding(fit, rows, tmp_path):
     values = {"params": fit.params, "levels": fit.levels, "constants": fit.constants}
     path = GROUPED.write(tmp_path / "predictor.py", include="predict", **values)
     code = (
         "sys.modules.update(morgen=None, sympy=None, scipy=None); import runpy; "
         "result = runpy.run_path(given[0])['predict'](*given[1:])"
     )
-    assert_same_bits(
-        elsewhere(code, str(path), *inputs(fit, rows)), fit.predict(*inputs(fit, rows))
-    )
+    found = elsewhere(code, str(path), *inputs(fit, rows))
+    for own, expected in zip(found, fit.predict(*inputs(fit, rows)), strict=True):
+        np.testing.assert_allclose(own, expected, rtol=0, atol=1e-14)
 
 
 def test_a_fit_pickles_there_and_back(fit):

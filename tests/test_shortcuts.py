@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from morgen import Problem
+from morgen.runtime.inputs.data import Data
 from tests.conftest import ROOT
 from tests.support import assert_alike
 from tests.test_loops import MODELS
@@ -80,7 +81,7 @@ def test_a_repeated_call_skips_the_checks_but_a_changed_one_does_not(monkeypatch
     with pytest.raises(ValueError, match="Unknown name 'uu'"):
         module.cost({name.replace("u", "uu"): value for name, value in params.items()}, x, y)
     assert module.cost(dict(reversed(params.items())), x, y) == g
-    monkeypatch.delattr(module, "Data")
+    monkeypatch.delattr(Data, "__init__")
     assert module.cost(params, x, y) == g
 
 
@@ -103,7 +104,7 @@ def test_the_callers_arrays_are_not_kept():
 
 def test_a_module_carries_only_what_its_problem_can_use():
     plain, grouped = (MODELS[name].source(include="predict") for name in ("sines", "groups"))
-    assert "def encode_labels" in grouped
-    for absent in ("encode_labels", "read_constants", "Shortcut", "ThreadPool", "numba"):
+    assert "def coded" in grouped
+    for absent in ("coded", "CONSTANTS", "thread", "block", "numba"):
         assert absent not in plain
     assert "covariance" not in MODELS["sines"].source(include="descent")

@@ -87,7 +87,7 @@ def test_alone_and_in_a_batch_agree(name, kind):
 @pytest.mark.parametrize("name", CURVES | CHANNELS)
 def test_a_plain_fit_never_needs_the_code_of_a_batch(name, monkeypatch):
     module, y, start = prepared(name)
-    monkeypatch.delattr(module, "iterate_together")
+    monkeypatch.delattr("morgen.runtime.linearize.small.iterate_batch")
     fit = module.fit(T, y, start=start)
     assert fit.converged and fit.history[0] > fit.history[-1] == fit.cost
 
@@ -107,7 +107,7 @@ def test_a_compiled_fit_is_the_same_in_any_batch(monkeypatch):
     bounds = {"c": (np.array([0, 0, 1.5, 0, 0, 0, 0]), 9)}
     fits = module.fit_many(times, ys, start=start, bounds=bounds)
     assert fits.converged.all() and fits.params["c"][2] == 1.5
-    monkeypatch.delattr(module, "iterate_together")
+    monkeypatch.delattr("morgen.runtime.linearize.small.iterate_batch")
     alone = module.fit(times[4], ys[4], start=start)
     assert_array_equal(module.pack(alone.params), module.pack(fits[4].params))
 

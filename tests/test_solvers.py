@@ -71,7 +71,7 @@ def test_every_method_that_suits_reaches_the_dense_optimum(model, inputs, weight
     weights = {y: rng.uniform(0.5, 2, array.shape) for y, array in outputs.items()}
     scale = np.sqrt(np.concatenate(list(weights.values()), axis=None)) if weighted else 1.0
     expected = dense_solution(module, truth, data, scale)
-    for method in module.PLAN.methods.keys() - {"lbfgs", "gradient_descent", "adam"}:
+    for method in module.STRUCTURE.methods.keys() - {"lbfgs", "gradient_descent", "adam"}:
         fit = module.fit(*data, start=truth, method=method, weights=weights if weighted else None)
         assert fit.converged
         assert fit.cost == pytest.approx(expected, rel=1e-8)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from pytest import approx
 from scipy import optimize, stats
 
-from morgen.runtime.student import half_width
+from morgen.runtime.statistics.student import half_width
 from tests.support import loaded
 
 LINE = "y ~ a + b*x"

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from morgen.runtime import threads
-from morgen.runtime.algebra import products_in_pieces
+from morgen.runtime.evaluation import threads
+from morgen.runtime.linalg.products import products_in_pieces
 from tests.support import loaded
 
 WAVES = "y[c] ~ w[c] + sum(sin(v[b] + sum(x[n]*V[n, b], n)) * W[b, c], b)"
@@ -56,10 +56,10 @@ def test_the_caller_does_all_the_work_where_no_thread_may_start(monkeypatch):
     assert threads.map_on_threads(abs, [-1, -2]) == [1, 2]
 
 
-def on_threads(module, count, monkeypatch, call):
+def on_threads(count, monkeypatch, call):
     """What `call` returns with `count` threads. It must have work for them."""
     asked = []
-    monkeypatch.setattr(module, "thread_count", lambda: asked.append(1) or count)
+    monkeypatch.setattr(threads, "thread_count", lambda: asked.append(1) or count)
     result = call()
     assert asked
     return result
@@ -76,7 +76,7 @@ def test_numpy_gradients_are_right_and_alike_on_any_number_of_threads(rows, monk
         cost, gradient = module.cost_and_gradient(p, x, y)
         return cost, gradient["V"].tolist(), module.model(p, x).tobytes()
 
-    one, three = (on_threads(module, count, monkeypatch, call) for count in (1, 3))
+    one, three = (on_threads(count, monkeypatch, call) for count in (1, 3))
     z = p["v"] + x @ p["V"]
     r = p["w"] + np.sin(z) @ p["W"] - y
     assert one == three and one[0] == approx((r**2).sum() / rows, rel=1e-12)
@@ -93,7 +93,7 @@ def test_threads_name_the_first_bad_row():
 
 def test_small_inputs_start_no_threads(monkeypatch):
     module, x = loaded("y ~ a*exp(-k*x)"), np.ones(50_000)
-    monkeypatch.setattr(module, "thread_count", None)
+    monkeypatch.setattr(threads, "thread_count", None)
     assert module.cost({"a": 3.0, "k": 0.0}, x, x) == approx(4)
 
 
@@ -116,7 +116,7 @@ def test_a_wide_fit_on_threads_is_that_of_lstsq(cost, weighted, outputs, monkeyp
     def call():
         return module.fit(x, y, weights=weights if weighted else None)
 
-    one, three = (on_threads(module, count, monkeypatch, call) for count in (1, 3))
+    one, three = (on_threads(count, monkeypatch, call) for count in (1, 3))
     root = np.sqrt(weights)[:, None]
     expected = np.linalg.lstsq(root * np.c_[x, np.ones(len(x))], root * y, rcond=None)[0]
     assert one.converged and one.params["W"].tolist() == three.params["W"].tolist()

@@ -8,7 +8,8 @@ import click
 
 from morgen.cli import options
 from morgen.cli.exits import CHECK_FAILED
-from morgen.emit.module import INCLUDES
+from morgen.emit.files import is_stale, write_files
+from morgen.emit.module import INCLUDES, RUNTIMES
 from morgen.problem import Problem
 from morgen.records import read_record, require_same_model
 from morgen.sources import model_arguments
@@ -33,9 +34,16 @@ def _problem(arguments: dict[str, Any]) -> Problem:
 @options.target
 @click.option(
     "--include", type=click.Choice(INCLUDES),
-    help="Everything (fit, the default), up to gradient descent, or the model alone.",
+    help="Everything (fit, the default), a compact solver, gradient descent, or the model alone.",
 )  # fmt: skip
-@click.option("--params", metavar="FIT.json", help="Make a predictor from `morgen fit --json`.")
+@click.option(
+    "--runtime", type=click.Choice(RUNTIMES), default="inline",
+    help="Where a full module has its general code: inside, or in a shared package beside it.",
+)  # fmt: skip
+@click.option(
+    "--params", metavar="FIT.json",
+    help="Keep the values from `morgen fit --json`, by default in a predictor.",
+)  # fmt: skip
 @click.option("--check", is_flag=True, help="Write nothing, and fail if the file is stale.")
 @click.option("--force", is_flag=True, help="Replace a file that morgen did not generate.")
 def generate(
@@ -43,30 +51,43 @@ def generate(
     output: Path | None,
     target: str,
     include: str | None,
+    runtime: str,
     params: str | None,
     check: bool,
     force: bool,
     **overrides: Any,
 ) -> None:
     """Write a standalone module."""
-    settings: dict[str, Any] = {"target": target, "include": include or "fit"}
+    settings: dict[str, Any] = {"target": target, "include": include or "fit", "runtime": runtime}
     if params is None:
         problem = _problem(model_arguments(declaration, overrides))
     else:
         problem, values = _fitted(declaration, overrides, params)
         settings |= {"include": include or "predict", **values}
     if output is None:
-        if check:
-            raise click.UsageError("--check needs the file to compare: pass -o FILE.")
-        click.echo(problem.source(**settings), nl=False)
-    elif not check:
-        problem.write(output, force=force, **settings)
-    elif not output.exists() or output.read_text("utf-8-sig", "replace") != problem.source(
-        **settings
-    ):
-        state = "stale" if output.exists() else "missing"
-        click.echo(f"{output} is {state}. Run this command again without --check.", err=True)
+        if check or runtime == "shared":
+            option = "--check" if check else "--runtime shared"
+            raise click.UsageError(f"{option} needs the module's file: pass -o FILE.")
+        click.echo(source := problem.source(**settings), nl=False)
+        click.echo(_length("The module", source, settings), err=True)
+        return
+    files = problem.files(output, **settings)
+    if not check:
+        write_files(files, force)
+        click.echo(_length(str(output), files[output], settings), err=True)
+    elif path := next((path for path in reversed(files) if is_stale(path, files[path])), None):
+        state = "stale" if path.exists() else "missing"
+        click.echo(f"{path} is {state}. Run this command again without --check.", err=True)
         sys.exit(CHECK_FAILED)
+
+
+def _length(title: str, source: str, settings: dict[str, Any]) -> str:
+    """How long the module is, and the choices that make it shorter."""
+    shorter = [f"--include {each}" for each in INCLUDES[INCLUDES.index(settings["include"]) + 1 :]]
+    if settings["include"] == "fit" and settings["runtime"] == "inline":
+        shorter.append("--runtime shared")
+    advice = f" For a shorter file: {', '.join(shorter)}." if shorter else ""
+    return f"{title} has {len(source.splitlines()):,} lines.{advice}"
 
 
 def _fitted(declaration: str, overrides: dict[str, Any], path: str) -> tuple[Problem, Any]:

@@ -9,10 +9,11 @@ import dask
 import dask.array as da
 import numpy as np
 
-from morgen.runtime.checks import numeric
-from morgen.runtime.data import Data
-from morgen.runtime.labels import Levels, distinct_labels, encode_labels
-from morgen.runtime.spec import Array, Spec, Values
+from morgen.runtime.aliases import Array, Values
+from morgen.runtime.inputs.arrays import numeric
+from morgen.runtime.inputs.data import Data
+from morgen.runtime.inputs.labels import distinct_labels, encode_labels
+from morgen.runtime.spec import Spec
 
 
 def unique_name(purpose: str) -> str:
@@ -74,18 +75,21 @@ def outline(
         np.broadcast_to(0.0, array.shape) if name in spec.labels else stand_in(array)
         for name, array in arrays.items()
     ]
-    levels = find_levels(spec, arrays, levels) if spec.labels else levels
-    return Data(spec, given, shaped, constants, levels, batched, coded=True)
+    found = find_levels(spec, arrays, levels or {})
+    uncoded = spec._replace(read_labels=lambda *_: ({}, found))
+    data = Data(uncoded, given, shaped, constants, levels, batched)
+    data.spec = spec
+    return data
 
 
-def find_levels(spec: Spec, arrays: Values, stated: Any) -> Levels:
+def find_levels(spec: Spec, arrays: Values, stated: Any) -> Values:
     """The levels over all chunks. That takes a pass over the labels."""
     pending = {
         name: list(map(dask.delayed(labels_in), arrays[name].to_delayed().flat))
         if is_lazy(arrays[name])
         else [labels_in(arrays[name])]
         for name in spec.labels
-        if name not in (stated or ())
+        if name not in stated
     }
     found = {name: list(chain(*parts)) for name, parts in dask.compute(pending)[0].items()}
     return encode_labels(spec, dict.fromkeys(spec.labels, []) | found, stated)[1]

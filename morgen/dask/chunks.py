@@ -4,19 +4,18 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from dask.sizeof import sizeof
 
 from morgen.dask.heap import reuse_freed_blocks
 from morgen.dask.shipping import Courier
-from morgen.runtime.blocks import fold_serially, slices
-from morgen.runtime.checks import numeric
-from morgen.runtime.data import Data
-from morgen.runtime.labels import Levels, encode_labels
-from morgen.runtime.spec import Array, Values
-from morgen.runtime.weights import attach_weights, check_values, scan
+from morgen.runtime.aliases import Array, Values
+from morgen.runtime.evaluation.blocks import fold_serially, slices
+from morgen.runtime.inputs.arrays import numeric
+from morgen.runtime.inputs.data import Data
+from morgen.runtime.inputs.labels import encode_labels
 
 
 @dataclasses.dataclass
@@ -35,15 +34,16 @@ class Chunk:
 
     def data(self, header: Data) -> Data:
         data = copy.copy(header)
+        data.first_row = self.first_row
         data.arrays, data.axes = dict(self.arrays), dict(header.axes)
         data.rows = data.count = len(next(iter(self.arrays.values())))
         if header.weighted:
-            attach_weights(data, self.weights, self.sigma)
+            data.attach_weights(self.weights, self.sigma)
         return data
 
 
 def make_chunk(
-    module: Any, first_row: int, levels: Levels, arrays: Values, weights: Any, sigma: Any
+    module: Any, first_row: int, levels: Values, arrays: Values, weights: Any, sigma: Any
 ) -> Chunk:
     arrays = arrays | encode_labels(module.SPEC, arrays, levels)[0]
     arrays = {name: numeric(name, array) for name, array in arrays.items()}
@@ -52,7 +52,7 @@ def make_chunk(
 
 @functools.cache
 def courier_of(module: Any) -> Courier:
-    return Courier(vars(module))
+    return Courier(module.SPEC)
 
 
 def visit(parcel: bytes, chunk: Chunk, *arguments: Any) -> bytes:
@@ -60,7 +60,7 @@ def visit(parcel: bytes, chunk: Chunk, *arguments: Any) -> bytes:
     courier = courier_of(chunk.module)
     header, action = courier.unpack(parcel)
     with np.errstate(all="ignore"):
-        return courier.pack(action(chunk.data(header), chunk.first_row, *arguments))
+        return courier.pack(action(chunk.data(header), *arguments))
 
 
 def merge(parcel: bytes, module: Any, *results: bytes) -> bytes:
@@ -69,32 +69,12 @@ def merge(parcel: bytes, module: Any, *results: bytes) -> bytes:
 
 
 def fold_blocks(
-    work: Callable[[Data, slice], Any], combine: Any, step: int, data: Data, first_row: int
+    work: Callable[[Data, slice], Any], combine: Any, step: int, data: Data
 ) -> Any:
     return fold_serially(functools.partial(work, data), combine, slices(data.rows, step))
 
 
-def pick_rows(data: Data, first_row: int, rows: Array) -> list[Values]:
-    return [{key: array[rows - first_row] for key, array in data.arrays.items()}]
+def pick_rows(data: Data, rows: Array) -> list[Values]:
+    return [{key: array[rows - data.first_row] for key, array in data.arrays.items()}]
 
 
-class Census(NamedTuple):
-    complaint: str = ""  # about the first value that can never be right
-    holes: bool = False
-    counted: float = 0  # the rows that remain
-
-    def merged(self, later: "Census") -> "Census":
-        complaint = self.complaint or later.complaint
-        return Census(complaint, self.holes or later.holes, self.counted + later.counted)
-
-
-def census_of(missing: str, data: Data, first_row: int) -> Census:
-    data.scanned = True
-    try:
-        for rows in data.blocks():  # as `scan` does, but with the rows' numbers in the whole
-            for key, array in data.block(rows).items():
-                check_values(key, array, first_row + rows.start, missing)
-        scan(data, missing)
-    except ValueError as error:
-        return Census(str(error))
-    return Census("", data.holes, data.count)

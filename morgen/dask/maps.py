@@ -25,13 +25,16 @@ from morgen.dask.arrays import (
 from morgen.dask.heap import reuse_freed_blocks
 from morgen.dask.shipping import source_text
 from morgen.emit.loader import load_source
-from morgen.runtime.batch import Batch
-from morgen.runtime.data import Data
-from morgen.runtime.options import Options
-from morgen.runtime.settings import read_settings
-from morgen.runtime.spec import Spec, Values
+from morgen.runtime.aliases import Values
+from morgen.runtime.batch.batch import Batch
+from morgen.runtime.fitting.regression import Options
+from morgen.runtime.fitting.strategy import read_strategy
+from morgen.runtime.inputs.data import Data
+from morgen.runtime.spec import Spec
 
 SCALAR_FIELDS = {"cost": float, "dof": float, "converged": bool, "message": object}
+_DATA_OPTIONS = "weights", "sigma", "missing", "constants", "levels"
+_STRATEGY = "method", "restarts", "seed"
 
 
 class Maps(NamedTuple):
@@ -85,13 +88,13 @@ def checked_batch(module: Any, call: Values, settings: Values) -> Batch:
     """Raise now for all that is wrong with the call, short of its lazy values."""
     spec = module.SPEC
     shapes = changed(spec, call, lambda array, _, fill: stand_in(array, fill))
-    options = Options(spec, module.PLAN, shapes["start"], shapes["bounds"], shapes["fixed"])
-    known = options.shaped(), settings["constants"], settings["levels"]
+    options = Options(spec, module.STRUCTURE, shapes["start"], shapes["bounds"], shapes["fixed"])
+    known = options.shaped, settings["constants"], settings["levels"]
     data = outline(spec, call["arrays"], *known, batched=True)
     noise = shapes["weights"], shapes["sigma"]
-    batch = Batch(module.PLAN, data, options, *noise, settings["missing"])
+    batch = Batch(module.STRUCTURE, data, options, *noise, settings["missing"])
     with np.errstate(all="ignore"):
-        chosen = read_settings(batch.blank(), *map(settings.get, ("method", "restarts", "seed")))
+        chosen = read_strategy(batch.blank, *map(settings.get, _STRATEGY))
     settings.update(seed=chosen.seed, levels=data.levels)  # the same for every chunk
     return batch
 
@@ -99,16 +102,10 @@ def checked_batch(module: Any, call: Values, settings: Values) -> Batch:
 def fit_block(call: Values, settings: Values, module: Any, *blocks: Any) -> Values:
     reuse_freed_blocks()
     call = changed(module.SPEC, call, lambda v, *_: blocks[v.at] if isinstance(v, Slot) else v)
-    limits = call["start"], call["bounds"], call["fixed"]
-    fits = module.fit_batch(
-        *(module.SPEC, module.PLAN, limits),
-        callback=None,
-        given=list(call["arrays"].values()),
-        weights=call["weights"],
-        sigma=call["sigma"],
-        warn=False,
-        **settings,
-    )
+    limits, given = (call["start"], call["bounds"], call["fixed"]), [*call["arrays"].values()]
+    options = {name: (call | settings)[name] for name in _DATA_OPTIONS}
+    batch = module.batch_of(module.SPEC, module.STRUCTURE, given, limits, **options)
+    fits = module.fit_batch(batch, *map(settings.get, _STRATEGY), callback=None, warn=False)
     return {field: getattr(fits, field) for field in Maps._fields}
 
 
@@ -213,7 +210,7 @@ def fit_many(
             dims.append(f"{axis}_{len(dims)}" if axis in dims else axis)
         return type(like)(array, coords=like.coords, dims=dims, name=key or field)
 
-    derived = {name: spec.features[name] for name in module.PLAN.derived}
+    derived = {name: spec.features[name] for name in getattr(batch.structure.derived, "columns", ())}
     named = zip(Maps._fields, (spec.parameters, spec.parameters, derived, derived), strict=False)
     fields = {field: {k: lazy(field, k, a) for k, a in axes.items()} for field, axes in named}
     fields |= {field: lazy(field, None, (), kind) for field, kind in SCALAR_FIELDS.items()}

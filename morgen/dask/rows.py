@@ -1,9 +1,8 @@
 """One fit whose rows lie in chunks: each pass of the solver is a reduction over them."""
 
-import copy
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import dask
@@ -27,24 +26,23 @@ from morgen.dask.arrays import (
 )
 from morgen.dask.shipping import Courier, source_text
 from morgen.emit.loader import load_source
-from morgen.runtime.blocks import fold_serially, slices
-from morgen.runtime.data import Data
-from morgen.runtime.objective import require_rows
-from morgen.runtime.source import Source, with_arrays
-from morgen.runtime.spec import Array, Spec, Values
-from morgen.runtime.weights import attach_weights
+from morgen.runtime.aliases import Array, Values
+from morgen.runtime.evaluation.blocks import fold_serially, rows_per_block, slices
+from morgen.runtime.inputs.census import require_rows, scan
+from morgen.runtime.inputs.data import Data
+from morgen.runtime.spec import Key, Spec
 
 FAN_IN = 32  # results that one task merges
 
 
-class Chunks(Source):
+class Chunks(Data):
     """Rows that Dask holds, or reads for each pass. `data` has their shapes, and no values."""
 
     is_local = False
 
     def __init__(self, module: Any, data: Data, arrays: Values, weights: Any, sigma: Any) -> None:
-        super().__init__(data)
-        self.solver = module.fit_one  # leads to the module's globals, and can be pickled
+        vars(self).update(vars(data))
+        self.fields = [*vars(data), "weighted", "known_sigma", "holes", "scanned"]
         (lengths,) = leading_chunks(largest([*arrays.values()]), 1)
         self.edges = np.cumsum([0, *lengths])
 
@@ -76,11 +74,15 @@ class Chunks(Source):
             graph.update(held.dask)
         self.graph = cull(graph, [value.key for value in wanted])[0]
 
+    def header(self) -> Data:
+        """All but the rows."""
+        header = object.__new__(Data)
+        vars(header).update({name: getattr(self, name) for name in self.fields}, arrays={})
+        return header
+
     def reduce(self, action: Any, combine: Any, visits: dict[int, tuple[Any, ...]]) -> Any:
-        """Combine `action(data, first_row, *arguments)` over the chunks in `visits`, in order."""
-        courier, name = Courier(self.solver.__globals__), unique_name("sums")
-        header = copy.copy(self.data)
-        header.arrays = {}
+        """Combine `action(data, *arguments)` over the chunks in `visits`, in order."""
+        courier, name, header = Courier(self.spec), unique_name("sums"), self.header()
         visit = functools.partial(chunks.visit, courier.pack((header, action)))
         level = [
             Task((name, at), visit, TaskRef(self.chunks[at].key), *arguments)
@@ -98,37 +100,19 @@ class Chunks(Source):
         results = get(self.graph | {task.key: task for task in tasks}, [task.key for task in level])
         return fold_serially(courier.unpack, combine, results)
 
-    def everywhere(self, action: Any, combine: Any) -> Any:
+    def fold(self, work: Any, combine: Any, step: int = 0, threaded: bool = False) -> Any:
+        """The threads are Dask's."""
+        step = step or rows_per_block(self.spec, self.sizes)
+        action = functools.partial(chunks.fold_blocks, work, combine, step)
         return self.reduce(action, combine, dict.fromkeys(range(len(self.chunks)), ()))
 
-    def fold(
-        self,
-        work: Callable[[Data, slice], Any],
-        combine: Callable[[Any, Any], Any],
-        step: int,
-        threaded: bool = False,
-    ) -> Any:
-        """The threads are Dask's."""
-        return self.everywhere(functools.partial(chunks.fold_blocks, work, combine, step), combine)
-
-    def pick(self, rows: Array) -> Source:
+    def pick(self, rows: Array) -> Data:
         """`rows` must ascend."""
         groups = np.split(rows, np.searchsorted(rows, self.edges[1:-1]))
         visits = {at: (group,) for at, group in enumerate(groups) if len(group)}
-        parts = self.reduce(chunks.pick_rows, operator.add, visits)
-        data = with_arrays(self.data, lambda array: array, len(rows))
+        parts, data = self.reduce(chunks.pick_rows, operator.add, visits), self.header().pick(rows)
         data.arrays = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-        return Source(data)
-
-    def scan(self, missing: str) -> None:
-        census = self.everywhere(functools.partial(chunks.census_of, missing), chunks.Census.merged)
-        if census.complaint:
-            raise ValueError(census.complaint)
-        data = self.data
-        data.scanned, data.holes, data.count = True, census.holes, census.counted
-        if data.holes and not data.weighted:
-            attach_weights(data, None, None)
-        require_rows(data)
+        return data
 
 
 def has_room(size: int) -> bool:
@@ -140,12 +124,13 @@ def has_room(size: int) -> bool:
     return not workers or 2 * size <= sum(each["memory_limit"] or np.inf for each in workers)
 
 
-def chunked_source(
+def chunked_data(
     module: Any,
     persist: bool | None,
     spec: Spec,
     shaped: Values,
     given: Sequence[Any],
+    *,
     weights: Any,
     sigma: Any,
     missing: str,
@@ -157,19 +142,21 @@ def chunked_source(
     sigma = by_output(functools.partial(as_array, "sigma"), sigma)
     data = outline(spec, arrays, shaped, constants, levels)
     if weights is not None or sigma is not None:
-        attach_weights(data, by_output(stand_in, weights), by_output(stand_in, sigma))
+        data.attach_weights(by_output(stand_in, weights), by_output(stand_in, sigma))
     require_rows(data)
     source = Chunks(module, data, arrays, weights, sigma)
     if persist is None:
         persist = has_room(source.size)
     source.keep(source.local[:1] + source.chunks if persist else source.local)
-    source.scan(missing)
+    scan(source, missing, module.STRUCTURE.kind == "poisson")
+    require_rows(source)
 
     # What a prediction band looks up: the inputs, and a sigma that broadcasts to each output.
-    data.arrays = {name: arrays[name] for name in spec.inputs}
+    source.arrays = {name: arrays[name] for name in spec.inputs}
     for y in data.known_sigma:
         known = sigma[y] if isinstance(sigma, dict) else sigma
-        data.arrays[f"sigma.{y}"] = known[(..., *(None,) * (1 + len(data.axes[y]) - known.ndim))]
+        added = (None,) * (1 + len(data.axes[y]) - known.ndim)
+        source.arrays[Key("sigma", y)] = known[(..., *added)]
     return source
 
 
@@ -197,10 +184,11 @@ def fit(
     By default they stay if they fill no more than half of a cluster's memory.
     """
     source_text(module)
-    settings = (start, bounds, fixed), method, restarts, seed, callback
-    arguments = arrays, weights, sigma, missing, constants, levels
-    source_of = functools.partial(chunked_source, module, persist)
-    result = module.fit_one(module.SPEC, module.PLAN, *settings, *arguments, source_of=source_of)
+    options = {"weights": weights, "sigma": sigma, "missing": missing}
+    options |= {"constants": constants, "levels": levels}
+    read, limits = functools.partial(chunked_data, module, persist), (start, bounds, fixed)
+    regression = module.regression_of(module.SPEC, module.STRUCTURE, arrays, limits, options, read)
+    result = module.fit_one(regression, method, restarts, seed, callback)
     _ = result.r_squared  # measured now, so that the summary outlives the cluster
-    result._estimate.task.source.keep([])
+    result.data.keep([])
     return result

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from morgen.emit.literals import Call
 from morgen.frontend.operations import is_condition
 from morgen.graph import algebra
-from morgen.graph.algebra import ONE
+from morgen.graph.algebra import ONE, ZERO
 from morgen.graph.nodes import POINT, Index, Node, symbols, walk
 from morgen.graph.rewrite import replacing
+from morgen.passes.groups import localised
 from morgen.passes.jacobian import Product, channel_slots, entries, jacobian, separate
 from morgen.passes.objective import Objective
 from morgen.passes.schedule import Result, schedule
@@ -18,7 +19,8 @@ from morgen.printers.kernel import Kernel
 
 
 class Linearisation(NamedTuple):
-    kernels: list[Kernel]
+    columns: Kernel
+    prepare: Kernel | None
     outputs: dict[str, list[Call]]  # the runtime's `Column` of each result, by output
     prepared: list[str]  # the names of the results of the kernel that runs once per fit
 
@@ -47,11 +49,11 @@ def linearisation(objective: Objective, part: Part, suffix: str, coupled: bool) 
                 layout = (*array.channels, *free, *summed)
                 name = f"{y.name}_d_{parameter.name}"
                 results.append(Result(f"d_{name}", column, (POINT, *layout)))
-                results += [] if mix is ONE else [Result(f"mix_{name}", mix, layout)]
+                results += [] if mix is ONE else [Result(f"factor_{name}", mix, layout)]
                 details = {
                     "own": slots,
                     "summed": tuple(index.axis for index in summed),
-                    "mixed": mix is not ONE,
+                    "factored": mix is not ONE,
                     "by_channel": any(index in array.channels for index in column.axes),
                 }
                 keywords = {key: value for key, value in details.items() if value}
@@ -59,18 +61,50 @@ def linearisation(objective: Objective, part: Part, suffix: str, coupled: bool) 
     return _with_preparation(results, names, suffix, outputs)
 
 
-def small_kernels(columns: Kernel, suffix: str) -> list[Kernel]:
+def by_group(objective: Objective, part: Part, suffix: str, labels: Node) -> Linearisation | None:
+    """With the groups of `labels` as blocks, if any parameter belongs to them alone."""
+    arrays = [entries(objective.predictions[y.name], y.indices) for y in part.outputs]
+    values, own = localised([array.value for array in arrays], labels)
+    if not own:
+        return None
+    parameters = sorted(part.parameters, key=lambda each: each not in own)
+    variables = [own[each].stand_in if each in own else each for each in parameters]
+    results: list[Result] = []
+    names: dict[Node, str] = {}
+    outputs: dict[str, list[Call]] = {}
+    for y, array, value in zip(part.outputs, arrays, values, strict=True):
+        names |= array.names(objective.names)
+        derivatives = jacobian(array._replace(value=value), variables)
+        results.append(Result(f"hat_{y.name}", value, (POINT, *array.channels)))
+        outputs[y.name] = []
+        for parameter, variable in zip(parameters, variables, strict=True):
+            column = derivatives.get(variable, ZERO)
+            layout = (POINT, *array.channels, *(i for i in variable.indices if i != POINT))
+            results.append(Result(f"d_{y.name}_d_{parameter.name}", column, layout))
+            details = {
+                "own": (own[parameter].slot,) if parameter in own else (),
+                "by_channel": any(index in array.channels for index in column.axes),
+            }
+            keywords = {key: detail for key, detail in details.items() if detail}
+            outputs[y.name].append(Call("Column", (parameter.name,), keywords))
+    gathered = {each.stand_in: each.gathered for each in own.values()}
+    new = replacing([result.node for result in results], gathered)
+    results = [result._replace(node=new[result.node]) for result in results]
+    return _with_preparation(results, names, suffix, outputs)
+
+
+def small_kernel(columns: Kernel, suffix: str) -> Kernel | None:
     """`columns` of one output for one small fit, if all its channels share them."""
     hat, *derivatives = columns.schedule.results
     channels, results = hat.layout[1:], [hat]
     for name, node, layout in derivatives:
         rest = tuple(index for index in layout if index not in channels)
         if POINT in layout and any(index in channels for index in node.axes):
-            return []
+            return None
         results.append(Result(name, node, rest if POINT in layout else rest + channels))
     steps = replace(columns.schedule, results=tuple(results))
     summary = f"`_{columns.name}` for one small fit."
-    return [Kernel(f"small{suffix}", summary, steps, small=True)]
+    return Kernel(f"small{suffix}", summary, steps, small=True)
 
 
 def _products(
@@ -111,9 +145,10 @@ def _with_preparation(
     results = [result._replace(node=new[result.node]) for result in results]
     names_now = {new[node]: name for node, name in names.items() if node in new}
     summary = "For the solvers: each prediction, then its derivative by each parameter."
-    kernels = [Kernel(f"columns{suffix}", summary, schedule(results, names_now), batched=True)]
+    columns = Kernel(f"columns{suffix}", summary, schedule(results, names_now), batched=True)
+    prepare = None
     if fixed:
         once = schedule([Result(stand_ins[node].name, node, node.axes) for node in fixed], names)
         summary = "For the solvers: what does not depend on the parameters."
-        kernels.append(Kernel(f"prepare{suffix}", summary, once, batched=True))
-    return Linearisation(kernels, outputs, [each.name for each in stand_ins.values()])
+        prepare = Kernel(f"prepare{suffix}", summary, once, batched=True)
+    return Linearisation(columns, prepare, outputs, [each.name for each in stand_ins.values()])

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
-from morgen.graph.algebra import ZERO
+from morgen.declaration import hat
+from morgen.graph.algebra import ZERO, subtract, symbol
 from morgen.graph.nodes import POINT, Index, Node
+from morgen.graph.rewrite import replace
 from morgen.passes.jacobian import entries, jacobian
-from morgen.passes.objective import Objective
+from morgen.passes.objective import Objective, residual, stabilised
+from morgen.passes.reverse import sweep
 from morgen.passes.schedule import Result, schedule
 from morgen.printers.kernel import Kernel
 
@@ -24,11 +27,15 @@ def feature_layouts(objective: Objective) -> dict[str, tuple[Index, ...]]:
     }
 
 
-def descent_kernels(objective: Objective) -> Iterator[Kernel]:
+def feature_kernels(objective: Objective) -> Iterator[Kernel]:
     if objective.features:
         layouts = feature_layouts(objective)
         results = [Result(name, value, layouts[name]) for name, value in objective.features.items()]
         yield Kernel("features", "Each named feature.", schedule(results, objective.names))
+
+
+def cost_kernels(objective: Objective) -> Iterator[Kernel]:
+    """For a block of rows. The penalty is apart."""
     for prefix, note in (("", ""), ("weighted_", ", with weights and known errors")):
         yield Kernel(
             f"{prefix}cost",
@@ -41,16 +48,31 @@ def descent_kernels(objective: Objective) -> Iterator[Kernel]:
             objective.mean_cost(weighted=bool(prefix), with_gradient=True),
         )
     if objective.penalty is not ZERO:
-        yield Kernel("penalty", "The penalty and its gradient.", objective.penalty_schedule)
+        yield penalty_kernel(objective)
 
 
-def jacobian_kernel(objective: Objective) -> Kernel:
+def penalty_kernel(objective: Objective) -> Kernel:
+    return Kernel("penalty", "The penalty and its gradient.", objective.penalty_schedule)
+
+
+def whole_cost_kernels(objective: Objective) -> Iterator[Kernel]:
+    """For all rows at once, with the penalty."""
+    for prefix, note in (("", ""), ("weighted_", ", with weights and known errors")):
+        steps = objective.mean_cost(weighted=bool(prefix), with_gradient=True, penalised=True)
+        yield Kernel(
+            f"{prefix}cost_and_gradient", f"g, then its derivative by each parameter{note}.", steps
+        )
+
+
+def jacobian_kernel(objective: Objective, with_predictions: bool = False) -> Kernel:
     results: list[Result] = []
     names: dict[Node, str] = {}
     for y in objective.outputs:
         array = entries(objective.predictions[y.name], y.indices)
         derivatives = jacobian(array, objective.parameters)
         names |= array.names(objective.names)
+        if with_predictions:
+            results.append(Result(f"hat_{y.name}", array.value, (POINT, *array.channels)))
         results += [
             Result(
                 f"d_{y.name}_d_{parameter.name}",
@@ -60,4 +82,46 @@ def jacobian_kernel(objective: Objective) -> Kernel:
             for parameter in objective.parameters
         ]
     summary = "The derivative of each prediction by each parameter."
+    if with_predictions:
+        summary = "Each prediction, then its derivative by each parameter."
     return Kernel("jacobian", summary, schedule(results, names))
+
+
+def scores_kernel(objective: Objective) -> Kernel:
+    weighted = objective.point_cost(weighted=True)[0]
+    results = [
+        Result("cost", weighted, (POINT,)),
+        *gradient_results(weighted, objective.parameters),
+    ]
+    summary = "For the solvers: the cost of each row, and its gradient."
+    return Kernel("scores", summary, schedule(results, objective.names), hot=False)
+
+
+def entry_variable(y: Node) -> Node:
+    """The residual or prediction at which the solvers ask for the cost of an entry."""
+    return symbol(f"at_{y.name}", "prepared", y.indices)
+
+
+def loss_results(objective: Objective, y: Node) -> list[Result]:
+    """The cost of each entry of an output, and two derivatives."""
+    at, term = entry_variable(y), (objective.terms or {})[y.name]
+    stand_ins = {hat(y): at, residual(y): at if objective.takes_sigma else subtract(at, y)}
+    value = stabilised(replace(term, stand_ins), {})[0]
+    slope = sweep(value, [at], y.indices)[at]
+    named = {"loss": value, "slope": slope, "curvature": sweep(slope, [at], y.indices)[at]}
+    return [Result(name, node, y.indices) for name, node in named.items()]
+
+
+def gradient_results(value: Node, parameters: list[Node], prefix: str = "d") -> list[Result]:
+    adjoints, points = sweep(value, parameters, [POINT]), (POINT,) * (POINT in value.axes)
+    return [Result(f"{prefix}_{p.name}", adjoints[p], points + p.indices) for p in parameters]
+
+
+def jacobian_results(result: Result, parameters: list[Node]) -> list[Result]:
+    """The derivative of each element of an array without rows, by each parameter."""
+    array = entries(result.node, result.layout)
+    found = jacobian(array, parameters)
+    return [
+        Result(f"d_{result.name}_d_{p.name}", found.get(p, ZERO), (*array.channels, *p.indices))
+        for p in parameters
+    ]

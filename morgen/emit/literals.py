@@ -1,6 +1,7 @@
 """Write values as Python source. Users' text reaches a module only through here."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from morgen.printers.kernel import WIDTH
@@ -36,6 +37,17 @@ def literal(value: Any, indent: int = 0, lead: int = 0) -> str:
             lines.append(text)
     body = "".join(f"{margin}{line}\n" for line in lines)
     return f"{opening}\n{body}{' ' * indent}{closing}" if items else flat
+
+
+def formatted(head: str, opening: str, items: Iterable[str], closing: str, indent: int = 0) -> str:
+    """Items in brackets as a formatter lays them out: on one line, on one more, or one on each."""
+    items, margin = list(items), " " * indent
+    line, inner = f"{head}{opening}{', '.join(items)}{closing}", f"    {', '.join(items)}"
+    if indent + len(line) <= WIDTH:
+        return line
+    if opening != "(" or indent + len(inner) > WIDTH:
+        inner = f"\n{margin}".join(f"    {item}," for item in items)
+    return f"{head}{opening}\n{margin}{inner}\n{margin}{closing}"
 
 
 def _parts(value: Any) -> tuple[str, list[tuple[str, Any]], str]:

@@ -7,13 +7,11 @@ import linecache
 import sys
 import threading
 import types
-from importlib.machinery import SourceFileLoader
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from morgen.cache import cache_folder, digest, replace_file
-from morgen.emit.module import MARK, RUNTIME_ENDS, RUNTIME_STARTS
 from morgen.extras import require
+from morgen.runtime.spec import INTERFACE
 
 _loading = threading.Lock()
 
@@ -51,39 +49,38 @@ def load_source(source: str) -> Module:
 def _executed(name: str, source: str) -> Module:
     module = Module(name)
     module.__source__, module.__file__ = source, f"{name}.py"
-    if "CompiledKernel" in source:
+    if "Numba" in source.partition("\nimport ")[0]:  # the header says what the module needs
         module.__file__ = _saved(module.__file__, source)
     if "\nfrom scipy import" in source:
         require("scipy", "A special function of this model")
-    # The general code is most of a module, and is compiled once for all modules that share it.
-    head, mark, rest = source.partition(f"\n{RUNTIME_STARTS}")
-    runtime, _, tail = (mark + rest).partition(RUNTIME_ENDS)
     linecache.cache[module.__file__] = (len(source), None, source.splitlines(True), module.__file__)
-    exec(compile(head, module.__file__, "exec"), vars(module))
-    exec(_compiled_runtime(runtime), vars(module))
-    exec(compile("\n" * (head + runtime).count("\n") + tail, module.__file__, "exec"), vars(module))
-    for public in module.__all__:
-        value = getattr(module, public)
-        if isinstance(value, types.FunctionType):
-            setattr(module, public, functools.update_wrapper(_Function(value), value))
+    exec(compile(source, module.__file__, "exec"), vars(module))
+    for name in vars(module).get("__all__", [*vars(module)]):
+        value = getattr(module, name)
+        is_function = isinstance(value, types.FunctionType)
+        if is_function and value.__module__ == module.__name__ and not name.startswith("_"):
+            setattr(module, name, functools.update_wrapper(_Function(value), value))
     for result in filter(None, map(vars(module).get, ("Fit", "Fits"))):
-        # The module comes first in the pickle, so that it is there when the fit's parts need it.
-        copyreg.pickle(result, lambda fit: (_blank, (module, type(fit).__name__), vars(fit)))
+        copyreg.pickle(result, _reduced)
     return module
 
 
-@functools.lru_cache(maxsize=32)
-def _compiled_runtime(runtime: str) -> types.CodeType:
-    source = f"{MARK}{runtime}"
-    path = _saved(f"morgen_runtime_{digest(source)}.py", source)
-    with contextlib.suppress(OSError):
-        if Path(path).read_text(encoding="utf-8") == source:
-            return cast(types.CodeType, SourceFileLoader(path, path).get_code(path))
-    return compile(source, path, "exec")
+def _reduced(fit: Any) -> tuple[Any, ...]:
+    """The module comes first in the pickle, so that it is there when the fit's parts need it."""
+    owner = fit.spec.kernels["model"].function if hasattr(fit, "spec") else type(fit)
+    return _blank, (sys.modules[owner.__module__], type(fit).__name__), vars(fit)
+
+
+def require_current(spec: Any, client: str) -> None:
+    if getattr(spec, "interface", None) != INTERFACE:
+        raise ValueError(
+            f"{client} cannot use a module from another release of morgen. The module still runs "
+            f"by itself. To use it with {client}, generate it again."
+        )
 
 
 def _saved(name: str, source: str) -> str:
-    """The path of a copy in the user's cache: Python and Numba cache code only for a real file.
+    """The path of a copy in the user's cache: Numba caches code only for a real file.
 
     If it cannot be written, each process compiles for itself.
     """
@@ -94,5 +91,5 @@ def _saved(name: str, source: str) -> str:
     return str(path)
 
 
-def _blank(module: Module, class_name: str) -> Any:
-    return object.__new__(getattr(module, class_name))
+def _blank(module: Module, kind: str) -> Any:
+    return object.__new__(getattr(module, kind))

@@ -1,16 +1,17 @@
 """Print a kernel for a target, with the expression that hands it to the runtime."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from morgen.emit.bundle import global_names
-from morgen.emit.literals import Call, Verbatim
+from morgen.emit.linker import needed_names
+from morgen.emit.literals import Call, Verbatim, formatted
 from morgen.functions import FUNCTIONS
-from morgen.graph.nodes import POINT, consumers, walk
+from morgen.graph.nodes import POINT, Node, consumers, walk
 from morgen.passes.exposure import exposed, exposing_all
 from morgen.passes.objective import Objective
-from morgen.printers.kernel import Kernel, Variables, key, signature
+from morgen.printers.kernel import Kernel, Variables, signature
 from morgen.printers.loops import IN_PLACE_ARGUMENTS, LOOP_NAMES, argument_kinds, loop_body
 from morgen.printers.numpy import NumpyPrinter
 
@@ -27,20 +28,98 @@ _KERNEL_NAMES = {
     "sum_by_label",
     "logsumexp",
     "chain_sum",
+    "call_compiled",
 }
 _ELEMENTWISE = ("add", "multiply", "apply")
 _MOST_ARRAYS = 100  # the time to compile grows with the square of the arrays that are returned
 # The runtime judges the arguments of these by the cost, as far as the cost shows them.
 _UNCHECKED = ("cost", "cost_and_gradient")
-_PLAIN = ("model", "features", "cost", "weighted_cost")  # every kind of module predicts alike
+_PLAIN = ("model", "features", "cost", "weighted_cost")  # so that their sines keep every digit
 
 
-def print_kernel(
-    kernel: Kernel, objective: Objective, target: str, tuned: bool = False
-) -> tuple[str, Call]:
-    """With `tuned`, derivatives may be spelled in a way that is faster but less plain."""
-    declared = [*objective.parameters, *objective.declaration.constants.values()]
-    declared += [*objective.declaration.inputs.values(), *objective.outputs]
+def _declared(objective: Objective) -> list[Node]:
+    declaration = objective.declaration
+    return [
+        *objective.parameters,
+        *declaration.constants.values(),
+        *declaration.inputs.values(),
+        *objective.outputs,
+    ]
+
+
+def key(argument: Node) -> Any:
+    """Under what the runtime of a full module holds a symbol or a length."""
+    if argument.op == "length":
+        return Call("Key", ("length", axis_key(argument.indices[0].axis)))
+    if argument.role == "weight":
+        return Call("Key", tuple(argument.name.split(".", 1)))
+    if argument.role in ("count", "prepared"):
+        return Call("Key", (argument.role, argument.name)[: 1 + (argument.role == "prepared")])
+    return argument.name
+
+
+def axis_key(axis: str) -> Any:
+    return Verbatim("ROWS") if axis == POINT.axis else axis
+
+
+def print_short_kernel(
+    kernel: Kernel, objective: Objective, target: str, common: Mapping[Node, str]
+) -> tuple[str, list[Node]]:
+    """For a short file: a function that takes the values of a call by name; and which it uses."""
+    compiled = target == "numba" and _compiles(kernel)
+    variables = Variables(
+        kernel, _declared(objective), {*kernel_names(), *(LOOP_NAMES if compiled else ())}, common
+    )
+    body = (
+        loop_body(kernel, variables)
+        if compiled
+        else NumpyPrinter(kernel, variables, plain=True).body()
+    )
+    named = {name: node for node, name in variables.arguments.items()}
+    name, docstring, loops = f"_{kernel.name}", f'    """{kernel.summary}"""', []
+    if compiled:
+        kinds = dict(
+            zip(
+                variables.arguments.values(), argument_kinds(kernel, variables).split(), strict=True
+            )
+        )
+        head = formatted(f"def {name}_loops", "(", [f"{each}: Any" for each in named], ") -> Any:")
+        loops, given = (
+            [head, docstring, *body, "", ""],
+            [f"{name}_loops", f'"{" ".join(kinds.values())}"', *named],
+        )
+        body = ["    " + formatted("return call_compiled", "(", given, ")", 4)]
+    else:
+        body[:0] = [
+            f"    {each} = {each}.astype(int)"
+            for each, node in named.items()
+            if node.role == "labels"
+        ]
+    kinds = {
+        each: "int"
+        if node.op == "length" or node.role == "count"
+        else "Array"
+        if node.indices
+        else "float"
+        for each, node in named.items()
+    }
+    returns = (
+        f") -> Sequence[{'Array' if kernel.name == 'model' else 'Any'}]:"
+        if compiled
+        else f") -> tuple[{'Array' if kernel.name == 'model' else 'Any'}, ...]:"
+    )
+    head = formatted(
+        f"def {name}",
+        "(",
+        [*(f"{each}: {kind}" for each, kind in kinds.items()), "**_: Any"],
+        returns,
+    )
+    return "\n".join([*loops, head, docstring, *body]), list(variables.arguments)
+
+
+def print_kernel(kernel: Kernel, objective: Objective, target: str) -> tuple[str, Call]:
+    """For a full module, whose derivatives may be spelled in a way that is faster but less plain."""
+    declared = _declared(objective)
     compiled = target == "numba" and _compiles(kernel)
     options: dict[str, Any] = {}
     if kernel.name in _UNCHECKED:
@@ -51,13 +130,13 @@ def print_kernel(
         options["exposes"] = tuple(map(key, exposed(kernel.schedule)))
     in_place = IN_PLACE_ARGUMENTS if compiled and kernel.small else ()
     if compiled:
-        variables = Variables(kernel, declared, {*_reserved(), *LOOP_NAMES, *in_place})
+        variables = Variables(kernel, declared, {*kernel_names(), *LOOP_NAMES, *in_place})
         body = loop_body(kernel, variables)
         options["kinds"] = argument_kinds(kernel, variables)
     else:
-        variables = Variables(kernel, declared, _reserved())
-        threaded = tuned and objective.is_costly and not kernel.small
-        body = NumpyPrinter(kernel, variables, tuned and kernel.name not in _PLAIN, threaded).body()
+        variables = Variables(kernel, declared, kernel_names())
+        threaded = objective.is_costly and not kernel.small
+        body = NumpyPrinter(kernel, variables, kernel.name not in _PLAIN, threaded).body()
     name = f"_{kernel.name}"
     head = signature(name, in_place or variables.arguments.values())
     lines = [head, f'    """{kernel.summary}"""', *body]
@@ -73,8 +152,8 @@ def _small_wiring(kernel: Kernel, compiled: bool) -> tuple[str, dict[str, Any]]:
     has_channels = len(kernel.schedule.results[0].layout) > 1
     if compiled and not has_channels:
         return "CompiledCurve", {}
-    linearise = Verbatim("linearise_channels" if has_channels else "linearise_curve")
-    return "InPlaceKernel" if compiled else "SmallKernel", {"linearise": linearise}
+    options = {"problem": Verbatim("SmallChannels")} if has_channels else {}
+    return "InPlaceKernel" if compiled else "SmallKernel", options
 
 
 def _broadcast_vectors(kernel: Kernel) -> tuple[str, ...]:
@@ -101,6 +180,6 @@ def _compiles(kernel: Kernel) -> bool:
 
 
 @cache
-def _reserved() -> frozenset[str]:
-    called = (global_names(each.code.format(u=0, v=0, w=0)) for each in FUNCTIONS.values())
+def kernel_names() -> frozenset[str]:
+    called = (needed_names(each.code.format(u=0, v=0, w=0)) for each in FUNCTIONS.values())
     return frozenset(_KERNEL_NAMES.union(*called))

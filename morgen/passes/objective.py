@@ -14,7 +14,6 @@ from morgen.passes.schedule import Result, Schedule, schedule
 from morgen.passes.stable import stabilise
 
 COUNT = symbol("#P", "count")
-ROW_WEIGHTS = symbol("weights.", "weight", [POINT])
 
 
 def residual(output: Node) -> Node:
@@ -87,7 +86,10 @@ class Objective:
         if not weighted:
             cost = self.cost
         elif self.terms is None:
-            cost = multiply(ROW_WEIGHTS, self.cost)
+            by_row = weights(self.outputs[0])  # all of a row's weights are equal
+            for index in self.outputs[0].indices[1:]:
+                by_row = algebra.pick(by_row, index, 0)
+            cost = multiply(by_row, self.cost)
         else:
             # An entry of weight 0 may lie outside the domain of a cost such as Poisson's.
             weigh = multiply if self.takes_sigma else partial(algebra.apply, "chain")
@@ -107,11 +109,15 @@ class Objective:
         # First on its own, so that y log(hat(y)) has its limit whatever the prediction is.
         return stabilised(replace(stabilise([cost])[cost], values), names)
 
-    def mean_cost(self, weighted: bool, with_gradient: bool) -> Schedule:
-        """g without the penalty, then its derivative by each parameter."""
+    def mean_cost(self, weighted: bool, with_gradient: bool, penalised: bool = False) -> Schedule:
+        """g, with or without the penalty, then its derivative by each parameter."""
         cost, names = self.point_cost(weighted)
         summed = add(*map(_over_points, algebra.terms_of(cost) if self.outputs[1:] else [cost]))
-        return self._scheduled(multiply(power(COUNT, -1), summed), names, with_gradient)
+        g = multiply(power(COUNT, -1), summed)
+        if penalised and self.penalty is not ZERO:
+            penalty, more_names = stabilised(self.penalty, self.names)
+            g, names = add(g, penalty), names | more_names
+        return self._scheduled(g, names, with_gradient)
 
     @cached_property
     def is_costly(self) -> bool:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from morgen.declaration import hat
+from morgen.functions import FUNCTIONS, Trait
 from morgen.graph import algebra
 from morgen.graph.algebra import ZERO, add, apply, multiply, negative, power, unrenamed
 from morgen.graph.nodes import Node, symbols, walk
@@ -122,6 +123,11 @@ class Structure:
         }  # fmt: skip
         return {name: reason for name, reason in suited.items() if reason}
 
+    @cached_property
+    def is_kinked(self) -> bool:
+        """Whether the model has kinks that parameters can move."""
+        return any(map(_is_kink, walk(self.objective.predictions.values())))
+
     @property
     def is_convex(self) -> bool:
         """Whether g is known to be, given that no constant in the penalty is negative."""
@@ -154,6 +160,12 @@ class Structure:
         )
         method, reason = next(iter(self.methods.items()))
         return [*lines, f"The solver is {method}, because {reason}."]
+
+
+def _is_kink(node: Node) -> bool:
+    kinked = node.op == "apply" and Trait.KINKED in FUNCTIONS[node.name].traits
+    steep = node.calls("power") and algebra.split_power(node)[1] % 1 != 0
+    return (kinked or steep) and "parameter" in node.roles
 
 
 def _listed(nodes: Iterable[Node]) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from morgen.plots.scene import Scene
-from morgen.runtime.spec import Array
+from morgen.runtime.aliases import Array
 
 _DENSE = 1000  # above so many, points are small and become a bitmap even in a vector file
 _HEAT_ROWS = 1000

@@ -1,13 +1,18 @@
 """A fit's inputs and outputs as plain columns, however they were declared."""
 
+import inspect
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from morgen.runtime.data import Data
-from morgen.runtime.spec import Array
+from morgen.emit.loader import require_current
+from morgen.runtime.aliases import Array, Values
+from morgen.runtime.inputs.arrays import numeric
+from morgen.runtime.inputs.data import Data
+from morgen.runtime.inputs.labels import encode_labels
+from morgen.runtime.spec import Spec
 
 
 class Scene:
@@ -16,8 +21,10 @@ class Scene:
     def __init__(self, fit: Any, given: Sequence[Any], level: float) -> None:
         if np.ndim(fit.cost):
             raise ValueError("morgen.plot draws one fit, but this result holds many.")
-        self.fit, self.level, spec = fit, level, fit.spec
-        self.arrays = _arrays(fit, given)
+        self.fit, self.level = fit, level
+        self.spec = spec = fit.spec if hasattr(fit, "spec") else _spec_of_short_file(fit)
+        require_current(spec, "morgen.plot")
+        self.arrays = _arrays(fit, spec, given)
         self.shapes = {
             name: self.arrays[name].shape[1:] for name in spec.inputs if name not in spec.labels
         }
@@ -31,7 +38,7 @@ class Scene:
         weights, sigma = (
             _side_by_side(
                 [
-                    self.arrays.get(f"{kind}.{y}", np.ones(self.arrays[y].shape))
+                    self.arrays.get((kind, y), np.ones(self.arrays[y].shape))
                     for y in spec.outputs
                 ],
                 rows,
@@ -62,7 +69,7 @@ class Scene:
         return [_literal(title) for title in titles]
 
     def group_title(self, group: int) -> str:
-        codes = zip(self.fit.spec.labels, self.groups[group], strict=True)
+        codes = zip(self.spec.labels, self.groups[group], strict=True)
         return _literal(", ".join(f"{name} = {self.fit.levels[name][at]}" for name, at in codes))
 
     def predict(self, x: Array, codes: Array) -> Array:
@@ -70,7 +77,7 @@ class Scene:
 
     def band(self, x: Array, codes: Array) -> list[Array]:
         """The lower and upper confidence limits."""
-        if not hasattr(self.fit, "interval"):  # from a module that ends at gradient descent
+        if not hasattr(self.fit, "interval"):  # from a short file
             return []
         limits = self.fit.interval(*self._arguments(x, codes), level=self.level)
         return [_columns(side, len(x)) for side in limits]
@@ -80,26 +87,39 @@ class Scene:
         for name, shape in self.shapes.items():
             arguments[name] = x[:, start : start + math.prod(shape)].reshape(len(x), *shape)
             start += math.prod(shape)
-        for name, column in zip(self.fit.spec.labels, codes.T, strict=True):
+        for name, column in zip(self.spec.labels, codes.T, strict=True):
             levels = np.array(self.fit.levels[name], dtype=object)
             arguments[name] = np.broadcast_to(levels[column], len(x))
-        return [arguments[name] for name in self.fit.spec.inputs]
+        return [arguments[name] for name in self.spec.inputs]
 
 
-def _arrays(fit: Any, given: Sequence[Any]) -> dict[str, Array]:
-    names = [*fit.spec.inputs, *fit.spec.outputs]
+def _spec_of_short_file(fit: Any) -> Spec:
+    """Its names are in its signatures. Their axes are left open."""
+    inputs = dict.fromkeys(inspect.signature(fit.predict).parameters, ())
+    _, *data, _ = inspect.signature(fit.predict.__globals__["cost"]).parameters
+    outputs = dict.fromkeys(data[len(inputs) :], ())
+    labels = {name: name for name in fit.levels}
+    return Spec({}, inputs, outputs, {}, {}, labels=labels)
+
+
+def _arrays(fit: Any, spec: Spec, given: Sequence[Any]) -> Values:
+    names = [*spec.inputs, *spec.outputs]
     if not given and getattr(fit, "data", None) is not None:
         return {name: np.asarray(array) for name, array in fit.data.arrays.items()}
     if len(given) == 1 and (hasattr(given[0], "columns") or hasattr(given[0], "keys")):
         from morgen.tables.fitting import columns_like
 
-        given = columns_like(fit, given[0])
+        given = columns_like(fit, spec, given[0])
     if len(given) != len(names):
         raise ValueError(
             f"To plot this fit, pass a frame or the arrays {', '.join(names)}. "
             "A file to save to is named by path=..."
         )
-    return Data(fit.spec, given, fit.params, fit.constants, fit.levels).arrays
+    if spec.parameters:
+        return Data(spec, given, fit.params, fit.constants, fit.levels).arrays
+    named = dict(zip(names, given, strict=True))
+    named |= encode_labels(spec, named, fit.levels)[0]
+    return {name: numeric(name, array) for name, array in named.items()}
 
 
 def _side_by_side(arrays: Iterable[Array], rows: int) -> Array:

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import ChainMap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from morgen.graph import algebra
@@ -46,23 +46,25 @@ class Kernel:
         return (*fits, *middle, *points) if self.points_last else (*points, *middle)
 
 
-def key(argument: Node) -> str:
-    """The name under which the runtime holds a symbol or a length."""
-    if argument.op == "length":
-        return f"#{argument.indices[0].axis.removeprefix('#')}"
-    return argument.name
-
-
 class Variables:
-    """The identifiers of one kernel. Arguments are added as the printer asks for them."""
+    """The identifiers of one kernel. Arguments are added as the printer asks for them.
 
-    def __init__(self, kernel: Kernel, declared: Iterable[Node], reserved: Iterable[str]) -> None:
-        self.identifiers = Identifiers(reserved)
+    `common` are identifiers that all the kernels of a module give to their arguments.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        declared: Iterable[Node],
+        reserved: Iterable[str],
+        common: Mapping[Node, str] = {},
+    ) -> None:
+        self.identifiers, self.common = Identifiers([*reserved, *common.values()]), common
         used = dict.fromkeys(
             node for node in walk(r.node for r in kernel.schedule.results) if node.op == "symbol"
         )
         ordered = dict.fromkeys([*(node for node in declared if node in used), *used])
-        self.arguments = {node: self.identifiers.issue(node.name) for node in ordered}
+        self.arguments = {node: self._issue(node, node.name) for node in ordered}
         named = [step for step in kernel.schedule.steps if step.name]
         self.steps = {step.node: self.identifiers.issue(step.name) for step in named}
         known = ChainMap(self.steps, self.arguments)
@@ -70,11 +72,13 @@ class Variables:
             if not step.name:
                 self.steps[step.node] = self.identifiers.issue(describe(step.node, known))
 
+    def _issue(self, node: Node, wanted: str) -> str:
+        return self.common.get(node) or self.identifiers.issue(wanted)
+
     def length(self, index: Index) -> str:
         node = algebra.length(index)
         if node not in self.arguments:
-            wanted = "rows" if index == POINT else size_name(index)
-            self.arguments[node] = self.identifiers.issue(wanted)
+            self.arguments[node] = self._issue(node, "rows" if index == POINT else size_name(index))
         return self.arguments[node]
 
 

@@ -29,8 +29,14 @@ class Operands:
 
 class NumpyPrinter:
     def __init__(
-        self, kernel: Kernel, variables: Variables, tuned: bool = False, threaded: bool = False
+        self,
+        kernel: Kernel,
+        variables: Variables,
+        tuned: bool = False,
+        threaded: bool = False,
+        plain: bool = False,
     ) -> None:
+        self.plain = plain  # whether to prefer NumPy's own functions to faster helpers
         self.kernel = kernel
         self.variables = variables
         self.known: dict[Node, Code] = {}
@@ -153,7 +159,7 @@ class NumpyPrinter:
             return Code(f"{arg.within(ATOM)}[{':, ' * places[0]}{int(node.value)}]", ATOM, layout)
         if node.op == "logsumexp":
             return Code(f"logsumexp({arg.text}, {axis or 'axis=None'})", ATOM, layout)
-        if node.indices == (POINT,) and layout and not self.kernel.points_last:
+        if node.indices == (POINT,) and layout and not (self.kernel.points_last or self.plain):
             return Code(f"sum_rows({arg.text})", ATOM, layout)
         return Code(f"{arg.within(ATOM)}.sum({axis})", ATOM, layout)
 

@@ -1,5 +1,6 @@
-"""The code that generated modules carry: checks, solvers and statistics.
+"""The code that generated modules run on: checks, solvers and statistics.
 
-A module receives the top-level definitions that it reaches, in one namespace. So these files
-import only NumPy, the standard library and names from each other, and no top-level name repeats.
+A loaded module imports it. A standalone one carries a copy of the definitions that it reaches, in
+one namespace. So these files import only NumPy, the standard library and names from each other,
+and no top-level name repeats.
 """

@@ -1,27 +1,30 @@
-"""What a generated module tells the runtime about its problem."""
+"""What a full module tells the runtime about its names, shapes and kernels."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-Array = np.ndarray[Any, Any]
-Values = dict[str, Any]  # arrays and numbers, by name
-Axes = dict[str, tuple[str, ...]]  # by name, the axes apart from the rows
+from morgen.runtime.aliases import Axes, Values
 
-NUMPY_ONE = np.float64(1)  # a product with it is the fastest way from float to np.float64
+ROWS = "#points"  # the name of their axis
+INTERFACE = 2  # raise it when `morgen.dask` or `morgen.plot` can no longer use earlier modules
+
+
+class Key(NamedTuple):
+    """A value that has no declared name, such as the weights of an output."""
+
+    role: Literal["weights", "sigma", "length", "count", "prepared"]
+    name: str = ""
 
 
 class Kernel:
-    """A function from the top of this file, and the names of the values that it takes."""
+    """A function from the mathematics of a module, and the keys of the values that it takes."""
 
     compiled = False
 
-    def __init__(
-        self, function: Any, *keys: str, exposes: tuple[str, ...] = (), by_row: tuple[str, ...] = ()
-    ) -> None:
-        self.function = function
-        self.keys = keys
+    def __init__(self, function: Any, *keys: Any, exposes: Any = (), by_row: Any = ()) -> None:
+        self.function, self.keys = function, keys
         self.exposes = exposes  # if one of these is not finite, then neither is the first result
         self.by_row = by_row  # vectors that it accepts with a copy for each row, too
 
@@ -40,13 +43,13 @@ class Spec(NamedTuple):
     parameters: Axes
     inputs: Axes
     outputs: Axes
-    kernels: dict[str, Kernel]
+    kernels: dict[str, Any]
     temporaries: dict[tuple[str, ...], int]  # how many arrays of each shape a row needs
-    features: Axes = {}  # those that vary by row have "#points" as their first axis
+    features: Axes = {}  # those that vary by row have `ROWS` as their first axis
     constants: Axes = {}
-    constant_values: Values = {}
-    constant_ranges: dict[str, tuple[float, float]] = {}
     labels: dict[str, str] = {}  # the axis along which each column of labels selects
+    read_constants: Any = None  # from those of a call to all, if there are any
+    read_labels: Any = None  # from columns of labels to their codes and levels, if there are any
     sizes: dict[str, int] = {}  # unless an array says otherwise
     exact_sizes: dict[str, int] = {}
     least_sizes: dict[str, int] = {}
@@ -54,4 +57,4 @@ class Spec(NamedTuple):
     takes_sigma: bool = True
     compiled: bool = False  # whether the target is Numba
     costly: bool = False  # whether NumPy takes a function such as exp of each row
-    tuned: bool = True  # whether the file carries the code that only saves time
+    interface: int = INTERFACE

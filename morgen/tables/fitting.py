@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from morgen.problem import Problem
-from morgen.runtime.checks import numeric
-from morgen.runtime.spec import Array, Spec
-from morgen.runtime.weights import check_missing
+from morgen.runtime.aliases import Array
+from morgen.runtime.inputs.arrays import numeric
+from morgen.runtime.inputs.weights import require_missing
+from morgen.runtime.spec import Spec
 from morgen.sources import model_arguments
 from morgen.tables import values
 from morgen.tables.binding import Binding, bind
@@ -49,7 +50,7 @@ def fit(
 
     The result is the module's `Fit`, which also has `problem` and `columns`.
     """
-    check_missing(missing)
+    require_missing(missing)
     reading = {name: options.pop(name) for name in _READING if name in options}
     solving = {name: options.pop(name) for name in _SOLVING if name in options}
     arguments = model_arguments(model, options)
@@ -91,9 +92,9 @@ def _declared(model: Any, arguments: Mapping[str, Any]) -> Problem:
     return model if own else Problem(**arguments)
 
 
-def columns_like(result: Any, frame: Any) -> list[Array]:
+def columns_like(result: Any, spec: Spec, frame: Any) -> list[Array]:
     """The inputs and outputs of a fit, read from the same columns of another frame."""
-    table, spec, known = from_frame(frame), result.spec, getattr(result, "columns", {})
+    table, known = from_frame(frame), getattr(result, "columns", {})
     return [
         _data(table, select(table, known.get(name, name)), spec, name, True, result.levels)
         for name in spec.inputs | spec.outputs
@@ -103,7 +104,7 @@ def columns_like(result: Any, frame: Any) -> list[Array]:
 def _data(table: Table, chosen: list[int], spec: Spec, name: str, omit: bool, levels: Any) -> Array:
     if name in spec.labels:
         return values.labels(table, chosen[0], omit, (levels or {}).get(name))
-    return _numbers(table, chosen, omit, indexed=bool((spec.inputs | spec.outputs)[name]))
+    return _numbers(table, chosen, omit, bool((spec.inputs | spec.outputs)[name] or chosen[1:]))
 
 
 def _restricted(

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from morgen.extras import require
-from morgen.runtime.spec import Array
+from morgen.runtime.aliases import Array
 from morgen.tables.numbers import AMBIGUOUS, is_number
 
 COMMENT = ("#", "%", "//", "```")

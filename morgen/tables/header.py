@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from morgen.runtime.spec import Array
+from morgen.runtime.aliases import Array
 from morgen.tables.grid import COMMENT, HEAD, Grid
 from morgen.tables.numbers import MISSING, is_number
 from morgen.tables.table import abridged

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from morgen.runtime.spec import Array
+from morgen.runtime.aliases import Array
 
 
 @dataclass(frozen=True)

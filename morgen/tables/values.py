@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from morgen.runtime.checks import all_finite, numeric
-from morgen.runtime.spec import Array
+from morgen.runtime.aliases import Array
+from morgen.runtime.inputs.arrays import all_finite, numeric
 from morgen.tables.numbers import AMBIGUOUS, is_missing, parsed, proven_mark
 from morgen.tables.table import Table
 

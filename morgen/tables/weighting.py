@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from morgen.runtime.checks import require_known
+from morgen.runtime.inputs.arrays import require_known
 from morgen.tables.binding import Binding
 from morgen.tables.selection import named, select
 from morgen.tables.table import Table

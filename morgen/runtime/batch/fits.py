@@ -1,0 +1,143 @@
+"""The result of `fit_many`."""
+
+import operator
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array
+from morgen.runtime.batch.batch import Batch, single
+from morgen.runtime.evaluation.model import evaluate_model
+from morgen.runtime.fitting.regression import ticks_of
+from morgen.runtime.fitting.result import Fit
+from morgen.runtime.inputs.arrays import numeric
+from morgen.runtime.inputs.limits import element_names
+from morgen.runtime.statistics.estimate import Estimate
+from morgen.runtime.statistics.summary import MOST_ROWS
+
+
+class Fits(Fit):
+    """A `Fit` for each place in a batch, and `fits[index]` is one. What a failed fit lacks is NaN."""
+
+    def __init__(self, batch: Batch, theta: Array, inflation: Array, *outcome: Any) -> None:
+        blank = Estimate(batch.blank, np.zeros_like(theta[:1]), np.ones(1))  # good only for shapes
+        super().__init__(blank, batch.blank.params(batch.shaped(theta.copy())), *outcome)
+        self.batch, self.shape, self.data, self.theta, self.inflation = (
+            batch,
+            batch.shape,
+            batch.data,
+            theta,
+            inflation,
+        )
+
+    def _estimate_of(self, fits: Array) -> Estimate:
+        if not len(fits):
+            return self._estimate
+        regression = self.batch.regression(fits)[0]
+        return Estimate(
+            regression if fits[1:].size else single(regression),
+            self.theta[fits],
+            self.inflation[fits],
+        )
+
+    def _collected(self, compute: Any, together: bool) -> list[Any]:
+        """The arrays that `compute(fits)` gives by fit, for all fits that have a result."""
+        usable, wholes = np.isfinite(self.cost).ravel(), list[Array]()
+        groups = (fits[usable[fits]] for fits in self.batch.blocks(together))
+        with np.errstate(all="ignore"):
+            for fits in filter(len, groups) if usable.any() else [np.arange(0)]:
+                found = compute(fits)
+                wholes = wholes or [np.full((len(usable), *a.shape[1:]), np.nan) for a in found]
+                for whole, array in zip(wholes, found, strict=True):
+                    whole[fits] = array
+        return [self.batch.shaped(whole) for whole in wholes]
+
+    def _gathered(self, measure: Any, together: bool = True) -> list[Any]:
+        together = together and self.batch.structure.kind != "general"
+        return self._collected(lambda fits: measure(self._estimate_of(fits)), together)
+
+    def _share(self, name: str, given: Any, rank: int, fits: Array) -> Any:
+        """One fit's share of an argument, which may have batch axes."""
+        if given is None or isinstance(given, dict):
+            return given and {
+                y: self._share(name, a, self.batch.rank(y), fits) for y, a in given.items()
+            }
+        lead = given.shape[: max(given.ndim - rank, 0)]
+        pairs = zip(lead[::-1], self.shape[::-1], strict=False)
+        if len(lead) > len(self.shape) or any(own not in (1, whole) for own, whole in pairs):
+            raise ValueError(f"{name} has the batch axes {lead}, but the fits have {self.shape}.")
+        return self.batch.some(fits if len(fits) else [0], given, rank)[0] if lead else given
+
+    def _at_inputs(self, measure: Any, inputs: Any, *noise: Any, estimate: Any = None) -> Any:
+        def array(name: str, given: Any) -> Any:
+            if given is None or isinstance(given, dict):
+                return given and {y: numeric(name, each) for y, each in given.items()}
+            return np.asarray(given) if name in self.spec.labels else numeric(name, given)
+
+        names, count = [*self.spec.inputs, "weights", "sigma"], len(self._counted(inputs))
+        ranks = [
+            *map(self.batch.rank, self.spec.inputs),
+            *[max(map(self.batch.rank, self.spec.outputs))] * 2,
+        ]
+        given = [*zip(names, map(array, names, inputs + noise), ranks, strict=False)]
+
+        def compute(fits: Array) -> list[Array]:
+            own = [self._share(*each, fits) for each in given]
+            return [
+                a[None]
+                for a in measure((estimate or self._estimate_of)(fits), own[:count], *own[count:])
+            ]
+
+        return self._collected(compute, together=False)
+
+    def predict(self, *inputs: Any) -> Any:
+        def measure(theta: Array, own: Any) -> Any:
+            hats = evaluate_model(
+                self.spec._replace(sizes=self.data.sizes),
+                self._named(theta),
+                own,
+                self.constants,
+                self.levels,
+            )
+            return hats if isinstance(hats, tuple) else [hats]
+
+        hats = self._at_inputs(measure, inputs, estimate=lambda fits: self.theta[fits].sum(axis=0))
+        return tuple(hats) if hats[1:] else hats[0]
+
+    def __getitem__(self, index: Any) -> Fit:
+        place = tuple(map(operator.index, index if isinstance(index, tuple) else (index,)))
+        if len(place) != len(self.shape):
+            raise TypeError(f"Give one index for each batch axis of {self.shape}.")
+        if not np.isfinite(self.cost[place]):
+            raise ValueError(f"Fit {index} has no result. {np.asarray(self.message)[place]}")
+        with np.errstate(all="ignore"):
+            estimate = self._estimate_of(
+                np.array([np.ravel_multi_index(place, self.shape, "wrap")])
+            )
+        outcome = (
+            self.history[place],
+            bool(self.converged[place]),
+            self.message[place],
+            self.method[place],
+        )
+        fit = Fit(estimate, self._named(estimate.theta[0].copy()), *outcome)
+        fit.reason, fit.restarts = self.reason, tuple(self.restarts[place])
+        return fit
+
+    def summary(self) -> str:
+        converged, method = np.asarray(self.converged), np.asarray(self.method).flat[0]
+        lines = [f"{converged.sum()} of {converged.size} fits converged, by {method}."]
+        failures = Counter(np.asarray(self.message)[~converged].tolist())
+        lines += [f"{count}: {message}" for message, count in failures.most_common()]
+        if converged.any():
+            names = element_names(ticks_of(self.data, self.spec.parameters))
+            spreads = np.quantile(
+                self.theta[converged.ravel(), :MOST_ROWS], [0.05, 0.5, 0.95], axis=0
+            )
+            for name, (low, middle, high) in zip(names, spreads.T, strict=False):
+                lines.append(f"{name}: median {middle:.6g}, with 90% from {low:.6g} to {high:.6g}")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<Fits of shape {self.shape}: {np.sum(self.converged)} converged>"

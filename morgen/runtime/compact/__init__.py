@@ -1,0 +1,1 @@
+"""What only the short files use: whole arrays, and one dense Jacobian."""

@@ -1,0 +1,1 @@
+"""Numba's loops, and all that touches LLVM."""

@@ -1,0 +1,1 @@
+"""`fit`: from its arguments, through the search and a method, to its result."""

@@ -1,0 +1,84 @@
+"""A whole call of `fit`, or one batch of `fit_many`: its rows, its start and its bounds."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array, Values
+from morgen.runtime.inputs.arrays import numeric
+from morgen.runtime.inputs.data import Data
+from morgen.runtime.inputs.limits import as_vector, merged, read_limits
+from morgen.runtime.inputs.shapes import shapes_of
+from morgen.runtime.inputs.vectors import size_of_all, unflatten
+from morgen.runtime.spec import Key, Spec
+from morgen.runtime.structure import Structure
+
+
+class Options:
+    """The start, bounds and fixed values of a call, over the declared ones."""
+
+    def __init__(self, spec: Spec, structure: Structure, start: Any, bounds: Any, fixed: Any):
+        self.start = merged("start", structure.start, start, spec.parameters)
+        self.bounds = merged("bounds", structure.bounds, bounds, spec.parameters)
+        self.fixed = merged("fixed", structure.fixed, fixed, spec.parameters)
+        self.asked, self.shaped = start, {}  # stand-ins for the arrays whose shapes they give
+        for argument, given in (("fixed", self.fixed), ("start", self.start)):
+            for key in filter(spec.parameters.get, given):
+                value, rank = numeric(f"{argument}[{key!r}]", given[key]), len(spec.parameters[key])
+                if value.ndim >= rank and (argument == "start" or 1 not in value.shape):
+                    self.shaped[key] = value[(0,) * (value.ndim - rank)]
+
+
+def ticks_of(data: Data, axes: Any) -> Values:
+    """For each axis of each array, the labels along it or the range of its positions."""
+    labels = {axis: data.levels[name] for name, axis in data.spec.labels.items()}
+    return {
+        name: [labels.get(a) or range(data.sizes[a]) for a in along] for name, along in axes.items()
+    }
+
+
+@functools.lru_cache(maxsize=16)
+def pack_order(*shapes: Any) -> tuple[Values, Array, Array]:
+    """Each parameter's places in the vector, and the bounds that leave them all free."""
+    upper = np.full((1, size_of_all(dict(shapes))), np.inf)
+    return unflatten(np.arange(upper.size), dict(shapes)), -upper, upper
+
+
+class Regression:
+    """Vectors are in `pack` order, for each fit or for all. A start is NaN where none was given."""
+
+    def __init__(self, structure: Structure, data: Data, options: Options | None = None) -> None:
+        self.structure, self.data, self.count = (
+            structure,
+            data,
+            np.array(data.count, float, ndmin=1),
+        )
+        self.shapes = shapes_of(data.spec.parameters, data.sizes)
+        self.places, self.lower, self.upper = pack_order(*self.shapes.items())
+        self.bounded = bool(options and (options.bounds or options.fixed))
+        start, ticks = options.start if options else {}, ticks_of(data, data.spec.parameters)
+        if options and self.bounded:
+            limits = read_limits(
+                start, options.bounds, options.fixed, options.asked, self.places, ticks
+            )
+            self.start, self.lower, self.upper = (each[None] for each in limits)
+        else:
+            self.start = as_vector("start", start, np.nan, self.places, ticks)[None]
+        self.l1 = structure.l1 and structure.l1(self)
+
+    def params(self, theta: Array) -> Values:
+        return unflatten(theta, self.shapes)
+
+    def evaluate(self, kernel: Any, theta: Array) -> Any:
+        """The results of a batched kernel that takes no rows."""
+        values = {name: value[None] for name, value in self.data.constants.items()}
+        values |= {Key("length", axis): size for axis, size in self.data.sizes.items()}
+        return kernel(values | self.params(theta))
+
+    def joined(self, arrays: Any, lead: tuple[int, ...]) -> Array:
+        """One array for each parameter, as vectors along a last axis."""
+        pairs = zip(arrays, self.shapes.values(), strict=True)
+        return np.concatenate(
+            [np.broadcast_to(a, lead + s).reshape(*lead, -1) for a, s in pairs], -1
+        )

@@ -1,0 +1,150 @@
+"""The result of a full module's `fit`."""
+
+import functools
+import html
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array, Values
+from morgen.runtime.evaluation.model import evaluate_model
+from morgen.runtime.inputs.shapes import shapes_of
+from morgen.runtime.inputs.vectors import unflatten
+from morgen.runtime.statistics.bands import bands
+from morgen.runtime.statistics.estimate import Estimate
+from morgen.runtime.statistics.intervals import profile_limits, wald_limits
+from morgen.runtime.statistics.summary import describe
+
+LARGEST_COVARIANCE = 5_000  # parameters, whose matrix takes 200 MB
+
+
+class Fit:
+    """Parameters, cost and history, and statistics that are worked out when first asked for."""
+
+    reason = ""  # for the choice of method
+    restarts: Any = (0, 0)  # how many agreed on the lowest cost, and how many there were
+    shape: tuple[int, ...] = ()  # of a batch, whose axes every field then has in front
+    notes: Sequence[str] = ()  # lines that head the summary, such as where the data came from
+
+    def __init__(self, estimate: Estimate, params: Values, history: Array, *outcome: Any) -> None:
+        self._estimate, self.data = estimate, (data := estimate.regression.data)
+        self.params, self.history, self.cost = params, history, history[..., -1][()]
+        self.converged, self.message, self.method = outcome
+        self.spec, self.levels, self.constants = data.spec, data.levels, data.constants
+
+    def _gathered(self, measure: Any, together: bool = True) -> list[Any]:
+        """The arrays that `measure(estimate)` gives by fit. Without `together`, for one at a time."""
+        with np.errstate(all="ignore"):
+            return [array[0] for array in measure(self._estimate)]
+
+    def _at_inputs(self, measure: Any, inputs: Any, *noise: Any) -> Any:
+        """What `measure(estimate, inputs, *noise)` gives for one fit."""
+        with np.errstate(all="ignore"):
+            return measure(self._estimate, self._counted(inputs), *noise)
+
+    def _counted(self, inputs: Any) -> Any:
+        if len(inputs) != len(self.spec.inputs):
+            raise TypeError(f"Expected the inputs {', '.join(self.spec.inputs)}.")
+        return inputs
+
+    def _named(self, vector: Array, derived: bool = False) -> Values:
+        return unflatten(
+            vector, self._estimate.derived_shapes if derived else self._estimate.regression.shapes
+        )
+
+    def predict(self, *inputs: Any) -> Any:
+        """The model at the fitted parameters."""
+        spec = self.spec._replace(
+            sizes=self.data.sizes
+        )  # some may have come from the outputs alone
+        return evaluate_model(spec, self.params, self._counted(inputs), self.constants, self.levels)
+
+    @functools.cached_property
+    def _errors(self) -> list[Any]:
+        return self._gathered(Estimate.stderr_and_dof)
+
+    @property
+    def stderr(self) -> Values:
+        """Standard errors, shaped like `params`: 0 if fixed, and NaN where there is none."""
+        return self._named(self._errors[0])
+
+    @property
+    def dof(self) -> Any:
+        """The entries that count, less the parameters that they determine."""
+        is_whole = np.all(abs((dof := self._errors[1]) - np.rint(dof)) < 1e-5)
+        return (np.rint(dof).astype(int) if self.shape else round(dof)) if is_whole else dof
+
+    @functools.cached_property
+    def covariance(self) -> Any:
+        """Of the parameters, in `pack` order."""
+        if (size := self._estimate.theta.shape[1]) > LARGEST_COVARIANCE:
+            limit = f"The limit is {LARGEST_COVARIANCE:,}; `stderr` and `confint` have none."
+            raise ValueError(f"The covariance of {size:,} parameters is too large. {limit}")
+        return self._gathered(lambda estimate: [estimate.covariance()])[0]
+
+    @functools.cached_property
+    def derived(self) -> Values:
+        """The features that depend on parameters alone."""
+        return self._named(self._gathered(lambda each: [each.derived()])[0], True)
+
+    @property
+    def derived_stderr(self) -> Values:
+        return self._named(self._errors[2], derived=True)
+
+    @functools.cached_property
+    def r_squared(self) -> Values:
+        """By output, the weighted share of each entry's variation that the model explains."""
+        shapes = shapes_of(self.spec.outputs, self.data.sizes)
+        found = self._gathered(lambda each: [each.goodness[y].r_squared() for y in shapes])
+        return {
+            y: a.reshape(self.shape + shapes[y])[()] for y, a in zip(shapes, found, strict=True)
+        }
+
+    @functools.cached_property
+    def reduced_chi_squared(self) -> Any:
+        """The weighted squared residuals, in units of sigma, per degree of freedom."""
+        return self._gathered(lambda estimate: [estimate.reduced_chi_squared()])[0]
+
+    @functools.cached_property
+    def aic(self) -> Any:
+        """Akaike's criterion, up to a constant. NaN unless the cost is a likelihood."""
+        return self._gathered(lambda estimate: [estimate.aic()])[0]
+
+    def confint(self, level: float = 0.95, method: str = "wald") -> dict[str, tuple[Any, Any]]:
+        """Lower and upper limits by name, for parameters and derived quantities."""
+        if method not in ("wald", "profile"):
+            raise ValueError(f"method must be 'wald' or 'profile', not {method!r}.")
+        measure = functools.partial(
+            wald_limits if method == "wald" else profile_limits, level=level
+        )
+        limits = self._gathered(measure, method == "wald")
+        lower, upper = (
+            self._named(limits[at]) | self._named(limits[at + 2], True) for at in (0, 1)
+        )
+        return {name: (lower[name], upper[name]) for name in lower}
+
+    def interval(
+        self,
+        *inputs: Any,
+        kind: str = "confidence",
+        level: float = 0.95,
+        weights: Any = None,
+        sigma: Any = None,
+    ) -> tuple[Any, Any]:
+        """Limits shaped like `predict(*inputs)`: for the curve, or new data with this noise."""
+        limits = tuple(
+            self._at_inputs(functools.partial(bands, kind, level), inputs, weights, sigma)
+        )
+        return (limits[::2], limits[1::2]) if limits[2:] else (limits[0], limits[1])
+
+    def summary(self) -> str:
+        with np.errstate(all="ignore"):
+            return describe(self, self._estimate)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self.summary())}</pre>"
+
+    def __repr__(self) -> str:
+        state = "converged" if self.converged else "not converged"
+        return f"<Fit of {', '.join(self.params)} by {self.method}: cost {self.cost:.6g}, {state}>"

@@ -1,0 +1,125 @@
+"""Solve a regression: find a start for each part, and run the method on it."""
+
+import functools
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from morgen.runtime.aliases import Array, Values
+from morgen.runtime.convergence.verdict import FLAT, FULL_MESSAGES, Solution
+from morgen.runtime.fitting.regression import Regression
+from morgen.runtime.fitting.strategy import FIRST_ORDER, Strategy
+from morgen.runtime.linearize.objective import objective_of
+from morgen.runtime.linearize.subproblem import Subproblem, subproblem
+
+
+class Solved(NamedTuple):
+    """The outcome for each fit."""
+
+    solution: Solution  # in all parameters, with g as its cost
+    flat: Array  # the parameters on which the cost does not depend
+    votes: Array  # how many restarts agreed, and how many there were
+    history: list[float]
+    parts: list[tuple[Subproblem, Any]]  # each with its last model, from a method that has one
+
+    def message(self, regression: Regression, at: int) -> str:
+        status = int(self.solution.status[at])
+        parts = regression.params(self.flat[at]).items() if status == FLAT else ()
+        return FULL_MESSAGES[status].format(names=", ".join(name for name, a in parts if a.any()))
+
+
+def solve(regression: Regression, strategy: Strategy, monitor: Any = None) -> Solved:
+    structure, fits, count = regression.structure, regression.data.fits, regression.count
+    theta = np.zeros((fits, regression.start.shape[1]))
+    flat, votes = np.zeros(theta.shape, bool), np.zeros((fits, 2), int)
+    np.copyto(theta, regression.start, where=regression.start == regression.start)
+    totals, histories, parts = [], [], []
+    for part in structure.parts:
+        # Independent channels become separate fits, unless one factorisation serves them all.
+        layout = (problem := subproblem(regression, part, strategy.method != "direct")).layout
+        offset, problem.monitor = (
+            structure.weigh.offset(problem) if structure.weigh else 0.0,
+            monitor,
+        )
+        if monitor:
+            params_of = functools.partial(with_part, regression, layout, theta)
+            monitor.follow(params_of, np.add.reduce(offset, axis=None), count[0])
+        x, found = starting_point(problem, strategy)
+        if strategy.method not in FIRST_ORDER:
+            solution, dead = strategy.solve(problem, x), None
+            if structure.search:
+                solution, dead = structure.search.review(problem, x, solution, found, strategy)
+            if dead is not None:
+                layout.scatter(dead, flat)
+            totals.append((solution.cost + offset, solution.status, solution.variance_inflation))
+            histories.append(monitor.history if monitor else [])
+            parts.append((problem, solution.model))
+            x, problem.monitor = solution.x, None
+        layout.scatter(x, theta)
+        if np.count_nonzero(found):  # keep the search that had the least agreement
+            every = np.concatenate([votes[:, None], found.reshape(fits, -1, 2)], axis=1)
+            share = np.where(every[..., 1] > 0, every[..., 0] / every[..., 1], np.inf)
+            votes = every[np.arange(fits), share.argmin(axis=1)]
+    if not totals:
+        return solved_by_gradient(regression, strategy, monitor, theta[0], votes)
+    cost, status, inflation = totals[0]
+    if totals[1:] or len(cost) > fits:
+        joined = [
+            np.hstack([a.reshape(fits, -1) for a in each]) for each in zip(*totals, strict=True)
+        ]
+        cost, status, inflation = (
+            joined[0].sum(axis=1),
+            joined[1].max(axis=1),
+            joined[2].max(axis=1),
+        )
+    padded = [
+        each + each[-1:] * (max(map(len, histories)) - len(each)) for each in histories if each
+    ]
+    history = list(map(sum, zip(*padded, strict=True)))
+    return Solved(Solution(theta, cost / count, status, inflation), flat, votes, history, parts)
+
+
+def with_part(regression: Regression, layout: Any, theta: Array, x: Array) -> Values:
+    layout.scatter(x, theta := theta.copy())
+    return regression.params(theta[0])
+
+
+def solved_by_gradient(
+    regression: Regression, strategy: Strategy, monitor: Any, x: Array, votes: Array
+) -> Solved:
+    """For all parts of one fit at once."""
+    objective, review = objective_of(regression), regression.structure.review
+    if monitor:
+        monitor.follow(lambda x: regression.params(x.copy()), 0.0, objective.count)
+    objective.monitor = monitor
+    solution, flat = strategy.solve(objective, x, strategy.seed), None
+    if review:
+        solution, flat = review(regression, objective, solution)
+    x, cost, status, inflation = (np.asarray(each)[None] for each in solution[:4])
+    history = monitor.history if monitor else []
+    return Solved(Solution(x, cost / objective.count, status, inflation), flat, votes, history, [])
+
+
+def starting_point(problem: Subproblem, strategy: Strategy) -> tuple[Array, Array]:
+    """Complete the given start: search for nonlinear parameters, and solve for linear ones."""
+    regression, fits = problem.regression, problem.data.fits * problem.layout.copies
+    start = problem.layout.gather(regression.start, problem.data.fits)
+    start = start if len(start) == fits else start.repeat(fits, axis=0)
+    unknown, votes = np.isnan(start), np.zeros((fits, 2), int)
+    if not np.count_nonzero(unknown):
+        return start, votes
+    x = np.where(unknown, 0.0, start).clip(problem.lower, problem.upper)
+    if len(lost := np.flatnonzero(searched := (unknown & problem.nonlinear).any(axis=1))):
+        some = problem.take(lost)
+        x[lost], votes[lost] = regression.structure.search.start(
+            some, start[lost], strategy, problem.monitor
+        )
+    if len(lost) < fits and strategy.method not in ("direct", "variable_projection"):
+        squares = replace(problem, loss=None)
+        x = problem.where(
+            searched,
+            x,
+            squares.damped_step(x, squares.linearize(x), 0.0, unknown & problem.linear)[0],
+        )
+    return x, votes

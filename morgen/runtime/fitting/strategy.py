@@ -1,0 +1,62 @@
+"""Check the method, restarts and seed of a fit, and choose the method."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from morgen.runtime.linearize.subproblem import layout_for
+
+LARGE_NETWORK = 500  # nonlinear parameters that act together, beyond which L-BFGS is the faster
+FIRST_ORDER = ("lbfgs", "gradient_descent", "adam")
+METHOD_ALIASES = {
+    "lm": "levenberg_marquardt",
+    "varpro": "variable_projection",
+    "irls": "reweighted",
+}
+
+
+class Strategy(NamedTuple):
+    method: str
+    solve: Any
+    reason: str
+    restarts: int | None
+    seed: Any
+
+
+def is_large_network(layout: Any) -> bool:
+    """What a block or a group has to itself does not count."""
+    spec = layout.spec
+    names = [
+        p for p in layout.part.components if not {*spec.parameters[p]} & {*spec.labels.values()}
+    ]
+    return bool(layout.mask(names)[layout.owned :].sum() > LARGE_NETWORK)
+
+
+def read_strategy(regression: Any, method: Any, restarts: Any, seed: Any) -> Strategy:
+    structure, methods = regression.structure, regression.structure.methods
+    if seed is None or isinstance(seed, np.random.Generator):
+        seed = np.random.default_rng(seed).integers(2**62)
+    for name, value in (("restarts", 0 if restarts is None else restarts), ("seed", seed)):
+        if not isinstance(value, int | numbers.Integral) or value < 0:
+            raise ValueError(f"{name} must be a whole number from 0, or None, not {value!r}.")
+    if isinstance(method, np.ndarray):  # as `fit_many` reports it
+        method = ", ".join(dict.fromkeys(map(str, method.flat)))
+    if method == "auto":
+        name, (_, reason) = next(iter(methods.items()))
+        parts = (
+            structure.parts
+            if regression.start.size > LARGE_NETWORK and structure.kind != "absolute"
+            else ()
+        )
+        if any(is_large_network(layout_for(regression, part, True)[0]) for part in parts):
+            name, reason = "lbfgs", f"more than {LARGE_NETWORK} nonlinear parameters act together"
+    else:
+        name, reason = (
+            str(method).lower().replace("l-bfgs", "lbfgs").replace("-", "_"),
+            "it was asked for",
+        )
+        if (name := METHOD_ALIASES.get(name, name)) not in methods:
+            choices = f"Choose from: auto, {', '.join(methods)}."
+            raise ValueError(f"The method {method!r} does not suit this problem. {choices}")
+    return Strategy(name, methods[name][0], reason, restarts, seed)

@@ -1,0 +1,1 @@
+"""Arrays, weights, labels, starts and bounds, each checked once."""

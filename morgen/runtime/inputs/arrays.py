@@ -1,0 +1,59 @@
+"""Turn what callers pass into arrays, or say exactly what is wrong with it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array, Values
+
+
+def numeric(name: str, given: Any) -> Array:
+    """`given` as an array of real numbers. What is masked becomes NaN."""
+    try:
+        array = np.asarray(given)
+        if array.dtype.kind == "O" and not any(isinstance(item, str) for item in array.flat):
+            is_frame = hasattr(given, "iloc")
+            array = given.to_numpy(float, na_value=np.nan) if is_frame else array.astype(float)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    if array.dtype.kind not in "fiub":
+        found = "text" if array.dtype.kind in "UO" else array.dtype
+        raise ValueError(f"{name} must hold real numbers, but it holds {found}.")
+    return np.where(given.mask, np.nan, array) if hasattr(given, "filled") else array
+
+
+def require_known(argument: str, given: Any, known: Any = (), every: bool = False) -> None:
+    """`given` must be a dict of `known` names; with `every`, of all of them."""
+    if not isinstance(given, Mapping):
+        raise ValueError(f"{argument} must be a dict by name, not {type(given).__name__}.")
+    faults = [f"Unknown name {name!r} in {argument}" for name in given if name not in known]
+    faults += [f"{argument} lacks {name!r}" for name in known if every and name not in given]
+    if faults:
+        raise ValueError(f"{faults[0]}. Expected: {', '.join(known) or 'none'}.")
+
+
+def first_entry(name: str, array: Array, wrong: Array, first_row: int = 0) -> str:
+    """Words for the first entry that is `wrong`."""
+    place = np.argwhere(wrong)[0].tolist()
+    shown = [place[0] + first_row, *place[1:]] if place else ""
+    return f"{name}{shown} is {array[tuple(place)]}"
+
+
+def all_finite(array: Array) -> bool:
+    return bool(np.count_nonzero(np.isfinite(array)) == array.size)
+
+
+def finite_floats(name: str, given: Any) -> Any:
+    if isinstance(given, float) and math.isfinite(given):
+        return np.float64(given)
+    array = numeric(name, given).astype(float, copy=False)
+    if not all_finite(array):
+        raise ValueError(f"{first_entry(name, array, ~np.isfinite(array))}; it must be finite.")
+    return array[()]
+
+
+def read_params(names: Any, params: Any) -> Values:
+    require_known("params", params, names, every=True)
+    return {name: finite_floats(name, params[name]) for name in names}

@@ -1,0 +1,1 @@
+"""Functions that the mathematics of a module calls."""

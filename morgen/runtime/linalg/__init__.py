@@ -1,0 +1,1 @@
+"""Quadratic models, their factorisations, the step within bounds, and the covariance."""

@@ -1,0 +1,89 @@
+"""Carry the noise of the rows through the estimator: the sandwich H^-1 N H^-1 (Huber, 1967)."""
+
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array
+from morgen.runtime.linalg.arrowhead import joined
+
+DRIFT = 1e-14  # the squared share of a quantity, beyond which it lies along an unseen direction
+
+
+def sandwich(left: Array, noise: Array, right: Array) -> Any:
+    """The covariance of two sets of quantities, from how far each row's noise moves them."""
+    return (left * noise[..., None]).swapaxes(-1, -2) @ right
+
+
+def unseen_directions(factor: Any) -> Any:
+    """The directions of the parameters that no row feels, as columns."""
+    return factor.directions * ~factor.seen * factor.scale[..., None]
+
+
+class Sandwich:
+    """For an arrowhead, without a matrix of all parameters. Arrays start with the fits.
+
+    `factor` holds H. N is the sum over the rows of `model`, squared, each times its noise.
+    The covariance is that of each block's own rows, plus what the shared parameters carry.
+    """
+
+    def __init__(self, factor: Any, model: Any) -> None:
+        self.factor, own, shared = factor, factor.own.whitening, factor.shared.whitening
+        self.follow = -own @ factor.coupling  # how own parameters follow the shared ones
+        whitened = model.own @ own
+        inner = (model.coupling - whitened @ factor.coupling) @ shared[:, None]
+        outer = model.shared @ shared
+        # Each row's leverage, and how it moves the parameters: for the blocks' rows, and the rest.
+        self.leverage = (whitened**2).sum(axis=3) + (inner**2).sum(axis=3), (outer**2).sum(axis=2)
+        self.direct = whitened @ own.swapaxes(2, 3)
+        self.inner, self.outer = (
+            inner @ shared.swapaxes(1, 2)[:, None],
+            outer @ shared.swapaxes(1, 2),
+        )
+
+    def blocks(self, noise: tuple[Array, Array]) -> tuple[Array, Array, Array]:
+        """The covariance within each block, between each and the shared, and among the shared."""
+        fits, blocks, height, width = self.inner.shape
+        inner = self.inner.reshape(fits, blocks * height, width)
+        flat = np.broadcast_to(noise[0], (fits, blocks, height)).reshape(fits, -1)
+        shared = sandwich(inner, flat, inner) + sandwich(self.outer, noise[1], self.outer)
+        direct = sandwich(self.direct, noise[0], self.inner)
+        cross = direct + self.follow @ shared[:, None]
+        own = sandwich(self.direct, noise[0], self.direct) + self.follow @ direct.swapaxes(2, 3)
+        return own + cross @ self.follow.swapaxes(2, 3), cross, shared
+
+    def variance(self, noise: tuple[Array, Array]) -> Any:
+        own, _, shared = self.blocks(noise)
+        return joined(*(np.maximum(a.diagonal(axis1=-2, axis2=-1), 0) for a in (own, shared)))
+
+    def covariance(self, noise: tuple[Array, Array]) -> Any:
+        own, cross, shared = self.blocks(noise)
+        fits, blocks, width, count = cross.shape
+        follow, cross = (a.reshape(fits, blocks * width, count) for a in (self.follow, cross))
+        between = cross @ follow.swapaxes(1, 2) + follow @ (cross - follow @ shared).swapaxes(1, 2)
+        places = np.arange(blocks * width).reshape(blocks, width)
+        between[:, places[..., None], places[:, None]] = own
+        whole = np.block([[between, cross], [cross.swapaxes(1, 2), shared]])
+        return (whole + whole.swapaxes(1, 2)) / 2
+
+    def _carried(self, slopes: Array) -> tuple[Array, Array]:
+        """The slopes by each block's own parameters; and by the shared ones, which those follow."""
+        own, shared = self.factor.halves(slopes)
+        return own.swapaxes(1, 2), shared + np.einsum("fqbw,fbws->fqs", own, self.follow)
+
+    def influence(self, slopes: Array) -> tuple[Array, Array]:
+        """How far each row moves the quantities with these slopes, squared; by row and quantity."""
+        own, shared = (each.swapaxes(-1, -2) for each in self._carried(slopes))
+        return (self.direct @ own + self.inner @ shared[:, None]) ** 2, (self.outer @ shared) ** 2
+
+    def is_undetermined(self, slopes: Array | None = None) -> Any:
+        """Whether quantities, or else the parameters, move along a direction that no row feels."""
+        factor = self.factor
+        own, shared = map(unseen_directions, (factor.own, factor.shared))
+        scale = joined(factor.own.scale + np.zeros(self.follow.shape[:3]), factor.shared.scale)
+        if slopes is None:
+            by_block = (own**2).sum(axis=3) + ((self.follow @ shared[:, None]) ** 2).sum(axis=3)
+            return joined(by_block, (shared**2).sum(axis=2)) > DRIFT * scale**2
+        by_block, carried = self._carried(slopes)
+        drift = ((by_block @ own) ** 2).sum(axis=(1, 3)) + ((carried @ shared) ** 2).sum(axis=2)
+        return drift > DRIFT * ((slopes * scale[:, None]) ** 2).sum(axis=2)

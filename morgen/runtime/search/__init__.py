@@ -1,0 +1,1 @@
+"""Starts for nonlinear parameters."""

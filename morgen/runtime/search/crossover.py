@@ -1,0 +1,57 @@
+"""Help the search where each group, or each channel, has nonlinear parameters of its own.
+
+A random draw is never right for all of many groups at once. So some draws give every group the
+same values, and each group then takes its values from the draw that suits it best.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array
+from morgen.runtime.evaluation.blocks import slices
+from morgen.runtime.linearize.rows import taken
+from morgen.runtime.linearize.subproblem import row_width
+from morgen.runtime.search.components import units
+
+
+def tied(problem: Any, x: Array, redrawn: Array) -> Array:
+    """Draws, by fit and draw, in every second of which all units are like the first."""
+    for places in units(problem.layout).values():
+        alike = x[:, ::2][:, :, places[:1]]
+        x[:, ::2, places] = np.where(redrawn[:, ::2, places], alike, x[:, ::2, places])
+    return x.clip(problem.lower[:, None], problem.upper[:, None])
+
+
+def crossed(problem: Any, parents: Array, base: Array) -> Array:
+    """`base`, in which each unit has the values of the parent that fits its rows best."""
+    child, (fits, count, size) = base.copy(), parents.shape
+    step = max(1, 300_000 // (row_width(problem.layout, problem.loss) * problem.data.rows))
+    flat, owner, block = parents.reshape(-1, size), np.arange(fits).repeat(count), problem.whole()
+    for axis, places in units(problem.layout).items():
+        misfits = [
+            unit_misfits(problem.take(owner[at]), taken(block, owner[at]), flat[at], axis)
+            for at in slices(len(flat), step)
+        ]
+        misfit = np.nan_to_num(np.concatenate(misfits), nan=np.inf).reshape(fits, count, -1)
+        chosen = misfit.argmin(axis=1)[..., None]
+        child[:, places] = parents[np.arange(fits)[:, None, None], chosen, places]
+    return child
+
+
+def unit_misfits(problem: Any, block: Any, x: Array, axis: str) -> Array:
+    """The weighted squared residuals of each unit along `axis`."""
+    layout, spec = problem.layout, problem.data.spec
+    misfits = np.zeros((len(x), layout.sizes[axis]))
+    labels = [block.values[name] for name, along in spec.labels.items() if along == axis]
+    for output, observed, _, hat, _, _ in layout.jacobians(
+        block, problem.values | layout.params(x), len(x)
+    ):
+        squares = (
+            observed.times(1.0 if observed.scale is None else observed.scale, hat - observed.y) ** 2
+        )
+        if labels:
+            np.add.at(misfits, (np.arange(len(x))[:, None], labels[0]), squares.sum(axis=1))
+        elif spec.outputs[output.name] == (axis,):
+            misfits += squares.sum(axis=2)
+    return misfits

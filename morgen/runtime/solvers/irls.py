@@ -1,0 +1,68 @@
+"""Iteratively reweighted least squares, for robust and Poisson costs (Green, 1984).
+
+Safe weights lead downhill from afar, and the cost's true curvature then finishes quickly.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array
+from morgen.runtime.convergence.verdict import CONVERGED, STOPPED, Solution, check_termination
+from morgen.runtime.linearize.losses import Central
+from morgen.runtime.solvers.levenberg_marquardt import Settings, converge
+
+SHARP = 1e5  # residuals so many times wider than the bend of a cost feel it as a kink
+
+
+def with_loss(problem: Any, **changes: Any) -> Any:
+    return replace(problem, loss=replace(problem.loss, **changes))
+
+
+def finished(problem: Any, x: Array) -> Any:
+    return converge(with_loss(problem, caution=1e-4), x, Settings(damping=1e-6))
+
+
+def reweighted(problem: Any, x: Array) -> Any:
+    return finished(problem, problem.iterate(x, Settings(iterations=100, rough=1e-5)).x)
+
+
+def solve_poisson(problem: Any, x: Array) -> Any:
+    """From a start at which the cost is not finite, a softer cost leads to positive rates."""
+    for softness in (1e-2, 1e-5, 1e-8):
+        if not (lost := np.isinf(problem.linearize(x).cost)).any():
+            break
+        soft = with_loss(replace(problem, monitor=None), softness=softness)
+        x = problem.where(lost, soft.iterate(x, Settings(iterations=100, rough=1e-8)).x, x)
+    return reweighted(problem, x)
+
+
+def solve_robustly(problem: Any, x: Array) -> Any:
+    solution = reweighted(problem, x)
+    sharpness = sharpness_at(problem, solution)
+    stuck = (sharpness > SHARP) & (sharpness < np.inf) & (solution.status < STOPPED)
+    return replace(problem, monitor=None).retry(stuck, solution, past_sharp_bend)
+
+
+def sharpness_at(problem: Any, solution: Solution) -> Any:
+    return replace(problem, loss=Central()).linearize(solution.x).cost / solution.cost
+
+
+def past_sharp_bend(problem: Any, solution: Solution) -> Any:
+    """A fit can stick to a sharp bend, and seem to have converged. So widen it, and narrow it."""
+    sharpness, problem = sharpness_at(problem, solution), with_loss(problem, sharp=True)
+    new = old = finished(problem, solution.x)
+    least = 0 * sharpness
+    for widening in 10.0 ** np.arange(np.log10(sharpness.max()) // 1, 0, -1):
+        # Beyond 1e12, a narrower bend changes the cost by no more than its rounding error.
+        felt = (sharpness > 10 * widening) & (sharpness < 1e12 * widening)
+        wider = with_loss(problem, widening=widening)
+        new = wider.retry(felt, new, lambda some, found: finished(some, found.x))
+        least = np.where(felt & (new.status == CONVERGED), new.cost, least)
+    new = finished(problem, new.x)
+    # A wider bend only lowers a convex cost. So its minimum vouches for a cost that is as low.
+    optimal = (new.status == CONVERGED) | (abs(new.cost - least) < 1e-9 * new.cost)
+    new = new._replace(status=np.minimum(new.status, check_termination(optimal, False, new.cost)))
+    better = new.cost < old.cost * np.where(new.status < old.status, 1 + 1e-9, 1 - 1e-12)
+    return Solution(*(problem.where(better, *pair) for pair in zip(new[:4], old[:4], strict=True)))

@@ -1,0 +1,1 @@
+"""Errors, intervals, criteria and the summary."""

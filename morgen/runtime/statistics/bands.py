@@ -1,0 +1,88 @@
+"""Confidence and prediction bands."""
+
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array
+from morgen.runtime.evaluation.blocks import slices
+from morgen.runtime.inputs.data import Data, unrepeated
+from morgen.runtime.inputs.shapes import shapes_of
+from morgen.runtime.inputs.vectors import size_of_all
+from morgen.runtime.spec import Key
+from morgen.runtime.statistics.estimate import Estimate, effective_dof
+from morgen.runtime.statistics.student import half_width
+
+
+def bands(
+    kind: str, level: float, estimate: Estimate, inputs: Any, weights: Any, sigma: Any
+) -> Any:
+    """The lower and then the upper limit, for each output of one fit."""
+    if kind not in ("confidence", "prediction"):
+        raise ValueError(f"kind must be 'confidence' or 'prediction', not {kind!r}.")
+    fitted, params = estimate.regression.data, estimate.regression.params(estimate.theta[0])
+    data = Data(
+        fitted.spec._replace(sizes=fitted.sizes), inputs, params, fitted.constants, fitted.levels
+    )
+    found, are_counts, limits = (
+        curves(estimate, data, params),
+        estimate.structure.kind == "poisson",
+        [],
+    )
+    if kind == "prediction":
+        known = {y: inherited_sigma(fitted, data, y) for y in estimate.known if sigma is None}
+        data.attach_weights(weights, known or sigma)
+    for y, (hat, variance, dof) in found.items():
+        if kind == "prediction":
+            noise, freedom = (each.reshape(hat.shape[1:]) for each in noise_of(estimate, y))
+            scale = data.arrays[Key("sigma", y)].astype(float) ** 2 / data.arrays[Key("weights", y)]
+            noise = scale * (hat if are_counts else noise)
+            # The noise and the curve's error rest on the same residuals, so their doubts add up.
+            doubt = variance / np.sqrt(dof) + noise / np.sqrt(freedom)
+            variance, dof = variance + noise, effective_dof(variance + noise, doubt)
+        width = half_width(level, dof) * np.sqrt(variance)
+        limits += [np.maximum(hat - width, 0 if are_counts else -np.inf), hat + width]
+    return limits
+
+
+def curves(estimate: Estimate, data: Data, params: Any) -> dict[str, Array]:
+    """For each output at new rows: the prediction, its variance, and that variance's freedom."""
+    model, jacobian = (data.spec.kernels[name] for name in ("model", "jacobian"))
+    values, shapes = data.shared(model, jacobian) | params, shapes_of(data.spec.outputs, data.sizes)
+    found = {y: np.empty((3, data.rows, *shape)) for y, shape in shapes.items()}
+    for rows in slices(data.rows, max(1, 500_000 // (estimate.theta.size * size_of_all(shapes)))):
+        derivatives = iter(jacobian(block := values | data.block(rows)))
+        for y, hat in zip(shapes, model(block), strict=True):
+            slopes = estimate.regression.joined([next(derivatives) for _ in params], hat.shape)
+            spread = estimate.spread(slopes.reshape(1, hat.size, -1), estimate.on_bound)
+            found[y][:, rows] = hat, *(each.reshape(hat.shape) for each in spread)
+    return found
+
+
+def noise_of(estimate: Estimate, y: str) -> tuple[Array, Array]:
+    """By channel, the variance of a new entry of weight 1 and sigma 1, and its freedom."""
+    for part in estimate.parts if estimate.structure.kind != "quadratic" else ():
+        for output in (each for each in part.layout.outputs if each.name == y):
+            return part.noise.scatter[:, output.channels], part.freedom[:, output.channels]
+    # The cost is no guide to the noise of the data, so take the residuals as they are.
+    goodness = estimate.goodness[y]
+    freedom = goodness.entries * estimate.dof() / estimate.total("entries")
+    return (
+        (1 + 0 * freedom, np.inf + freedom)
+        if y in estimate.known
+        else (goodness.misfit / freedom, freedom)
+    )
+
+
+def inherited_sigma(fitted: Data, new: Data, y: str) -> Array:
+    """The sigma of the fit, if the new rows are the same or it was alike for all rows."""
+    sigma = np.asarray(fitted.arrays[Key("sigma", y)])
+    shape = (new.rows, *(new.sizes[axis] for axis in new.spec.outputs[y]))
+    if (unrepeated(sigma) == sigma[0]).all():
+        return np.broadcast_to(sigma[0], shape)
+    if (
+        all(np.array_equal(new.arrays[x], fitted.arrays[x]) for x in new.spec.inputs)
+        and new.rows == fitted.rows
+    ):
+        return np.broadcast_to(sigma, shape)
+    raise ValueError(f"{y} had a sigma for each row. Pass sigma for the new rows too.")

@@ -1,0 +1,70 @@
+"""The noise and the curvature of one part at its optimum, for plain squares."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array
+from morgen.runtime.evaluation.blocks import add_each
+from morgen.runtime.linalg.covariance import Sandwich
+from morgen.runtime.linalg.roots import gram_root
+from morgen.runtime.statistics.noise import residual_noise
+
+
+class PartErrors:
+    """`rows` is the model of the data, and `curved` that of the whole cost, both as roots.
+
+    `noise_for` goes from each channel's leverage to its `Noise`, and `model_at` from x to a model.
+    """
+
+    kinked: Any = False  # the parameters that turn out to rest on a kink
+
+    def __init__(
+        self, layout: Any, rows: Any, curved: Any, free: Array, noise_for: Any, model_at: Any
+    ):
+        self.layout, self.model_at, self.factor = layout, model_at, curved.factor(0.0, free)
+        self.sandwich = Sandwich(self.factor, rows)
+        self.noise = noise_for(leverage := layout.of_channels(*self.sandwich.leverage))
+        # A channel that has no say in any parameter cannot make an error unknown.
+        self.variance = np.where(leverage > 0, self.noise.variance, 0.0)
+        self.freedom = np.maximum(self.noise.freedom, 1e-6)
+
+
+def data_model(estimate: Any, problem: Any, x: Array, sums: Any) -> tuple[Any, Any]:
+    """The model of the data in square-root form, and its `sums`: those given, if they will do."""
+    if estimate.careful or problem.layout.form.labels:
+        sums = replace(problem, roots=True).sums(x)
+    else:
+        sums = [each._replace(matrix=gram_root(each.matrix)) for each in sums or problem.sums(x)]
+    return problem.layout.model(sums, True), sums
+
+
+def known_channels(problem: Any) -> Array:
+    outputs, known = problem.layout.outputs, problem.data.known_sigma
+    return np.repeat(
+        [each.name in known for each in outputs],
+        [each.channels.stop - each.channels.start for each in outputs],
+    )
+
+
+def count_entries(jacobian: Any) -> Any:
+    shape = len(jacobian.columns), *jacobian.observed.y.shape[1:]
+    return np.broadcast_to(jacobian.observed.weights > 0, shape).sum(axis=2)
+
+
+def squares_errors(estimate: Any) -> Any:
+    for problem, x, free, sums in estimate.at_optimum():
+        rows, sums = data_model(estimate, squares := replace(problem, loss=None), x, sums)
+        count = (
+            np.hstack(problem.reduce(count_entries, add_each, x))
+            if problem.data.holes
+            else problem.data.rows
+        )
+        known, costs = known_channels(problem), np.hstack([each.cost for each in sums])
+        noise_for = functools.partial(residual_noise, count, costs, known=known)
+        model_at = replace(squares, roots=estimate.careful).linearize
+        yield PartErrors(
+            problem.layout, rows, problem.penalized(rows, x), free, noise_for, model_at
+        )

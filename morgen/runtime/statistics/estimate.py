@@ -1,0 +1,232 @@
+"""The errors of a solved regression: of its parameters, and of what is computed from them."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array, Shapes
+from morgen.runtime.convergence.optimality import ILL_CONDITIONED
+from morgen.runtime.inputs.shapes import shapes_of
+from morgen.runtime.linearize.subproblem import subproblem
+from morgen.runtime.statistics.goodness import Goodness, measure_goodness
+
+
+class Estimate:
+    """Arrays have a first axis for the fits. `solved` are the parts' problems and last models."""
+
+    def __init__(self, regression: Any, theta: Array, inflation: Array, solved: Any = ()) -> None:
+        self.regression, self.theta, self.solved = regression, theta, solved
+        self.structure, self.known = regression.structure, regression.data.known_sigma
+        self.careful = bool(np.count_nonzero(inflation > ILL_CONDITIONED))
+
+    @functools.cached_property
+    def fixed(self) -> Any:
+        return (self.regression.lower == self.regression.upper) | np.zeros(self.theta.shape, bool)
+
+    @functools.cached_property
+    def on_bound(self) -> Any:
+        return (
+            (self.theta <= self.regression.lower) | (self.theta >= self.regression.upper)
+        ) & ~self.fixed
+
+    @functools.cached_property
+    def free(self) -> Any:
+        l1 = self.regression.l1
+        return ~(self.fixed | self.on_bound) & (l1 is None or (l1 == 0) | (self.theta != 0))
+
+    def problems(self) -> Any:
+        self.solved = self.solved or [
+            (subproblem(self.regression, p, False), None) for p in self.structure.parts
+        ]
+        return self.solved
+
+    def at_optimum(self) -> Any:
+        """Each part's problem, its parameters, which are free, and its sums if they are at hand."""
+        for problem, model in self.problems():
+            sums = model.sums if model and not problem.loss else None
+            yield problem, problem.layout.gather(self.theta), problem.layout.gather(self.free), sums
+
+    @functools.cached_property
+    def parts(self) -> list[Any]:
+        return list(self.structure.errors(self))
+
+    @functools.cached_property
+    def goodness(self) -> dict[str, Goodness]:
+        found = (measure_goodness(problem, x) for problem, x, _, _ in self.at_optimum())
+        return {y: goodness for each in found for y, goodness in each.items()}
+
+    def total(self, field: str) -> Any:
+        """Of the goodness, over all outputs and their channels."""
+        return sum(getattr(each, field).sum(axis=1) for each in self.goodness.values())
+
+    def whole(self, measure: Any, fill: Any) -> Array:
+        """What `measure` gives for each part, as vectors of all parameters."""
+        whole = np.full(self.theta.shape, fill)
+        for part in self.parts:
+            part.layout.scatter(measure(part), whole)
+        return whole
+
+    @functools.cached_property
+    def kinked(self) -> Any:
+        """The parameters in which the cost has no curvature to measure."""
+        by_penalty = self.regression.l1 is not None and self.regression.l1 > 0
+        return (
+            self.parts[0].kinked | by_penalty | (self.structure.kind == "absolute")
+        ) & ~self.fixed
+
+    @functools.cached_property
+    def unfelt(self) -> Any:
+        """The free parameters on which no row depends at all."""
+        return self.free & ~self.whole(lambda part: part.factor.active, False)
+
+    @functools.cached_property
+    def undetermined(self) -> Any:
+        return (
+            self.whole(lambda part: part.sandwich.is_undetermined(), False) & self.free
+        ) | self.unfelt
+
+    @property
+    def lacks_error(self) -> Any:
+        return self.on_bound | self.kinked | self.undetermined
+
+    def stderr(self) -> Any:
+        variance = self.whole(
+            lambda part: part.sandwich.variance(part.layout.of_rows(part.variance)), 0.0
+        )
+        return np.sqrt(np.where(self.lacks_error, np.nan, np.where(self.fixed, 0.0, variance)))
+
+    def dof(self) -> Any:
+        return sum(part.noise.dof.reshape(len(self.theta), -1).sum(axis=1) for part in self.parts)
+
+    def stderr_and_dof(self) -> list[Any]:
+        """Then the errors of the derived quantities."""
+        derived = (
+            np.sqrt(self.structure.derived.spread(self)[0])
+            if self.structure.derived
+            else self.theta[:, :0]
+        )
+        data, problem = self.regression.data, self.problems()[0][0]
+        special = self.careful or problem.bounded or problem.layout.part.penalty or data.holes
+        if (
+            special
+            or self.structure.kind != "squares"
+            or len(data.spec.outputs) > 1
+            or any(data.spec.outputs.values())
+            or problem.layout.width
+        ):
+            return [self.stderr(), self.dof(), derived]
+        # With one level of noise, the sandwich is that level times the inverse of H.
+        model = self.solved[0][1] or problem.linearize(problem.layout.gather(self.theta))
+        if np.count_nonzero(model.diagonal) < model.diagonal.size or hasattr(model, "own"):
+            return [self.stderr(), self.dof(), derived]
+        inflations = (
+            model.inflations
+            if hasattr(model, "inflations")
+            else model.factor(0.0, True).inflations()
+        )
+        dof = data.rows - self.theta.shape[1]
+        noise = 1.0 if self.known else model.cost[:, None] / dof if dof > 0 else np.nan
+        return [np.sqrt(noise * inflations / model.diagonal), dof + 0 * model.cost, derived]
+
+    def reduced_chi_squared(self) -> Array:
+        return np.where((dof := self.dof()) > 1e-6, self.total("chi_squared") / dof, np.nan)
+
+    def aic(self) -> Any:
+        deviance = self.total("deviance") if self.structure.kind == "poisson" else np.nan
+        if (
+            self.structure.kind == "squares"
+        ):  # twice the negative log-likelihood, less its constants
+            found = [
+                (y in self.known, each.misfit, each.entries) for y, each in self.goodness.items()
+            ]
+            deviance = sum(
+                (s if known else np.where(n > 0, n * np.log(s / n), 0)).sum(axis=1)
+                for known, s, n in found
+            )
+        return deviance + 2 * (self.total("entries") - self.dof())
+
+    def covariance(self) -> Array:
+        fits, size = self.theta.shape
+        whole = np.zeros((fits, size + 1, size + 1))  # the last place takes any padding
+        for part in self.parts:
+            places, block = (
+                part.layout.positions,
+                part.sandwich.covariance(part.layout.of_rows(part.variance)),
+            )
+            whole[:, places[:, :, None], places[:, None]] = block.reshape(
+                fits, -1, *block.shape[1:]
+            )
+        whole = whole[:, :-1, :-1]
+        for mask, value in ((self.lacks_error, np.nan), (self.fixed, 0.0)):
+            whole[mask[:, :, None] | mask[:, None]] = value
+        return whole
+
+    def spread(self, slopes: Array, given: Any = False) -> tuple[Array, Array]:
+        """By fit and quantity, the variance of quantities with these slopes, and its freedom.
+
+        Parameters in `given` are taken as exact, although they have no error.
+        """
+        (fits, count, _), slopes = slopes.shape, np.where(self.fixed[:, None], 0.0, slopes)
+        blind = (self.on_bound | self.kinked | self.unfelt) & ~np.asarray(given)
+        unknown, (variance, doubt) = (
+            ((slopes != 0) & blind[:, None]).any(axis=2),
+            np.zeros((2, fits, count)),
+        )
+        for part in self.parts:
+            own = (
+                slopes[:, :, part.layout.positions]
+                .swapaxes(1, 2)
+                .reshape(-1, count, part.layout.size)
+            )
+            shares = (
+                part.layout.of_channels(*part.sandwich.influence(own)) * part.variance[..., None]
+            )
+            variance += shares.reshape(fits, -1, count).sum(axis=1)
+            doubts = (shares / np.sqrt(part.freedom[..., None])).reshape(fits, -1, count)
+            doubt = np.hypot(doubt, np.hypot.reduce(doubts, axis=1))
+            unknown |= part.sandwich.is_undetermined(own).reshape(fits, -1, count).any(axis=1)
+        return np.where(unknown, np.nan, variance), effective_dof(variance, doubt)
+
+    def parameter_dof(self) -> Array:
+        """The degrees of freedom of each parameter's error."""
+        return self.whole(
+            lambda part: effective_dof(*summed_by_channel(part, part.sandwich.variance)), np.inf
+        )
+
+    @property
+    def derived_shapes(self) -> Shapes:
+        data, names = (
+            self.regression.data,
+            self.structure.derived.columns if self.structure.derived else (),
+        )
+        return shapes_of({name: data.spec.features[name] for name in names}, data.sizes)
+
+    def derived(self) -> Any:
+        return (
+            self.structure.derived.evaluate(self, self.theta)[0]
+            if self.structure.derived
+            else self.theta[:, :0]
+        )
+
+
+def summed_by_channel(part: Any, variance_for: Any) -> tuple[Any, Any]:
+    """A variance that is linear in the noise of the rows, and its doubt."""
+    variance = doubt = 0.0
+    for at in range(count := part.variance.shape[1]):
+        share = variance_for(
+            part.layout.of_rows(np.where(np.arange(count) == at, part.variance, 0.0))
+        )
+        variance, doubt = (
+            variance + share,
+            np.hypot(doubt, share / np.sqrt(part.freedom[:, at, None])),
+        )
+    return variance, doubt
+
+
+def effective_dof(variance: Array, doubt: Array) -> Array:
+    """Satterthwaite's degrees of freedom for a sum of estimated variances.
+
+    The `doubt` of one variance is its size over the root of its degrees of freedom.
+    """
+    return np.where(doubt > 0, (variance / doubt) ** 2, np.inf)
