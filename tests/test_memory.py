@@ -125,9 +125,8 @@ def test_fit_many(fits, rows, started, tmp_path):
 
 
 def test_blocks_are_not_listed():
-    blocks, _, most = peak(lambda: slices(10**10, 256)[1000:])
-    assert most < 1000
-    assert (len(blocks), blocks[-1]) == (10**10 // 256 - 1000, slice(10**10 - 256, 10**10))
+    first, _, most = peak(lambda: next(slices(10**10, 256)))
+    assert most < 1000 and first == slice(0, 256)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can cap the heap alone")

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from morgen import Problem
+from morgen.runtime.compiled.compiler import compile_loops
 from morgen.runtime.evaluation.repeats import RECENT_CALLS
 from morgen.functions import FUNCTIONS, Trait
 from tests.conftest import ROOT
@@ -30,8 +31,8 @@ def cache(tmp_path_factory):
         yield
 
 
-def both(problem):
-    return [problem.load(target=target, include="descent") for target in ("numpy", "numba")]
+def both(problem, include="fit"):
+    return [problem.load(target=target, include=include) for target in ("numpy", "numba")]
 
 
 def layers(points):
@@ -71,7 +72,7 @@ def test_one_compilation_serves_every_size_and_layout(points):
         given = {name: laid_out(value) for name, value in params.items()}
         assert_close(module.cost_and_gradient(given, laid_out(x), g, laid_out(y)), expected)
     kernel = module.SPEC.kernels["cost_and_gradient"]
-    assert len(module.compile_loops(kernel.function, kernel.kinds).signatures) == 1
+    assert len(compile_loops(kernel.function, kernel.kinds).signatures) == 1
 
 
 def test_weights_and_holes():
@@ -201,10 +202,11 @@ def run(script, *arguments, **environment):
 
 UNPICKLE = """
 import pickle, sys
+from morgen.runtime.compiled.compiler import compile_loops
 module = pickle.loads(open(sys.argv[1], "rb").read())
 kernel = module.SPEC.kernels["model"]
 print(module.model({"a": 2.0, "k": 1.0}, [0]))
-print(len(module.compile_loops(kernel.function, kernel.kinds).stats.cache_hits))
+print(len(compile_loops(kernel.function, kernel.kinds).stats.cache_hits))
 """
 
 

@@ -72,7 +72,7 @@ def compiled_methods(record: Any, numpy: Any) -> dict[str, Any]:
         def choose(self: Any, *arguments: Any, name: str = name) -> Any:
             return getattr(self.instance_class, "compiled", {}).get(name)
 
-        choose.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
+        choose.__signature__ = inspect.signature(record.compiled[name])  # type: ignore[attr-defined]
         options = {"error_model": "numpy", "fastmath": {"contract"}}
         numba.extending.overload_method(numba.types.NamedTuple, name, jit_options=options)(choose)
     return dict(record.compiled)

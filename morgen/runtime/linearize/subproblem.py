@@ -226,6 +226,7 @@ def subproblem(regression: Any, part: Any, split: bool = True) -> Subproblem:
         regression, part, split or bool(part.penalty and part.penalty.dense)
     )
     values: Values = {Key("length", axis): size for axis, size in layout.sizes.items()}
+    data.shared(layout.form.columns)  # raises if nothing gives a length that it needs
     for name, value in data.constants.items():
         values[name] = layout.spread(value[None], data.spec.constants[name], data.fits)
     limits = regression.lower, regression.upper, regression.l1

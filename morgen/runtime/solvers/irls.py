@@ -53,12 +53,14 @@ def past_sharp_bend(problem: Any, solution: Solution) -> Any:
     """A fit can stick to a sharp bend, and seem to have converged. So widen it, and narrow it."""
     sharpness, problem = sharpness_at(problem, solution), with_loss(problem, sharp=True)
     new = old = finished(problem, solution.x)
-    least = 0 * sharpness
+    least, last = 0 * sharpness, np.nan * new.x
     for widening in 10.0 ** np.arange(np.log10(sharpness.max()) // 1, 0, -1):
         # Beyond 1e12, a narrower bend changes the cost by no more than its rounding error.
         felt = (sharpness > 10 * widening) & (sharpness < 1e12 * widening)
-        wider = with_loss(problem, widening=widening)
-        new = wider.retry(felt, new, lambda some, found: finished(some, found.x))
+        # The optimum moves in proportion to the width, so the last two foretell the next.
+        guess = np.clip(new.x + np.nan_to_num(new.x - last) / 10, problem.lower, problem.upper)
+        last, wider = problem.where(least > 0, new.x, last), with_loss(problem, widening=widening)
+        new = wider.retry(felt, new._replace(x=guess), lambda some, found: finished(some, found.x))
         least = np.where(felt & (new.status == CONVERGED), new.cost, least)
     new = finished(problem, new.x)
     # A wider bend only lowers a convex cost. So its minimum vouches for a cost that is as low.

@@ -76,11 +76,13 @@ def take_step(problem: Any, step: Step, settings: Settings) -> State:
     trial, (x, model, damping, extremes, idle, gain), length, noise = step[:4]
     reached = problem.linearize(trial)
     ratio = (model.cost - reached.cost) / gain
-    if problem.any(quiet := gain <= noise):
+    quiet = gain <= noise
+    if problem.any(quiet):
         # The two costs differ by rounding alone, but the two gradients still tell the fall.
         fall = problem.fall_by_slopes(x, model, trial, reached)
         ratio = problem.where(quiet & (reached.cost <= model.cost + noise), fall / gain, ratio)
-    if settings.project and problem.any(short := (gain > noise) & (ratio <= 0.5)):
+    short = (gain > noise) & (ratio <= 0.5)
+    if settings.project and problem.any(short):
         trial, reached = problem.solve_linear(trial, reached, short)
         ratio = problem.where(short, (model.cost - reached.cost) / gain, ratio)
     # What the step missed of its gain is curvature that the model lacks: damp by that much.
