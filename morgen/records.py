@@ -52,7 +52,7 @@ def _covariance(fit: Any) -> dict[str, Any]:
 
 def _blocks(part: Any) -> Iterator[dict[str, Any]]:
     layout, sandwich = part.layout, part.sandwich
-    within, cross, shared = sandwich.blocks(layout.of_rows(part.variance))
+    within, cross, shared = sandwich.blocks(part.noise_by_row)
     for at, positions in enumerate(layout.positions):
         yield {
             "own_positions": positions[: layout.owned].reshape(layout.blocks, layout.width),

@@ -123,9 +123,11 @@ def test_a_batch_refuses_a_callback_that_is_no_function():
         loaded(DECAY).fit_many(X, [Y], callback=3)
 
 
-def test_one_point_is_a_list():
+def test_a_fit_predicts_one_point_but_the_model_takes_rows():
+    fit = loaded(DECAY).fit(X, Y)
+    assert fit.predict(1.0) == fit.predict([1.0])[0] and fit.predict(1.0).shape == ()
     with pytest.raises(ValueError, match=r"For one point, pass \[x\]"):
-        loaded(DECAY).fit(X, Y).predict(1.0)
+        loaded(DECAY).model(fit.params, 1.0)
 
 
 def test_notes_head_the_summary():

@@ -141,7 +141,7 @@ def test_a_step_cannot_be_located_by_gradient(method, start):
         ({"fixed": {"b[r]": 1}}, "not an element"),
         ({"fixed": {"a[0]": 1}}, "not an element"),
         ({"fixed": ["a"]}, "fixed must be a dict"),
-        ({"fixed": {"a": True}}, r"fixed\['a'\] must be finite, and the value itself"),
+        ({"fixed": {"a": True}}, r"fixed\['a'\] must be the value"),
         ({"bounds": {"a": (2, 1)}}, "bounds of a leave no room"),
         ({"bounds": {"a": (np.nan, 1)}}, "bounds of a"),
         ({"bounds": {"a": 0}}, "must be a pair"),

@@ -45,7 +45,9 @@ def built(kernel, problem, target):
     source += f"\nkernel = {literal(wiring)}"
     definitions, names = linker.reached(linker.needed_names(source))
     scope = {}
-    exec("\n".join([linker.outside_imports(names), linker.copied(definitions, False), source]), scope)
+    exec(
+        "\n".join([linker.outside_imports(names), linker.copied(definitions, False), source]), scope
+    )
     scope.update(TILE=9, compile_loops=lambda function, kinds: function)
     return scope["kernel"]
 

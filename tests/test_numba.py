@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from morgen import Problem
+from morgen.functions import FUNCTIONS, Trait
 from morgen.runtime.compiled.compiler import compile_loops
 from morgen.runtime.evaluation.repeats import RECENT_CALLS
-from morgen.functions import FUNCTIONS, Trait
 from tests.conftest import ROOT
 
 CURVE = Problem("y ~ a * exp(-k * t)", inputs="t")

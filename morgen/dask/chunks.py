@@ -68,13 +68,9 @@ def merge(parcel: bytes, module: Any, *results: bytes) -> bytes:
     return courier.pack(fold_serially(courier.unpack, courier.unpack(parcel), results))
 
 
-def fold_blocks(
-    work: Callable[[Data, slice], Any], combine: Any, step: int, data: Data
-) -> Any:
+def fold_blocks(work: Callable[[Data, slice], Any], combine: Any, step: int, data: Data) -> Any:
     return fold_serially(functools.partial(work, data), combine, slices(data.rows, step))
 
 
 def pick_rows(data: Data, rows: Array) -> list[Values]:
     return [{key: array[rows - data.first_row] for key, array in data.arrays.items()}]
-
-

@@ -26,7 +26,7 @@ from morgen.dask.heap import reuse_freed_blocks
 from morgen.dask.shipping import source_text
 from morgen.emit.loader import load_source
 from morgen.runtime.aliases import Values
-from morgen.runtime.batch.batch import Batch
+from morgen.runtime.batch.batch import Batch, batched_per_entry
 from morgen.runtime.fitting.regression import Options
 from morgen.runtime.fitting.strategy import read_strategy
 from morgen.runtime.inputs.data import Data
@@ -91,8 +91,9 @@ def checked_batch(module: Any, call: Values, settings: Values) -> Batch:
     options = Options(spec, module.STRUCTURE, shapes["start"], shapes["bounds"], shapes["fixed"])
     known = options.shaped, settings["constants"], settings["levels"]
     data = outline(spec, call["arrays"], *known, batched=True)
-    noise = shapes["weights"], shapes["sigma"]
-    batch = Batch(module.STRUCTURE, data, options, *noise, settings["missing"])
+    if call["weights"] is not None or call["sigma"] is not None:
+        data.attach_weights(shapes["weights"], shapes["sigma"], batched_per_entry)
+    batch = Batch(module.STRUCTURE, data, options, settings["missing"])
     with np.errstate(all="ignore"):
         chosen = read_strategy(batch.blank, *map(settings.get, _STRATEGY))
     settings.update(seed=chosen.seed, levels=data.levels)  # the same for every chunk
@@ -105,7 +106,7 @@ def fit_block(call: Values, settings: Values, module: Any, *blocks: Any) -> Valu
     limits, given = (call["start"], call["bounds"], call["fixed"]), [*call["arrays"].values()]
     options = {name: (call | settings)[name] for name in _DATA_OPTIONS}
     batch = module.batch_of(module.SPEC, module.STRUCTURE, given, limits, **options)
-    fits = module.fit_batch(batch, *map(settings.get, _STRATEGY), callback=None, warn=False)
+    fits = module.fit_batch(batch, *map(settings.get, _STRATEGY), callback=None)
     return {field: getattr(fits, field) for field in Maps._fields}
 
 
@@ -210,7 +211,9 @@ def fit_many(
             dims.append(f"{axis}_{len(dims)}" if axis in dims else axis)
         return type(like)(array, coords=like.coords, dims=dims, name=key or field)
 
-    derived = {name: spec.features[name] for name in getattr(batch.structure.derived, "columns", ())}
+    derived = {
+        name: spec.features[name] for name in getattr(batch.structure.derived, "columns", ())
+    }
     named = zip(Maps._fields, (spec.parameters, spec.parameters, derived, derived), strict=False)
     fields = {field: {k: lazy(field, k, a) for k, a in axes.items()} for field, axes in named}
     fields |= {field: lazy(field, None, (), kind) for field, kind in SCALAR_FIELDS.items()}

@@ -92,11 +92,6 @@ class FullModule:
             "errors": Verbatim(_ERRORS.get(found.loss, "loss_errors")),
         }
         iterates = found.nonlinear or found.loss not in ("absolute", "general")
-        is_smooth = (
-            found.loss in ("squares", "quadratic")
-            and found.absolute_penalty is ZERO
-            and not found.is_kinked
-        )
         optional = {
             "linear": [each.name for each in found.linear],
             "iterate": iterates
@@ -106,7 +101,7 @@ class FullModule:
             and Call("Search", keywords=_given({"kinked": found.is_kinked})),
             "review": (found.nonlinear or found.loss == "general")
             and Verbatim("review_first_order"),
-            "leave_corner": not is_smooth and Verbatim("leave_corner"),
+            "leave_corner": found.may_have_corners and Verbatim("leave_corner"),
             "loss": loss_of(found),
             "weigh": loss_of(found) and self._reweighting(),
             "l1": found.absolute_penalty is not ZERO and self._abs_penalty(),

@@ -69,16 +69,10 @@ def _read_runtime() -> list[object]:
     files, needs, headings, sources = {}, {}, {}, runtime_files()
     imports = {"special": ["scipy", "special"], "ArrayLike": ["numpy.typing", "ArrayLike"]}
     for path, source in sources.items():
-        file, tree, lines = (
-            path.removesuffix(".py").replace("/", "."),
-            ast.parse(source),
-            source.splitlines(),
-        )
-        files[file], needs[file], headings[file] = (
-            list[Definition](),
-            list[str](),
-            ast.get_docstring(tree),
-        )
+        file = path.removesuffix(".py").replace("/", ".")
+        tree, lines = ast.parse(source), source.splitlines()
+        files[file], needs[file] = list[Definition](), list[str]()
+        headings[file] = ast.get_docstring(tree)
         for before, node in zip(tree.body, tree.body[1:], strict=False):
             if isinstance(node, ast.Import):
                 imports |= {each.asname or each.name: [each.name, ""] for each in node.names}
@@ -97,7 +91,17 @@ def _read_runtime() -> list[object]:
 
 def _in_reading_order(needs: dict[str, list[str]]) -> Iterator[str]:
     """Each file after those that it imports, and otherwise a folder at a time."""
-    folders = ["aliases", "kernels", "spec", "inputs", "evaluation", "linalg", "convergence", "linearize", "solvers"]
+    folders = [
+        "aliases",
+        "kernels",
+        "spec",
+        "inputs",
+        "evaluation",
+        "linalg",
+        "convergence",
+        "linearize",
+        "solvers",
+    ]
     sorter, ready = graphlib.TopologicalSorter(needs), list[str]()
     sorter.prepare()
     while sorter.is_active():

@@ -40,13 +40,15 @@ def literal(value: Any, indent: int = 0, lead: int = 0) -> str:
 
 
 def formatted(head: str, opening: str, items: Iterable[str], closing: str, indent: int = 0) -> str:
-    """Items in brackets as a formatter lays them out: on one line, on one more, or one on each."""
+    """Items in brackets: on one line, or else on as few more as they need."""
     items, margin = list(items), " " * indent
-    line, inner = f"{head}{opening}{', '.join(items)}{closing}", f"    {', '.join(items)}"
-    if indent + len(line) <= WIDTH:
+    if indent + len(line := f"{head}{opening}{', '.join(items)}{closing}") <= WIDTH:
         return line
-    if opening != "(" or indent + len(inner) > WIDTH:
-        inner = f"\n{margin}".join(f"    {item}," for item in items)
+    lines = [f"    {items[0]}"]
+    for item in items[1:]:
+        fits = indent + len(f"{lines[-1]}, {item},") <= WIDTH
+        lines[-1:] = [f"{lines[-1]}, {item}"] if fits else [f"{lines[-1]},", f"    {item}"]
+    inner = f"\n{margin}".join(lines) + "," * (len(lines) > 1)
     return f"{head}{opening}\n{margin}{inner}\n{margin}{closing}"
 
 

@@ -13,11 +13,6 @@ _SOLVERS = {
     "gradient_descent": "steepest_descent",
     "adam": "adam",
 }
-_COMPACT_SOLVERS = {
-    "direct": "solve_linear_model",
-    "interior_point": "solve_absolute",
-    "lbfgs": "solve_general",
-}
 _LOSSES = {"quadratic": "Loss", "robust": "Robust", "poisson": "Poisson", "absolute": "Absolute"}
 
 
@@ -26,12 +21,6 @@ def solver_of(method: str, structure: Structure) -> Verbatim:
         return Verbatim("solve_on_kinks")
     is_poisson = method == "reweighted" and structure.loss == "poisson"
     return Verbatim("solve_poisson" if is_poisson else _SOLVERS[method])
-
-
-def compact_solver_of(method: str, structure: Structure) -> str:
-    if structure.loss == "poisson":
-        return "solve_counts"
-    return _COMPACT_SOLVERS.get(method) or _SOLVERS[method]
 
 
 def loss_of(structure: Structure) -> Call | None:

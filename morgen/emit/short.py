@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from morgen.emit import kernels
 from morgen.emit.full import default_sizes
 from morgen.emit.literals import literal
@@ -125,11 +127,9 @@ class ShortFile:
         return f"dict(zip(KEYS, {params}.values(), strict=True))"
 
     def fields(self) -> dict[str, Any]:
-        objective, declaration, size_keys = (
-            self.objective,
-            self.objective.declaration,
-            self.size_keys,
-        )
+        objective = self.objective
+        declaration = self.objective.declaration
+        size_keys = self.size_keys
         sizes, arrays, outputs = default_sizes(objective), self.arrays, objective.outputs
         in_data = _axes([*declaration.constants.values(), *declaration.inputs.values(), *outputs])
         in_data |= {*declaration.exact_sizes, *declaration.label_axes.values()}
@@ -149,13 +149,15 @@ class ShortFile:
             for axis in defaults
             if axis in _axes(outputs) - _axes(declaration.inputs.values())
         ]
+        free = [axis for axis in size_keys if axis in self._in_parameters - in_data]
+        unsized = [axis for axis in free if axis not in sizes]
         is_plain = self.renamed("") == ""
         return {
             "arrays": arrays,
             "size_keys": size_keys,
             "count": self.key(COUNT),
             "renamed": self.renamed,
-            "open_axes": self.open_axes,
+            "open_axes": self.open_axes | {"zeros": [(size_keys[a], a) for a in unsized]},
             "plain_inputs": [arrays[name] for name in declaration.inputs if name not in alone],
             "outputs": [arrays[name] for name in declaration.outputs],
             "parameters": self._alike(declaration.parameters),
@@ -181,9 +183,6 @@ class ShortFile:
                 for a, n in (defaults | ({} if declaration.inputs else {POINT.axis: 1})).items()
             },
             "kept_sizes": _dict({key: f"values[{key}]" for key in kept}),
-            "checked_params": "{name: values[name] for name in PARAMETERS}"
-            if is_plain
-            else "{name: values[key] for name, key in zip(PARAMETERS, KEYS, strict=True)}",
             "keys": None if is_plain else [self.common[each] for each in objective.parameters],
             "output_keys": output_keys,
             "needed": needed
@@ -194,21 +193,19 @@ class ShortFile:
             ],
             "free_axes": {
                 size_keys[axis]: [
-                    literal(axis),
-                    literal(sizes.get(axis)),
                     "start",
+                    literal(sizes.get(axis)),
                     literal(self._slots(axis), 8),
                 ]
-                for axis in size_keys
-                if axis in self._in_parameters - in_data
+                for axis in free
             },
             "shapes": [
                 f"{literal(name)}: [{', '.join(f'values[{key}]' for key in arrays[name].axes)}]"
                 for name in declaration.parameters
             ],
             "whole_bounds": {
-                literal(name): pair
-                for name, pair in declaration.bounds.items()
+                literal(name): (-np.inf if low is None else low, np.inf if high is None else high)
+                for name, (low, high) in declaration.bounds.items()
                 if name in declaration.parameters
             },
         }

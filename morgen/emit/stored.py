@@ -36,10 +36,8 @@ def stored_values(
     declaration = objective.declaration
     axes = axes_by_name(declaration.parameters | declaration.constants)
     require_known("levels", levels or {}, declaration.label_axes)
-    lengths, kept_levels = (
-        Lengths(Spec({}, {}, {}, {}, {}, exact_sizes=declaration.exact_sizes)),
-        {},
-    )
+    lengths = Lengths(Spec({}, {}, {}, {}, {}, exact_sizes=declaration.exact_sizes))
+    kept_levels = {}
     for name, axis in declaration.label_axes.items():
         if name not in (levels or {}):
             raise ValueError(

@@ -84,10 +84,8 @@ def print_short_kernel(
             )
         )
         head = formatted(f"def {name}_loops", "(", [f"{each}: Any" for each in named], ") -> Any:")
-        loops, given = (
-            [head, docstring, *body, "", ""],
-            [f"{name}_loops", f'"{" ".join(kinds.values())}"', *named],
-        )
+        loops = [head, docstring, *body, "", ""]
+        given = [f"{name}_loops", f'"{" ".join(kinds.values())}"', *named]
         body = ["    " + formatted("return call_compiled", "(", given, ")", 4)]
     else:
         body[:0] = [

@@ -9,6 +9,7 @@ from morgen.passes.objective import Objective
 from morgen.printers.kernel import WIDTH, size_name
 
 _MOST_NAMED = 8  # in one sentence
+_LONGEST_PHRASE = 42  # characters
 
 
 def docstring(summary: str, *paragraph: str | list[str], indent: int = 4) -> str:
@@ -51,29 +52,35 @@ def shape_lines(objective: Objective) -> Iterable[str]:
         yield from wrapped(f"{title}: {', '.join(_of(symbols))}") if symbols else ()
 
 
+def _briefly(layouts: Mapping[str, Iterable[Index]], otherwise: str) -> str:
+    """With shapes, or else by name, if that leaves room for the rest of a line."""
+    choices = _listed(_shaped(layouts)), _listed([*layouts])
+    return next((each for each in choices if len(each) <= _LONGEST_PHRASE), otherwise)
+
+
 def phrases(objective: Objective) -> dict[str, str | list[str]]:
     declaration = objective.declaration
-    forms = "one number, one for each row" + ", or shaped like the output" * any(
-        y.indices[1:] for y in objective.outputs
+    inputs, outputs, parameters = (
+        {name: node.indices for name, node in symbols.items()}
+        for symbols in (declaration.inputs, declaration.outputs, declaration.parameters)
     )
-    options = [
-        f"weights: multiply the cost; {forms}." if objective.terms else "weights: one for each row."
-    ]
-    options += [
-        "sigma: known errors that divide the residual, in the same forms."
-    ] * objective.takes_sigma
-    options.append('missing: "omit" leaves out what is NaN.')
+    by_entry = objective.terms and any(y.indices[1:] for y in objective.outputs)
+    forms = "one number, or one for each row" + " or entry" * bool(by_entry)
+    errors = "; `sigma`, known errors, likewise" * objective.takes_sigma
+    options = [f"Options, here and below: `weights`, {forms}{errors};"]
+    options.append('`missing="omit"`, to leave out what is NaN')
     if declaration.constants:
-        options.append(f"constants: other values for {_listed(list(declaration.constants))}.")
+        options[-1] += f"; `constants`, other values for {_listed([*declaration.constants])}"
     if declaration.label_axes:
-        options.append(
-            f"levels: the groups of {_listed(list(declaration.label_axes))}, by default its sorted labels."
-        )
+        options[-1] += f"; `levels`, the groups of {_listed([*declaration.label_axes])} in order"
+    known = {"`constants`": declaration.constants, "`levels`": declaration.label_axes}
+    taken = _listed([name for name, declared in known.items() if declared])
     return {
-        "outputs": _listed(_of(declaration.outputs)),
-        "for_inputs": f", for {_listed(_of(declaration.inputs))}" * bool(declaration.inputs),
-        "data": _listed(_of(declaration.inputs | declaration.outputs)),
-        "parameters": _listed(_of(declaration.parameters)),
-        "features": _listed(_shaped(feature_layouts(objective))),
-        "options": options,
+        "outputs": _briefly(outputs, "of each output"),
+        "for_inputs": f", for {_briefly(inputs, 'the inputs')}" * bool(inputs),
+        "data": _briefly(inputs | outputs, "the data"),
+        "parameters": _briefly(parameters, "the parameters"),
+        "features": _briefly(feature_layouts(objective), "of the declaration"),
+        "options": [" ".join(options) + "."],
+        "point_options": f" It takes {taken}." * bool(taken),
     }

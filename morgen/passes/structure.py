@@ -126,7 +126,14 @@ class Structure:
     @cached_property
     def is_kinked(self) -> bool:
         """Whether the model has kinks that parameters can move."""
-        return any(map(_is_kink, walk(self.objective.predictions.values())))
+        nodes = walk(self.objective.predictions.values())
+        return any(_is_kink(node, "parameter" in node.roles) for node in nodes)
+
+    @property
+    def may_have_corners(self) -> bool:
+        """Whether the gradient of g can jump, through the model, the cost or the penalty."""
+        nodes = walk([self.objective.cost, self.objective.penalty])
+        return self.is_kinked or any(_is_kink(node, node.roles) for node in nodes)
 
     @property
     def is_convex(self) -> bool:
@@ -162,10 +169,10 @@ class Structure:
         return [*lines, f"The solver is {method}, because {reason}."]
 
 
-def _is_kink(node: Node) -> bool:
+def _is_kink(node: Node, moves: object) -> bool:
     kinked = node.op == "apply" and Trait.KINKED in FUNCTIONS[node.name].traits
     steep = node.calls("power") and algebra.split_power(node)[1] % 1 != 0
-    return (kinked or steep) and "parameter" in node.roles
+    return (kinked or steep) and bool(moves)
 
 
 def _listed(nodes: Iterable[Node]) -> str:

@@ -37,10 +37,7 @@ class Scene:
         )
         weights, sigma = (
             _side_by_side(
-                [
-                    self.arrays.get((kind, y), np.ones(self.arrays[y].shape))
-                    for y in spec.outputs
-                ],
+                [self.arrays.get((kind, y), np.ones(self.arrays[y].shape)) for y in spec.outputs],
                 rows,
             )
             for kind in ("weights", "sigma")

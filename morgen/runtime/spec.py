@@ -25,6 +25,7 @@ class Kernel:
 
     def __init__(self, function: Any, *keys: Any, exposes: Any = (), by_row: Any = ()) -> None:
         self.function, self.keys = function, keys
+        self.lengths = [key for key in keys if isinstance(key, Key) and key.role == "length"]
         self.exposes = exposes  # if one of these is not finite, then neither is the first result
         self.by_row = by_row  # vectors that it accepts with a copy for each row, too
 

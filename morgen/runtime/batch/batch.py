@@ -7,18 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.aliases import Array
-from morgen.runtime.evaluation.blocks import element_counts, slices
+from morgen.runtime.aliases import Array, Values
+from morgen.runtime.evaluation.blocks import element_counts, evened, slices
 from morgen.runtime.fitting.regression import Options, Regression, ticks_of
 from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.inputs.census import scan
 from morgen.runtime.inputs.data import Data
-from morgen.runtime.inputs.limits import as_vector, limit_faults, sides, with_fixed
+from morgen.runtime.inputs.limits import as_vector, place_of, side_of
 from morgen.runtime.inputs.weights import per_entry, require_missing
 from morgen.runtime.structure import Structure
 
 BATCH_ELEMENTS = 200_000  # of data and Hessians, for the fits that are solved together
-BAD_LIMITS = "The bounds of this fit leave no room, a fixed value is outside them or is not finite, or the start is infinite."
+BAD_LIMITS = (
+    "The bounds of this fit leave no room, a fixed value is outside them or is not finite, "
+    "or the start is infinite."
+)
 BAD_DATA = (
     "The data of this fit hold NaN, infinity, a negative weight or a sigma that is not positive, "
     "or have no rows left. For missing values, pass missing='omit'."
@@ -28,33 +31,17 @@ BAD_DATA = (
 class Batch:
     """All fits. It makes a regression of any that are asked for."""
 
-    def __init__(
-        self,
-        structure: Structure,
-        data: Data,
-        options: Options,
-        weights: Any,
-        sigma: Any,
-        missing: str,
-    ):
+    def __init__(self, structure: Structure, data: Data, options: Options, missing: str) -> None:
         require_missing(missing)
-        if weights is not None or sigma is not None:
-            data.attach_weights(weights, sigma, batched_per_entry)
         self.structure, self.data, self.missing = structure, data, missing
-        named = zip(
-            ("start", "fixed", "bounds", "bounds"),
-            (options.start, options.fixed, *sides(options.bounds)),
-            strict=True,
-        )
+        titles, defaults = ("start", "fixed", "bounds", "bounds"), (np.nan, np.nan, -np.inf, np.inf)
+        given = options.start, options.fixed, side_of(options.bounds, 0), side_of(options.bounds, 1)
         self.limits = [
-            (title, {k: numeric(f"{title}[{k!r}]", v) for k, v in given.items()})
-            for title, given in named
+            ({k: numeric(f"{title}[{k!r}]", far if v is None else v) for k, v in each.items()}, far)
+            for title, each, far in zip(titles, given, defaults, strict=True)
         ]
-        by_limits = [
-            v.shape[: max(v.ndim - self.rank(k), 0)]
-            for _, each in self.limits
-            for k, v in each.items()
-        ]
+        arrays = [item for each, _ in self.limits for item in each.items()]
+        by_limits = [array.shape[: max(array.ndim - self.rank(key), 0)] for key, array in arrays]
         leading = [array.shape[: array.ndim - self.rank(key)] for key, array in data.arrays.items()]
         try:
             self.shape = np.broadcast_shapes(*leading, *by_limits)
@@ -69,15 +56,16 @@ class Batch:
         row.arrays = {k: np.full((1, *map(data.sizes.get, data.axes[k])), 0.5) for k in data.arrays}
         row.rows = row.count = 1
         self.blank = Regression(structure, row)
+        ticks = ticks_of(data, data.spec.parameters)
+        for title, (each, _) in zip(titles, self.limits, strict=True):  # checks the shapes
+            blanks = {k: np.zeros_like(self.some([0], v, self.rank(k))[0]) for k, v in each.items()}
+            as_vector(title, blanks, 0.0, self.blank.places, ticks)
         if not any(by_limits):
             Regression(structure, row, options)  # a fault that all fits share is an error
 
     def rank(self, key: Any) -> int:
-        return (
-            1 + len(self.data.axes[key])
-            if key in self.data.axes
-            else len(self.data.spec.parameters.get(key, ()))
-        )
+        axes = self.data.axes
+        return 1 + len(axes[key]) if key in axes else len(self.data.spec.parameters.get(key, ()))
 
     def shaped(self, array: Array) -> Any:
         """`array` with the batch axes in the place of its first."""
@@ -92,63 +80,49 @@ class Batch:
         at, whole = np.unravel_index(fits, self.shape), np.broadcast_to(array, self.shape + rest)
         return whole[at] if len(fits) > 1 else whole[tuple(i[0] for i in at)][None]
 
+    def vectors(self, fits: Array, given: Values, default: float) -> Array:
+        """As `as_vector`, for each of `fits` or for all alike."""
+        places, ticks = self.blank.places, ticks_of(self.data, self.data.spec.parameters)
+        given = {key: self.some(fits, array, self.rank(key)) for key, array in given.items()}
+        vectors = np.full((max([1, *map(len, given.values())]), self.blank.start.size), default)
+        for key in sorted(given, key=lambda key: "[" in key):
+            vectors[:, place_of(key, places, ticks)] = given[key]
+        return vectors
+
     def regression(self, fits: Array) -> tuple[Any, Array]:
         """That of those of `fits` that can be fitted, if any can; and why the others cannot."""
-        data, ticks = copy.copy(self.data), ticks_of(self.data, self.data.spec.parameters)
+        data = copy.copy(self.data)
         data.arrays = {key: self.some(fits, a, self.rank(key)) for key, a in data.arrays.items()}
         data.axes, data.lead, data.fits = dict(data.axes), 1, len(fits)
         census = scan(data, self.missing, self.structure.kind == "poisson")
-
-        def vector(at: int, default: float) -> Array:
-            title, given = (
-                self.limits[at][0],
-                {k: self.some(fits, v, self.rank(k)) for k, v in self.limits[at][1].items()},
-            )
-            return as_vector(
-                title,
-                given,
-                default,
-                self.blank.places,
-                ticks,
-                (max(map(len, given.values()), default=1),),
-            )
-
-        start, fixed, lower, upper = map(vector, range(4), (np.nan, np.nan, -np.inf, np.inf))
-        wrong = (
-            sum(limit_faults(lower, upper, fixed).values())
-            + np.isinf(start)
-            + ~np.isfinite(vector(1, 0.0))
-        )
+        start, fixed, lower, upper = (self.vectors(fits, *each) for each in self.limits)
+        is_finite = np.isfinite(self.vectors(fits, self.limits[1][0], 0.0)) & ~np.isinf(start)
+        has_room = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
+        wrong = ~(is_finite & has_room) | (fixed < lower) | (fixed > upper)
         unusable = np.where(census.faulty | (census.counted == 0), BAD_DATA, np.array("", object))
         faults = np.broadcast_to(np.where(wrong.any(axis=1), BAD_LIMITS, unusable), fits.shape)
         if not (usable := faults == "").all():
             return self.regression(fits[usable])[0] if usable.any() else None, faults
-        regression = Regression(self.structure, data)
-        regression.start, regression.lower, regression.upper = with_fixed(
-            start, lower, upper, fixed
-        )
-        regression.bounded, data.count = (
-            any(given for _, given in self.limits[1:]),
-            regression.count.max(),
-        )
-        return regression, faults
+        found = Regression(self.structure, data)
+        found.lower, found.upper = (np.where(np.isnan(fixed), at, fixed) for at in (lower, upper))
+        found.start = np.where(found.lower == found.upper, found.lower, start.clip(lower, upper))
+        found.bounded, data.count = any(each for each, _ in self.limits[1:]), found.count.max()
+        return found, faults
 
     def blocks(self, together: bool) -> Iterator[Array]:
         """The fits, in groups small enough to solve at once."""
         data, size = self.data, self.blank.start.size
         own = {key for key, array in data.arrays.items() if array.ndim > self.rank(key)}
-        each = data.rows * sum(
-            element_counts(map(data.axes.__getitem__, own | {*data.spec.outputs}), data.sizes)
-        )
+        axes = [data.axes[key] for key in own | {*data.spec.outputs}]
+        each = data.rows * sum(element_counts(axes, data.sizes))
         step = BATCH_ELEMENTS // (each + min(size, 30) * size) if together else 1
-        if step < self.size:  # an even number of equal blocks keeps the threads equally busy
-            step = math.ceil(self.size / (2 * math.ceil(self.size / (2 * max(step, 1)))))
+        step = evened(self.size, max(step, 1)) if step < self.size else step
         return (np.arange(*part.indices(self.size)) for part in slices(self.size, step))
 
 
 def batched_per_entry(kind: str, given: Any, outputs: Any, name: str, shape: Any) -> Array:
     """As `per_entry`. Behind batch axes, an axis may have length 1 if nothing varies along it."""
-    array = given.get(name) if isinstance(given, Mapping) else given
+    array: Any = given.get(name) if isinstance(given, Mapping) else given
     pairs = zip(np.shape(array)[::-1], shape[::-1], strict=False)
     if np.ndim(array) > len(shape) and all(own in (1, whole) for own, whole in pairs):
         return np.broadcast_to(numeric(kind, array), np.shape(array)[: -len(shape)] + shape)

@@ -8,7 +8,6 @@ import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.batch.batch import Batch, single
-from morgen.runtime.evaluation.model import evaluate_model
 from morgen.runtime.fitting.regression import ticks_of
 from morgen.runtime.fitting.result import Fit
 from morgen.runtime.inputs.arrays import numeric
@@ -18,28 +17,21 @@ from morgen.runtime.statistics.summary import MOST_ROWS
 
 
 class Fits(Fit):
-    """A `Fit` for each place in a batch, and `fits[index]` is one. What a failed fit lacks is NaN."""
+    """A `Fit` for each place in a batch: `fits[index]`. What a failed fit lacks is NaN."""
 
     def __init__(self, batch: Batch, theta: Array, inflation: Array, *outcome: Any) -> None:
         blank = Estimate(batch.blank, np.zeros_like(theta[:1]), np.ones(1))  # good only for shapes
         super().__init__(blank, batch.blank.params(batch.shaped(theta.copy())), *outcome)
-        self.batch, self.shape, self.data, self.theta, self.inflation = (
-            batch,
-            batch.shape,
-            batch.data,
-            theta,
-            inflation,
-        )
+        self.batch, self.shape = batch, batch.shape
+        self.data, self.theta = batch.data, theta
+        self.inflation = inflation
 
     def _estimate_of(self, fits: Array) -> Estimate:
         if not len(fits):
             return self._estimate
         regression = self.batch.regression(fits)[0]
-        return Estimate(
-            regression if fits[1:].size else single(regression),
-            self.theta[fits],
-            self.inflation[fits],
-        )
+        regression = regression if len(fits) > 1 else single(regression)
+        return Estimate(regression, self.theta[fits], self.inflation[fits])
 
     def _collected(self, compute: Any, together: bool) -> list[Any]:
         """The arrays that `compute(fits)` gives by fit, for all fits that have a result."""
@@ -60,9 +52,7 @@ class Fits(Fit):
     def _share(self, name: str, given: Any, rank: int, fits: Array) -> Any:
         """One fit's share of an argument, which may have batch axes."""
         if given is None or isinstance(given, dict):
-            return given and {
-                y: self._share(name, a, self.batch.rank(y), fits) for y, a in given.items()
-            }
+            return given and {y: self._share(y, given[y], self.batch.rank(y), fits) for y in given}
         lead = given.shape[: max(given.ndim - rank, 0)]
         pairs = zip(lead[::-1], self.shape[::-1], strict=False)
         if len(lead) > len(self.shape) or any(own not in (1, whole) for own, whole in pairs):
@@ -76,30 +66,20 @@ class Fits(Fit):
             return np.asarray(given) if name in self.spec.labels else numeric(name, given)
 
         names, count = [*self.spec.inputs, "weights", "sigma"], len(self._counted(inputs))
-        ranks = [
-            *map(self.batch.rank, self.spec.inputs),
-            *[max(map(self.batch.rank, self.spec.outputs))] * 2,
-        ]
+        widest = max(map(self.batch.rank, self.spec.outputs))
+        ranks = [*map(self.batch.rank, self.spec.inputs), widest, widest]
         given = [*zip(names, map(array, names, inputs + noise), ranks, strict=False)]
 
         def compute(fits: Array) -> list[Array]:
             own = [self._share(*each, fits) for each in given]
-            return [
-                a[None]
-                for a in measure((estimate or self._estimate_of)(fits), own[:count], *own[count:])
-            ]
+            found = measure((estimate or self._estimate_of)(fits), own[:count], *own[count:])
+            return [array[None] for array in found]
 
         return self._collected(compute, together=False)
 
     def predict(self, *inputs: Any) -> Any:
         def measure(theta: Array, own: Any) -> Any:
-            hats = evaluate_model(
-                self.spec._replace(sizes=self.data.sizes),
-                self._named(theta),
-                own,
-                self.constants,
-                self.levels,
-            )
+            hats = self._prediction(self._named(theta), own)
             return hats if isinstance(hats, tuple) else [hats]
 
         hats = self._at_inputs(measure, inputs, estimate=lambda fits: self.theta[fits].sum(axis=0))
@@ -112,15 +92,9 @@ class Fits(Fit):
         if not np.isfinite(self.cost[place]):
             raise ValueError(f"Fit {index} has no result. {np.asarray(self.message)[place]}")
         with np.errstate(all="ignore"):
-            estimate = self._estimate_of(
-                np.array([np.ravel_multi_index(place, self.shape, "wrap")])
-            )
-        outcome = (
-            self.history[place],
-            bool(self.converged[place]),
-            self.message[place],
-            self.method[place],
-        )
+            estimate = self._estimate_of(np.ravel_multi_index(place, self.shape, "wrap")[None])
+        verdict = bool(self.converged[place]), self.message[place], self.method[place]
+        outcome = self.history[place], *verdict
         fit = Fit(estimate, self._named(estimate.theta[0].copy()), *outcome)
         fit.reason, fit.restarts = self.reason, tuple(self.restarts[place])
         return fit
@@ -132,9 +106,7 @@ class Fits(Fit):
         lines += [f"{count}: {message}" for message, count in failures.most_common()]
         if converged.any():
             names = element_names(ticks_of(self.data, self.spec.parameters))
-            spreads = np.quantile(
-                self.theta[converged.ravel(), :MOST_ROWS], [0.05, 0.5, 0.95], axis=0
-            )
+            spreads = np.quantile(self.theta[converged.ravel(), :MOST_ROWS], [0.05, 0.5, 0.95], 0)
             for name, (low, middle, high) in zip(names, spreads.T, strict=False):
                 lines.append(f"{name}: median {middle:.6g}, with 90% from {low:.6g} to {high:.6g}")
         return "\n".join(lines)

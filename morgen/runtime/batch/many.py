@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.runtime.batch.batch import Batch, single
+from morgen.runtime.batch.batch import Batch, batched_per_entry, single
 from morgen.runtime.batch.fits import Fits
 from morgen.runtime.convergence.verdict import CONVERGED, MESSAGES, ConvergenceWarning
 from morgen.runtime.evaluation.threads import map_on_threads, thread_count
@@ -26,61 +26,53 @@ def batch_of(
 ) -> Batch:  # fmt: skip
     options = Options(spec, structure, *limits)
     data = Data(spec, given, options.shaped, constants, levels, batched=True)
-    return Batch(structure, data, options, weights, sigma, missing)
+    if weights is not None or sigma is not None:
+        data.attach_weights(weights, sigma, batched_per_entry)
+    return Batch(structure, data, options, missing)
 
 
-def fit_batch(
-    batch: Batch, method: Any, restarts: Any, seed: Any, callback: Any, warn: bool = True
-) -> Fits:
+def fit_batch(batch: Batch, method: Any, restarts: Any, seed: Any, callback: Any) -> Fits:
     strategy, is_own = read_strategy(batch.blank, method, restarts, seed), batch.data.own_if_small()
-    theta, together = (
-        np.full((batch.size, batch.blank.start.size), np.nan),
-        strategy.method not in FIRST_ORDER,
-    )
+    theta = np.full((batch.size, batch.blank.start.size), np.nan)
+    together = strategy.method not in FIRST_ORDER
     (cost, inflation), votes = np.full((2, batch.size), np.nan), np.zeros((batch.size, 2), int)
-    messages = np.array("The callback stopped the batch before this fit.", object).repeat(
-        batch.size
-    )
-    converged, monitor, blocks = (
-        np.zeros(batch.size, bool),
-        Monitor(callback, "fits"),
-        batch.blocks(together),
-    )
+    messages = np.full(batch.size, None)
+    messages.fill("The callback stopped the batch before this fit.")
+    converged = np.zeros(batch.size, bool)
+    monitor, blocks = Monitor(callback, "fits"), batch.blocks(together)
+
+    queued = thread_count() if callback else QUEUED_BLOCKS
 
     def solve_block(block: Array) -> int:
         with np.errstate(all="ignore"):
             regression, messages[block] = batch.regression(block)
             if regression:
-                solved, fits = (
-                    solve(regression if together else single(regression), strategy),
-                    block[messages[block] == ""],
-                )
+                solved = solve(regression if together else single(regression), strategy)
+                fits = block[messages[block] == ""]
                 theta[fits], cost[fits], status, inflation[fits], _ = solved.solution
-                converged[fits], votes[fits], messages[fits] = (
-                    status == CONVERGED,
-                    solved.votes,
-                    MESSAGES[CONVERGED],
-                )
+                converged[fits] = status == CONVERGED
+                votes[fits] = solved.votes
+                messages[fits] = MESSAGES[CONVERGED]
                 for at in np.flatnonzero(status != CONVERGED):
                     messages[fits[at]] = solved.message(regression, at)
         return int(block[-1])
 
-    while not monitor.stopped and (
-        queue := [*islice(blocks, thread_count() if callback else QUEUED_BLOCKS)]
-    ):
+    while not monitor.stopped and (queue := [*islice(blocks, queued)]):
         for last in map_on_threads(solve_block, queue):
             if callback and not monitor.stopped:
-                monitor.tell(
-                    Progress("fits", last + 1, cost[last], batch.blank.params(theta[last].copy()))
-                )
+                params = batch.blank.params(theta[last].copy())
+                monitor.tell(Progress("fits", last + 1, cost[last], params))
     methods = np.broadcast_to(np.array(strategy.method, object), batch.shape)
-    fits = Fits(
-        batch, theta, inflation, *map(batch.shaped, (cost[:, None], converged, messages)), methods
-    )
+    outcome = map(batch.shaped, (cost[:, None], converged, messages))
+    fits = Fits(batch, theta, inflation, *outcome, methods)
     fits.reason, fits.restarts = strategy.reason, batch.shaped(votes)
     if not is_own:
         _ = fits.stderr  # measured now, since the caller may change the data
-    if warn and (failed := batch.size - np.count_nonzero(converged)):
-        message = f"{failed} of {batch.size} fits did not converge; see their `message`."
+    return fits
+
+
+def warn_of_failures(fits: Fits) -> Fits:
+    if failed := fits.batch.size - np.count_nonzero(fits.converged):
+        message = f"{failed} of {fits.batch.size} fits did not converge; see their `message`."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return fits

@@ -6,20 +6,23 @@ import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.convergence.optimality import is_optimal
-from morgen.runtime.convergence.verdict import Solution, check_termination
+from morgen.runtime.convergence.verdict import check_termination
 from morgen.runtime.linalg.extended import exact_slopes
 from morgen.runtime.solvers.direct import refined
 
 
-def solve_linear_model(problem: Any, x: Array) -> Solution:
-    (y, weights, sigma, _, _), first = problem.entries, problem.linearize(x)
-    table = problem.evaluate(np.zeros(len(x)))
+def solve_linear_model(problem: Any, x: Array) -> tuple[Array, Any, Any]:
+    """Plain squares are refined in twice the precision."""
+    (y, weights, sigma, _, _), table = problem.entries, problem.table(np.zeros(len(x)))
 
     def gradient_at(x: Array) -> Any:
-        if problem.loss or hasattr(problem, "penalty"):
-            return problem.linearize(x).gradient
-        return sum(exact_slopes(table[:, 1:].T, x, table[:, 0], y, weights / sigma**2))
+        return sum(exact_slopes(table[1:], x, table[0], y, weights / sigma**2))
 
-    model = problem.linearize(x := refined(problem, x, first, gradient_at))
-    optimal, inflation = is_optimal(problem, x, model, False)
-    return Solution(x, model.cost, check_termination(optimal, True, model.cost), inflation)
+    return solve_quadratic(problem, x, gradient_at)
+
+
+def solve_quadratic(problem: Any, x: Array, gradient_at: Any = None) -> tuple[Array, Any, Any]:
+    gradient_at = gradient_at or (lambda x: problem.linearize(x).gradient)
+    model = problem.linearize(x := refined(problem, x, problem.linearize(x), gradient_at))
+    optimal = is_optimal(problem, x, model, False)[0]
+    return x, model.cost, check_termination(optimal, True, model.cost)

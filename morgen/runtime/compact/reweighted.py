@@ -7,64 +7,63 @@ import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.compact.dense import dense_model
-from morgen.runtime.compact.penalized import LassoProblem
-from morgen.runtime.convergence.verdict import Solution
+from morgen.runtime.compact.penalized import PenalizedProblem
+from morgen.runtime.convergence.optimality import is_optimal
+from morgen.runtime.convergence.verdict import Solution, check_termination
 from morgen.runtime.linalg.covariance import sandwich
 from morgen.runtime.linearize.rows import Observed
 from morgen.runtime.solvers.irls import solve_poisson
+from morgen.runtime.solvers.levenberg_marquardt import levenberg_marquardt
 
 
 @dataclass(kw_only=True)
-class ReweightedProblem(LassoProblem):
+class WeightedProblem(PenalizedProblem):
     declared: Any = None  # from each entry's residual to its cost and two derivatives
 
     def observed(self, x: Array) -> tuple[Observed, Array, Array]:
         """The data, the prediction and the Jacobian."""
-        (y, weights, sigma, _, _), table = self.entries, self.evaluate(x)
-        jacobian = np.where(weights[:, None] > 0, table[:, 1:], 0.0)
-        return (
-            Observed(y, 0.0, weights, sigma, np.sqrt(weights) / sigma, True),
-            table[:, 0],
-            jacobian,
-        )
+        (y, weights, sigma, _, _), table = self.entries, self.table(x)
+        observed = Observed(y, 0.0, weights, sigma, np.sqrt(weights) / sigma, True)
+        return observed, table[0], np.where(weights > 0, table[1:], 0.0).T
 
     def linearize(self, x: Array) -> Any:
         if not self.loss:
             return super().linearize(x)
         observed, hat, jacobian = self.observed(x)
         cost, slope, weight = self.loss.weighted(observed, hat, self.declared)
-        rows = np.sqrt(weight)[:, None] * jacobian
-        return self.penalized(
-            dense_model(cost.sum(), weight @ observed.y**2, slope @ jacobian, rows), x
-        )
+        rows, size = np.sqrt(weight)[:, None] * jacobian, weight @ observed.y**2
+        return self.penalized(dense_model(cost.sum(), size, slope @ jacobian, rows), x)
 
-    def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
+    def smooth_errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
         (observed, hat, jacobian), channel = self.observed(x), self.entries[4].astype(int)
         weight, terms = self.loss.moments(observed, hat, self.declared)
-        sums, rows = (
-            [np.bincount(channel, each) for each in terms],
-            np.sqrt(weight)[:, None] * jacobian,
-        )
-        curved = dense_model(0.0, 0.0, 0 * x, np.sqrt(self.loss.bend(sums))[channel, None] * rows)
-        factor = self.penalized(curved, x).factor(0.0, free & ((self.l1 == 0) | (x != 0)))
+        *sums, known = (np.bincount(channel, each) for each in (*terms, self.entries[3]))
+        rows, bend = np.sqrt(weight)[:, None] * jacobian, np.sqrt(self.loss.bend(sums))[channel]
+        factor = self.penalized(dense_model(0, 0, 0 * x, bend[:, None] * rows), x).factor(0.0, free)
         leverage = ((whitened := rows @ factor.whitening) ** 2).sum(axis=1)
-        noise = self.loss.noise(
-            sums, np.bincount(channel, leverage), np.bincount(channel, self.entries[3])
-        )
-        moves, variance = (
-            whitened @ factor.whitening.T,
-            np.where(leverage > 0, noise.variance[channel], 0),
-        )
-        return self.beside_kinks(
-            factor, sandwich(moves, variance, moves), noise.dof.sum(), self.l1 > 0 * x
-        )
+        noise = self.loss.noise(sums, np.bincount(channel, leverage), known)
+        moves, variance = whitened @ factor.whitening.T, noise.variance[channel]
+        return factor, sandwich(moves, np.where(leverage > 0, variance, 0), moves), noise.dof
 
 
-def solve_counts(problem: ReweightedProblem, x: Array) -> Solution:
+@dataclass(kw_only=True)
+class ReweightedProblem(WeightedProblem):
+    roots: bool = True
+    refinements = ()
+
+    def iterate(self, x: Array, settings: Any) -> Solution:
+        step = levenberg_marquardt(self, x, *settings)
+        (x, cost), (optimal, inflation) = step.end, is_optimal(self, *step[:2], step.done)
+        return Solution(x, cost, check_termination(optimal, step.done, cost), inflation)
+
+    def retry(self, chosen: Any, solution: Solution, again: Any) -> Any:
+        return again(self, solution) if chosen else solution
+
+
+def solve_counts(problem: ReweightedProblem, x: Array) -> tuple[Array, Any, Any]:
     if (problem.entries[0] * problem.entries[1] < 0).any():
         raise ValueError("The Poisson cost is for counts, but the data have negative values.")
     offset = problem.loss.offset(problem.observed(x)[0]).sum()
-    solution: Solution = solve_poisson(
-        replace(problem, monitor=lambda x, cost: problem.report(x, cost + offset)), x
-    )
-    return solution._replace(cost=solution.cost + offset)
+    shifted = replace(problem, report=lambda x, cost: problem.report(x, cost + offset))
+    x, cost, status = solve_poisson(shifted, x)[:3]
+    return x, cost + offset, status

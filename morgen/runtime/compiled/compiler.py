@@ -72,7 +72,7 @@ def compiled_methods(record: Any, numpy: Any) -> dict[str, Any]:
         def choose(self: Any, *arguments: Any, name: str = name) -> Any:
             return getattr(self.instance_class, "compiled", {}).get(name)
 
-        choose.__signature__ = inspect.signature(record.compiled[name])  # type: ignore[attr-defined]
+        vars(choose)["__signature__"] = inspect.signature(record.compiled[name])
         options = {"error_model": "numpy", "fastmath": {"contract"}}
         numba.extending.overload_method(numba.types.NamedTuple, name, jit_options=options)(choose)
     return dict(record.compiled)
@@ -87,10 +87,9 @@ def jitted_helper(function: Any, numpy: Any) -> Any:
         function = scalar_chain
     # No flag here lets the compiler assume that a value is finite.
     freedoms = {"contract", "reassoc"} if function.__name__ == "accumulate" else {"contract"}
-    # Functions of numbers are inlined, so that loops vectorise. Those of arrays or a problem are not.
-    on_arrays = Array in function.__annotations__.values() or {"problem", "self"} & {
-        *function.__code__.co_varnames
-    }
+    # Only functions of numbers are inlined, so that loops vectorise.
+    on_arrays = Array in function.__annotations__.values()
+    on_arrays |= "problem" in function.__code__.co_varnames
     options = {"error_model": "numpy", "fastmath": freedoms, "forceinline": not on_arrays}
     return import_numba().njit(**options, no_cpython_wrapper=True)(for_numba(function, numpy))
 
@@ -127,9 +126,8 @@ def compile_loops(function: Callable[..., Any], kinds: str) -> Any:
         form = ("C", True) if word[0] in "cn" else ("A", False)
         array = numba.types.Array(number, rank, form[0], readonly=True, aligned=form[1])
         signature.append(array if rank else number)
-    return cached_if_possible(
-        functools.partial(numba.njit, [tuple(signature)], nogil=True), function
-    )
+    compiler = functools.partial(numba.njit, [tuple(signature)], nogil=True)
+    return cached_if_possible(compiler, function)
 
 
 def of_kind(value: Any, kind: str) -> Any:

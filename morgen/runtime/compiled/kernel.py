@@ -30,17 +30,14 @@ class CompiledKernel(Kernel):
         return call_compiled(self.function, self.kinds, *arguments)
 
     def in_parts(self, data: Any, step: int) -> Any:
-        """As `quietly`, on a few large parts of the rows. It is None unless this kernel sums them."""
+        """As `quietly`, on a few large parts of the rows; or None, unless it sums over them."""
         if Key("count") not in self.keys or Key("length", ROWS) in self.keys or not data.rows:
             return None
         count = min(2 ** ((-(-data.rows // step)).bit_length() - 1), MOST_PARTS)
-        held = np.dot(
-            element_counts(data.spec.temporaries, data.sizes), [*data.spec.temporaries.values()]
-        )
-        parts, has_rows = (
-            [*slices(data.rows, -(-data.rows // count))],
-            [key in data.axes for key in self.keys],
-        )
+        temporaries = data.spec.temporaries
+        held = np.dot(element_counts(temporaries, data.sizes), [*temporaries.values()])
+        parts = [*slices(data.rows, -(-data.rows // count))]
+        has_rows = [key in data.axes for key in self.keys]
         return functools.partial(self._summed, parts, has_rows, data.rows * held > WORTH_A_THREAD)
 
     def _summed(self, parts: Any, has_rows: Any, threaded: bool, arguments: Iterable[Any]) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from morgen.runtime.aliases import Array
 from morgen.runtime.compiled.algebra import factorise, fill_products, substitute
 from morgen.runtime.linalg.gram import GRAM_FLOOR
-from morgen.runtime.linearize.problem import damping_metric, first_largest
+from morgen.runtime.linearize.problem import damping_metric
 
 # The rows of `LoopProblem.table`. The first four describe the parameters.
 LINEAR, FREE, LOWER, UPPER, STEEPEST, LARGEST, METRIC, DAMPING, SCALE, BACK, POINTS = range(11)
@@ -47,29 +47,17 @@ class LoopProblem(NamedTuple):
         step_loops(self, x, x, 0.0, np.intp(LINEAR))
         return x, linearize_loops(self, x)
 
-    def scaled_step(self, x: int, model: Any, extremes: int, damping: float, project: bool) -> Any:
-        table, length = self.table, 0.0
+    def scaled_step(self, x: int, model: Any, extremes: Any, damping: float, project: bool) -> Any:
+        table, gram, length = self.table, self.grams[x], 0.0
         for i in range(table.shape[1]):
-            table[STEEPEST, i], table[LARGEST, i], metric = damping_metric(
-                table[STEEPEST, i],
-                table[LARGEST, i],
-                self.grams[x, i, i],
-                table[POINTS + x, i],
-                self.data_size,
-            )
+            known = table[STEEPEST, i], table[LARGEST, i]
+            known, metric = damping_metric(known, gram[i, i], table[POINTS + x, i], self.data_size)
+            table[STEEPEST, i], table[LARGEST, i] = known
             table[METRIC, i] = metric * (table[FREE, i] - project * table[LINEAR, i])
         gain = step_loops(self, x, 1 - x, damping, np.intp(FREE))
         for i in range(table.shape[1]):
             length += table[METRIC, i] * (table[POINTS, i] - table[POINTS + 1, i]) ** 2
         return 1 - x, gain, length, extremes
-
-    def first_extremes(self, x: int) -> int:
-        for i in range(self.table.shape[1]):
-            self.table[STEEPEST, i], self.table[LARGEST, i] = (
-                0.0,
-                first_largest(self.table[POINTS + x, i]),
-            )
-        return x
 
     def is_near(self, trial: int, x: int, share: float) -> bool:
         here, there = self.table[POINTS + x], self.table[POINTS + trial]
@@ -94,18 +82,15 @@ class LoopProblem(NamedTuple):
     def any(self, condition: bool) -> bool:
         return condition
 
-    def report(self, x: int, cost: float) -> None:
+    def report(self, x: int, cost: float) -> bool:
         self.history[0] += 1
         self.history[int(self.history[0])] = cost
+        return False
 
 
 def linearize_loops(problem: Any, x: int) -> LoopModel:
-    rows, given, gram, point = (
-        problem.rows,
-        problem.given,
-        problem.grams[x],
-        problem.table[POINTS + x],
-    )
+    rows, given = problem.rows, problem.given
+    gram, point = problem.grams[x], problem.table[POINTS + x]
     call_address(problem.address, (point, given, rows, problem.at))
     size, points, scale = len(point), rows.shape[1], given[problem.weighted :]
     for p in range(points):
@@ -124,13 +109,12 @@ def linearize_loops(problem: Any, x: int) -> LoopModel:
 
 
 def step_loops(problem: Any, x: int, trial: int, damping: float, moving: Any) -> float:
-    """Move the point `trial` by the solution of the scaled normal equations, and return the gain."""
+    """Move the point `trial` by solving the scaled normal equations, and return the gain."""
     table, gram, size = problem.table, problem.grams[x], problem.table.shape[1]
     for i in range(size):
         table[DAMPING, i] = damping * table[METRIC, i] if damping else 0.0
-        scale = table[SCALE, i] = table[moving, i] / math.sqrt(
-            gram[i, i] + table[DAMPING, i] + 1e-300
-        )
+        curvature = gram[i, i] + table[DAMPING, i] + 1e-300
+        scale = table[SCALE, i] = table[moving, i] / math.sqrt(curvature)
         table[BACK, i], table[MATRIX + i, i] = gram[size, i] * scale, 1 + GRAM_FLOOR
         for j in range(i):
             table[MATRIX + i, j] = gram[i, j] * scale * table[SCALE, j]

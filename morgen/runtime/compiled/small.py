@@ -1,4 +1,4 @@
-"""Small fits as machine code. The solver calls a kernel by its address, so it compiles only once."""
+"""Small fits as machine code. The solver calls a kernel by its address, so it compiles once."""
 
 import functools
 import math
@@ -11,10 +11,12 @@ from morgen.runtime.aliases import Array
 from morgen.runtime.compiled.compiler import cached_if_possible, compile_loops, import_numba
 from morgen.runtime.compiled.problem import (
     FREE,
+    LARGEST,
     LINEAR,
     LOWER,
     MATRIX,
     POINTS,
+    STEEPEST,
     UPPER,
     LoopProblem,
     call_address,
@@ -22,11 +24,8 @@ from morgen.runtime.compiled.problem import (
 )
 from morgen.runtime.compiled.tiles import piece_of, uncounted
 from morgen.runtime.linearize.small import SmallKernel, result_places
-from morgen.runtime.solvers.levenberg_marquardt import (
-    Settings,
-    finds_nothing_to_do,
-    levenberg_marquardt,
-)
+from morgen.runtime.solvers.careful import Settings
+from morgen.runtime.solvers.levenberg_marquardt import finds_nothing_to_do, levenberg_marquardt
 from morgen.runtime.spec import ROWS, Key
 
 
@@ -39,14 +38,10 @@ class InPlaceKernel(SmallKernel):
         """The wiring; and by fit its output, the kernel's data, and any factor for each row."""
         (block,), layout = problem.blocks, problem.layout
         values, (y, _, _, _, scale, _) = problem.values | block.values, block.observed[0]
-        given = {
-            key: a
-            for key in (layout.outputs[0].name, *self.keys)
-            if type(a := values.get(key)) is np.ndarray
-        }
-        wiring = wiring_for(
-            self, layout, y.shape[2], tuple([(key, a.shape[1:]) for key, a in given.items()])
-        )
+        keys = layout.outputs[0].name, *self.keys
+        given = {key: values[key] for key in keys if type(values.get(key)) is np.ndarray}
+        shapes = tuple([(key, array.shape[1:]) for key, array in given.items()])
+        wiring = wiring_for(self, layout, y.shape[2], shapes)
         arrays = [array.reshape(len(array), -1) for array in given.values()]
         arrays += [] if scale is None else [scale[:, 0] + np.zeros(y.shape[2])]
         if (fits := max(map(len, arrays))) > 1:
@@ -70,31 +65,20 @@ class CompiledCurve(InPlaceKernel):
     takes_batches = True
 
     def iterate(self, problem: Any, x: Array, settings: Settings) -> Any:
-        run, size = compile_loops(iterate_each, "n1 c2 f1 f1 f2 f2 f2 i0 i0 f0 f0"), x.shape[1]
-        limits = (
-            problem.blocks[0].observed[0].size,
-            1.0 * problem.linear,
-            problem.lower,
-            problem.upper,
-        )
-        found, history = run(*self.wired(problem), *limits, x, *settings)
-        cost, optimal, rested = found[:, -3], found[:, -2] > 0, found[:, -1] > 0
-        return (
-            found[:, :size],
-            cost,
-            optimal,
-            rested,
-            found[:, size : 2 * size],
-            found[:, 2 * size : -3],
-            history.tolist(),
-        )
+        run, size = compile_loops(iterate_each, "n1 c2 f1 f1 f2 f2 f2 i0 f0 i0 f0"), x.shape[1]
+        sizes, limits = problem.blocks[0].observed[0].size, (problem.lower, problem.upper)
+        arguments = *self.wired(problem), sizes, 1.0 * problem.linear, *limits, x, *settings
+        ends, history = run(*arguments)
+        outcome = ends[:, -3], ends[:, -2] > 0, ends[:, -1] > 0
+        found = ends[:, :size], *outcome, ends[:, size : 2 * size], ends[:, 2 * size : -3]
+        return found, history.tolist()
 
 
 def iterate_each(
-    wiring: Array, given: Array, sizes: Array, linear: Array, lower: Array, upper: Array, starts: Array,
-    project: int, iterations: int, rough: float, damping: float,
+    wiring: Array, given: Array, sizes: Array, linear: Array, lower: Array, upper: Array,
+    starts: Array, project: int, damping: float, iterations: int, rough: float,
 ) -> tuple[Array, Array]:  # fmt: skip
-    """A record for each fit, with inflations of NaN if a bound was in its way; and the last history."""
+    """A record for each fit, with NaN inflations if it met a bound; and the last history."""
     points, size = wiring[1], starts.shape[1]
     grams_at = (size + 1) * points
     table_at = grams_at + 2 * (size + 1) ** 2
@@ -103,33 +87,26 @@ def iterate_each(
     work = uncounted(memory)
     rows, history = piece_of(work, np.intp(0), (size + 1, points)), work[history_at:]
     grams = work[grams_at:table_at].reshape(2, size + 1, size + 1)
-    table, records = (
-        piece_of(work, table_at, (MATRIX + size, size)),
-        np.empty((len(starts), 3 * size + 3)),
-    )
+    table = piece_of(work, table_at, (MATRIX + size, size))
+    records = np.empty((len(starts), 3 * size + 3))
     for fit in range(len(starts)):
-        history[0], has_linear = 0, False
+        history[0], projects = 0, False
         for i in range(size):
-            table[LOWER, i], table[UPPER, i] = (
-                lower[fit % len(lower), i],
-                upper[fit % len(upper), i],
-            )
+            table[LOWER, i] = lower[fit % len(lower), i]
+            table[UPPER, i] = upper[fit % len(upper), i]
             table[POINTS, i], table[FREE, i] = starts[fit, i], table[LOWER, i] < table[UPPER, i]
             table[LINEAR, i] = table[FREE, i] * linear[i]
-            has_linear |= table[LINEAR, i] > 0
+            table[STEEPEST, i] = table[LARGEST, i] = 0.0
+            projects |= table[LINEAR, i] * project > 0
         data, at = uncounted(given[fit % len(given)]), uncounted(wiring[3:])
-        problem = LoopProblem(
-            wiring[0], data, wiring[2], at, rows, grams, table, sizes[fit % len(sizes)], history
-        )
-        settings = Settings(has_linear and project > 0, iterations, rough, damping)
-        step = levenberg_marquardt(problem, np.intp(0), settings)
-        blocked = math.isnan(step.after.gain)
+        squares = sizes[fit % len(sizes)]
+        problem = LoopProblem(wiring[0], data, wiring[2], at, rows, grams, table, squares, history)
+        step = levenberg_marquardt(problem, np.intp(0), projects, damping, iterations, rough)
+        blocked = math.isnan(step.trial[1])
         for i in range(size):
-            records[fit, i], records[fit, size + i] = (
-                table[POINTS + step.end[0], i],
-                grams[step.after.x, i, i],
-            )
-        optimal = rough == 0 and not blocked and finds_nothing_to_do(problem, step, settings)
+            records[fit, i] = table[POINTS + step.end[0], i]
+            records[fit, size + i] = grams[step.x, i, i]
+        optimal = rough == 0 and not blocked and finds_nothing_to_do(problem, step)
         for i in range(size):
             records[fit, 2 * size + i] = np.nan if blocked else inflation_loops(problem, i)
         records[fit, -3], records[fit, -2], records[fit, -1] = step.end[1], optimal, step.done
@@ -156,7 +133,6 @@ def wiring_for(kernel: InPlaceKernel, layout: Any, rows: int, shapes: tuple[Any,
         start = 0
         for name, shape in named:
             known[name], start = start, start + math.prod(shape)
-    at = [piece.start for piece, _ in result_places(layout, rows)] + [
-        known[key] for key in kernel.keys
-    ]
+    at = [piece.start for piece, _ in result_places(layout, rows)]
+    at += [known[key] for key in kernel.keys]
     return np.array([compile_in_place(kernel.function).address, rows, start, *at])

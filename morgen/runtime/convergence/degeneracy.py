@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.runtime.convergence.optimality import EXACT, SINGULAR, has_lost_rank, rounding_error
+from morgen.runtime.convergence.optimality import (
+    EXACT,
+    FAINT,
+    NEARLY_SINGULAR,
+    SINGULAR,
+    rounding_error,
+)
 from morgen.runtime.convergence.verdict import BLOWN_UP, COLLAPSED, CONVERGED, FLAT, Solution
 from morgen.runtime.linearize.objective import FULL_MATRIX
 from morgen.runtime.linearize.subproblem import subproblem
@@ -53,9 +59,20 @@ def has_collapsed(problem: Any, solution: Solution) -> Any:
     suspect = ((solution.x == 0) & problem.nonlinear & free).any(axis=1)
     if not (suspect := suspect | (solution.variance_inflation > SINGULAR)).any():
         return suspect
-    return suspect & has_lost_rank(
-        replace(problem, loss=None, roots=True).linearize(solution.x), free
-    )
+    model = replace(problem, loss=None, roots=True).linearize(solution.x)
+    lost = model.factor(0.0, free).variance_inflation() > SINGULAR
+    lost |= ((model.diagonal == 0) & free).any(axis=1)
+    return suspect & lost & (abs(model.cost) > EXACT * model.size)
+
+
+def may_be_degenerate(problem: Any, x: Array) -> bool:
+    """For a fit with no search to ask: whether terms are flat, or so alike that they may merge."""
+    model, movable, linear = problem.linearize(x), problem.lower < problem.upper, problem.linear
+    inflations = (model.factor(0.0, movable).stretched ** 2).sum(axis=1)
+    is_flat = (model.diagonal < FAINT) & movable
+    is_flat &= ~linear & ~((x == 0) & linear & ~is_flat).any()  # unless a term is switched off
+    is_merged = inflations > np.where(linear, SINGULAR, NEARLY_SINGULAR)
+    return bool((is_flat | is_merged).any() and not linear.all())
 
 
 def has_blown_up(problem: Any, x: Array) -> Any:
@@ -65,25 +82,18 @@ def has_blown_up(problem: Any, x: Array) -> Any:
     """
     squares, free = replace(problem, loss=None), (problem.lower < x) & (x < problem.upper)
     here = squares.linearize(x)
-    huge = (
-        (here.diagonal * x * x > 1e6 * (here.size + abs(here.cost))[..., None])
-        & problem.linear
-        & free
-    )
-    if huge.any():
-        huge &= squares.linearize(x * (1 + 0.05 * problem.nonlinear)).diagonal != here.diagonal
+    huge = here.diagonal * x * x > 1e6 * (here.size + abs(here.cost))[..., None]
+    if (huge := huge & problem.linear & free).any():
+        huge &= squares.linearize(x * (1 + 0.05 * ~problem.linear)).diagonal != here.diagonal
         model = replace(squares, roots=True).linearize(x)
         # Amplitudes that are merely redundant are no worse off for the nonlinear parameters.
-        alone, beside = (
-            model.factor(0.0, f).variance_inflation() for f in (free & problem.linear, free)
-        )
+        alone = model.factor(0.0, free & problem.linear).variance_inflation()
+        beside = model.factor(0.0, free).variance_inflation()
         huge &= ((beside > 1e7 * alone) & (abs(here.cost) > EXACT * here.size))[..., None]
     return huge.any(axis=-1)
 
 
-def diagnosed(
-    problem: Any, solution: Solution, dead: Any, may_search: bool
-) -> tuple[Solution, Any]:
+def diagnosed(problem: Any, solution: Solution, dead: Any, may_search: bool) -> Any:
     """The solution with the faults of a degenerate model; and the arrays that are wholly flat."""
     for place in problem.layout.places.values() if dead is not None else ():
         dead[:, place.ravel()] = dead[:, place.ravel()].all(axis=1, keepdims=True)

@@ -17,9 +17,8 @@ def rest_on_kinks(problem: Any, solution: Solution, settings: Any) -> Solution:
     def held(some: Any, found: Solution) -> Any:
         pinned = in_a_notch(some, found.x)
         lower, upper = (np.where(pinned, found.x, side) for side in (some.lower, some.upper))
-        rest = replace(some, lower=lower, upper=upper, bounded=True).iterate(
-            found.x, settings._replace(iterations=100, damping=1e-3)
-        )
+        some_held = replace(some, lower=lower, upper=upper, bounded=True)
+        rest = some_held.iterate(found.x, settings._replace(iterations=100, damping=1e-3))
         return rest.faulted((pinned & ~in_a_notch(some, rest.x)).any(axis=-1), STALLED)
 
     for _ in range(4 if problem.nonlinear.sum() <= MOST_KINKED else 0):

@@ -46,8 +46,8 @@ def is_optimal(problem: Any, x: Array, model: Any, rested: Any) -> tuple[Any, An
     return optimal & ~(free & (model.diagonal < FAINT) & (gradient != 0)).any(axis=-1), inflation
 
 
-def check_runaway(problem: Any, solution: Solution, settings: Any) -> Solution:
-    """On the way to an optimum at infinity, no straight step helps, but scaling a parameter does."""
+def check_runaway(problem: Any, solution: Solution, settings: Any) -> Any:
+    """Towards an optimum at infinity, no straight step helps, but scaling a parameter does."""
 
     def scaled(some: Any, found: Solution) -> Solution:
         here, places = some.linearize(found.x), np.arange(len(some.linear))
@@ -59,11 +59,3 @@ def check_runaway(problem: Any, solution: Solution, settings: Any) -> Solution:
 
     suspect = (solution.status == CONVERGED) & (solution.variance_inflation > NEARLY_SINGULAR)
     return problem.retry(suspect & (problem.nonlinear.sum() <= FLEXIBLE_MODEL), solution, scaled)
-
-
-def has_lost_rank(model: Any, free: Any) -> Any:
-    """Whether terms have merged or vanished. The gradient vanishes there, even at a saddle."""
-    lost = model.factor(0.0, free).variance_inflation() > SINGULAR
-    return (lost | ((model.diagonal == 0) & free).any(axis=-1)) & (
-        abs(model.cost) > EXACT * model.size
-    )

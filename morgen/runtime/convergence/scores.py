@@ -50,7 +50,6 @@ def scatter_at_rest(problem: Objective, x: Array, gradient: Array) -> Scatter:
     if not (shift := 1e-6 * x * (gradient**2 > 0.8 * scatter.diagonal())).any():
         return scatter
     beside = problem.scatter(np.clip(x + shift, problem.lower, problem.upper)).diagonal()
-    curvature = np.where(
-        (shift != 0) & (beside > 4 * scatter.diagonal()), beside**0.5 / abs(shift), 0
-    )
+    grows = (shift != 0) & (beside > 4 * scatter.diagonal())
+    curvature = np.where(grows, beside**0.5 / abs(shift), 0)
     return scatter._replace(stiffness=scatter.stiffness + scatter.unit * curvature)

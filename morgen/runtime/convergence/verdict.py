@@ -21,7 +21,7 @@ FULL_MESSAGES = MESSAGES | {
     "step in the model, start where the data feel it, or fix it.",
     BLOWN_UP: "Terms far larger than the data cancel each other, so the best point lies at "
     "infinity. Bound their amplitudes, or fit fewer terms.",
-    STOPPED: "The callback stopped the fit at the best point so far. Continue with start=fit.params.",
+    STOPPED: "The callback stopped the fit at the best point so far. Resume with start=fit.params.",
 }
 
 
@@ -42,7 +42,5 @@ class Solution(NamedTuple):
 
 def check_termination(optimal: Any, rested: Any, cost: Any, stopped: bool = False) -> Any:
     """The status when a method ends: its test is passed, or no step helps, or time is up."""
-    status = np.where(
-        optimal, CONVERGED, STOPPED if stopped else np.where(rested, STALLED, EXHAUSTED)
-    )
-    return np.where(np.isfinite(cost), status, NOT_FINITE)
+    unfinished = STOPPED if stopped else np.where(rested, STALLED, EXHAUSTED)
+    return np.where(np.isfinite(cost), np.where(optimal, CONVERGED, unfinished), NOT_FINITE)

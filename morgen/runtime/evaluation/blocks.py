@@ -37,14 +37,14 @@ def rows_per_block(spec: Spec, sizes: dict[str, int], rows: int = 0) -> int:
     held = sum(map(operator.mul, widths, spec.temporaries.values()))
     # Matrix products need a few hundred rows to run at full speed.
     step = min(max(CACHED_ELEMENTS // max(widths), 256), MOST_ROWS_IN_BLOCK)
-    step = max(
-        1, min(step, HELD_ELEMENTS // held, spec.costly and unthreaded_rows(spec, sizes) or step)
-    )
-    return (
-        math.ceil(rows / (2 * math.ceil(rows / (2 * step))))
-        if spec.costly and rows > step
-        else step
-    )
+    step = max(1, min(step, HELD_ELEMENTS // held))
+    step = min(step, unthreaded_rows(spec, sizes) or step) if spec.costly else step
+    return evened(rows, step) if spec.costly and rows > step else step
+
+
+def evened(count: int, step: int) -> int:
+    """A step no longer, that gives an even number of equal blocks. Threads then finish together."""
+    return math.ceil(count / (2 * math.ceil(count / (2 * step))))
 
 
 def threads_pay(spec: Spec, sizes: dict[str, int], rows: int) -> bool:

@@ -23,9 +23,8 @@ def by_rows(data: Data, kernel: Any, params: Values, axes: Any, results: Any = N
     results = results or [np.empty(shape_of(along, sizes)) for along in axes]
 
     def store(data: Data, rows: slice) -> None:
-        for result, along, part in zip(
-            results, axes, kernel(values | data.block(rows)), strict=True
-        ):
+        parts = kernel(values | data.block(rows))
+        for result, along, part in zip(results, axes, parts, strict=True):
             result[rows if ROWS in along else ...] = part
 
     data.fold(store, lambda *_: None)

@@ -74,10 +74,8 @@ def checked_call(spec: Spec, kernel: Any, params: Any, given: Sequence[Any]) -> 
             forms = [*map(SHAPE_AND_TYPE, itertools.compress(arguments, known.is_array))]
             if known.forms == forms:
                 return known
-    if any(
-        type(a) not in (float, np.float64, np.ndarray) or np.result_type(a) == object
-        for a in arguments
-    ):
+    plain = float, np.float64, np.ndarray
+    if any(type(a) not in plain or np.result_type(a).kind == "O" for a in arguments):
         return None
     data = Data(spec, given, read_params(spec.parameters, params), None, None)
     RECENT_CALLS[kernel] = [call := CheckedCall(data, kernel, params), *recent[:3]]

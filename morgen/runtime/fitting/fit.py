@@ -7,7 +7,6 @@ import numpy as np
 
 from morgen.runtime.aliases import Values
 from morgen.runtime.convergence.verdict import CONVERGED, ConvergenceWarning
-from morgen.runtime.evaluation.cost import cost_sums, named_gradient
 from morgen.runtime.fitting.progress import Monitor
 from morgen.runtime.fitting.regression import Options, Regression
 from morgen.runtime.fitting.result import Fit
@@ -33,10 +32,8 @@ def regression_of(
 
 
 def fit_one(regression: Regression, method: Any, restarts: Any, seed: Any, callback: Any) -> Fit:
-    is_own, strategy = (
-        regression.data.own_if_small(),
-        read_strategy(regression, method, restarts, seed),
-    )
+    is_own = regression.data.own_if_small()
+    strategy = read_strategy(regression, method, restarts, seed)
     with np.errstate(all="ignore"):
         solved = solve(regression, strategy, Monitor(callback, strategy.method))
         theta, (cost,), (status,), inflation, _ = solved.solution
@@ -60,19 +57,10 @@ def descent_fit(structure: Structure, data: Any, params: Values, history: Any, m
     return Fit(estimate, params, history, False, message, "gradient_descent")
 
 
-def cost_function(data: Any) -> Any:
-    if not data.scanned:
-        scan(data, "raise")
-    return lambda params: named_gradient(data.spec, cost_sums(data, params))
-
-
 def draw_start(regression: Regression, seed: Any) -> Values:
     """Standard normal values, unless the cost is not finite there: then the best of some draws."""
-    strategy, lower, upper = (
-        read_strategy(regression, "lbfgs", 0, seed),
-        regression.lower,
-        regression.upper,
-    )
+    strategy = read_strategy(regression, "lbfgs", 0, seed)
+    lower, upper = regression.lower, regression.upper
     normal = np.random.default_rng(strategy.seed).normal(size=regression.start.shape)
     normal = np.where((normal < lower) | (normal > upper), -normal, normal).clip(lower, upper)
     theta = np.where(np.isnan(regression.start), normal, regression.start)

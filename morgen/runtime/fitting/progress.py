@@ -16,6 +16,10 @@ class Progress(NamedTuple):
     params: Values
 
 
+def silence(x: Array, cost: Any) -> bool:
+    return False
+
+
 class Monitor:
     """Solvers call it with a point and P * g, and stop if it returns True."""
 
@@ -38,9 +42,8 @@ class Monitor:
         self.extend([float(np.add.reduce(costs, axis=None))])
         if self.callback and not self.stopped:
             self.iteration += 1
-            self.tell(
-                Progress(stage or self.method, self.iteration, self.history[-1], self.params_of(x))
-            )
+            stage = stage or self.method
+            self.tell(Progress(stage, self.iteration, self.history[-1], self.params_of(x)))
         return self.stopped
 
     def tell(self, progress: Progress) -> None:

@@ -33,9 +33,7 @@ class Options:
 def ticks_of(data: Data, axes: Any) -> Values:
     """For each axis of each array, the labels along it or the range of its positions."""
     labels = {axis: data.levels[name] for name, axis in data.spec.labels.items()}
-    return {
-        name: [labels.get(a) or range(data.sizes[a]) for a in along] for name, along in axes.items()
-    }
+    return {name: [labels.get(a) or range(data.sizes[a]) for a in axes[name]] for name in axes}
 
 
 @functools.lru_cache(maxsize=16)
@@ -49,22 +47,18 @@ class Regression:
     """Vectors are in `pack` order, for each fit or for all. A start is NaN where none was given."""
 
     def __init__(self, structure: Structure, data: Data, options: Options | None = None) -> None:
-        self.structure, self.data, self.count = (
-            structure,
-            data,
-            np.array(data.count, float, ndmin=1),
-        )
+        self.structure, self.data = structure, data
+        self.count = np.array(data.count, float, ndmin=1)
         self.shapes = shapes_of(data.spec.parameters, data.sizes)
         self.places, self.lower, self.upper = pack_order(*self.shapes.items())
         self.bounded = bool(options and (options.bounds or options.fixed))
-        start, ticks = options.start if options else {}, ticks_of(data, data.spec.parameters)
+        start = options.start if options else {}
+        layout = self.places, ticks_of(data, data.spec.parameters)
         if options and self.bounded:
-            limits = read_limits(
-                start, options.bounds, options.fixed, options.asked, self.places, ticks
-            )
+            limits = read_limits(start, options.bounds, options.fixed, options.asked, *layout)
             self.start, self.lower, self.upper = (each[None] for each in limits)
         else:
-            self.start = as_vector("start", start, np.nan, self.places, ticks)[None]
+            self.start = as_vector("start", start, np.nan, *layout)[None]
         self.l1 = structure.l1 and structure.l1(self)
 
     def params(self, theta: Array) -> Values:
@@ -79,6 +73,5 @@ class Regression:
     def joined(self, arrays: Any, lead: tuple[int, ...]) -> Array:
         """One array for each parameter, as vectors along a last axis."""
         pairs = zip(arrays, self.shapes.values(), strict=True)
-        return np.concatenate(
-            [np.broadcast_to(a, lead + s).reshape(*lead, -1) for a, s in pairs], -1
-        )
+        flat = [np.broadcast_to(array, lead + shape).reshape(*lead, -1) for array, shape in pairs]
+        return np.concatenate(flat, axis=-1)

@@ -17,6 +17,7 @@ from morgen.runtime.statistics.intervals import profile_limits, wald_limits
 from morgen.runtime.statistics.summary import describe
 
 LARGEST_COVARIANCE = 5_000  # parameters, whose matrix takes 200 MB
+METHODS_OF_INTERVALS = {"wald": wald_limits, "profile": profile_limits}
 
 
 class Fit:
@@ -34,7 +35,7 @@ class Fit:
         self.spec, self.levels, self.constants = data.spec, data.levels, data.constants
 
     def _gathered(self, measure: Any, together: bool = True) -> list[Any]:
-        """The arrays that `measure(estimate)` gives by fit. Without `together`, for one at a time."""
+        """What `measure(estimate)` gives by fit. Without `together`, it takes one at a time."""
         with np.errstate(all="ignore"):
             return [array[0] for array in measure(self._estimate)]
 
@@ -49,16 +50,20 @@ class Fit:
         return inputs
 
     def _named(self, vector: Array, derived: bool = False) -> Values:
-        return unflatten(
-            vector, self._estimate.derived_shapes if derived else self._estimate.regression.shapes
-        )
+        estimate = self._estimate
+        return unflatten(vector, estimate.derived_shapes if derived else estimate.regression.shapes)
+
+    def _prediction(self, params: Values, inputs: Any) -> Any:
+        spec = self.spec._replace(sizes=self.data.sizes)  # the outputs alone may have given some
+        return evaluate_model(spec, params, inputs, self.constants, self.levels)
 
     def predict(self, *inputs: Any) -> Any:
-        """The model at the fitted parameters."""
-        spec = self.spec._replace(
-            sizes=self.data.sizes
-        )  # some may have come from the outputs alone
-        return evaluate_model(spec, self.params, self._counted(inputs), self.constants, self.levels)
+        """The model at the fitted parameters, for rows or for one point."""
+        ranks = [*map(len, self.spec.inputs.values())]
+        if [*map(np.ndim, self._counted(inputs))] != ranks or not inputs:
+            return self._prediction(self.params, inputs)
+        hats = self._prediction(self.params, [[each] for each in inputs])
+        return tuple(each[0] for each in hats) if isinstance(hats, tuple) else hats[0]
 
     @functools.cached_property
     def _errors(self) -> list[Any]:
@@ -97,9 +102,7 @@ class Fit:
         """By output, the weighted share of each entry's variation that the model explains."""
         shapes = shapes_of(self.spec.outputs, self.data.sizes)
         found = self._gathered(lambda each: [each.goodness[y].r_squared() for y in shapes])
-        return {
-            y: a.reshape(self.shape + shapes[y])[()] for y, a in zip(shapes, found, strict=True)
-        }
+        return {y: found[at].reshape(self.shape + shapes[y])[()] for at, y in enumerate(shapes)}
 
     @functools.cached_property
     def reduced_chi_squared(self) -> Any:
@@ -113,29 +116,19 @@ class Fit:
 
     def confint(self, level: float = 0.95, method: str = "wald") -> dict[str, tuple[Any, Any]]:
         """Lower and upper limits by name, for parameters and derived quantities."""
-        if method not in ("wald", "profile"):
+        if method not in METHODS_OF_INTERVALS:
             raise ValueError(f"method must be 'wald' or 'profile', not {method!r}.")
-        measure = functools.partial(
-            wald_limits if method == "wald" else profile_limits, level=level
-        )
+        measure = functools.partial(METHODS_OF_INTERVALS[method], level=level)
         limits = self._gathered(measure, method == "wald")
-        lower, upper = (
-            self._named(limits[at]) | self._named(limits[at + 2], True) for at in (0, 1)
-        )
+        lower, upper = (self._named(limits[i]) | self._named(limits[i + 2], True) for i in (0, 1))
         return {name: (lower[name], upper[name]) for name in lower}
 
     def interval(
-        self,
-        *inputs: Any,
-        kind: str = "confidence",
-        level: float = 0.95,
-        weights: Any = None,
+        self, *inputs: Any, kind: str = "confidence", level: float = 0.95, weights: Any = None,
         sigma: Any = None,
-    ) -> tuple[Any, Any]:
+    ) -> tuple[Any, Any]:  # fmt: skip
         """Limits shaped like `predict(*inputs)`: for the curve, or new data with this noise."""
-        limits = tuple(
-            self._at_inputs(functools.partial(bands, kind, level), inputs, weights, sigma)
-        )
+        limits = (*self._at_inputs(functools.partial(bands, kind, level), inputs, weights, sigma),)
         return (limits[::2], limits[1::2]) if limits[2:] else (limits[0], limits[1])
 
     def summary(self) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from morgen.runtime.aliases import Array, Values
 from morgen.runtime.convergence.verdict import FLAT, FULL_MESSAGES, Solution
+from morgen.runtime.fitting.progress import silence
 from morgen.runtime.fitting.regression import Regression
 from morgen.runtime.fitting.strategy import FIRST_ORDER, Strategy
 from morgen.runtime.linearize.objective import objective_of
@@ -18,12 +19,12 @@ class Solved(NamedTuple):
     """The outcome for each fit."""
 
     solution: Solution  # in all parameters, with g as its cost
-    flat: Array  # the parameters on which the cost does not depend
+    flat: Any  # the parameters on which the cost does not depend
     votes: Array  # how many restarts agreed, and how many there were
     history: list[float]
     parts: list[tuple[Subproblem, Any]]  # each with its last model, from a method that has one
 
-    def message(self, regression: Regression, at: int) -> str:
+    def message(self, regression: Regression, at: Any) -> str:
         status = int(self.solution.status[at])
         parts = regression.params(self.flat[at]).items() if status == FLAT else ()
         return FULL_MESSAGES[status].format(names=", ".join(name for name, a in parts if a.any()))
@@ -38,14 +39,12 @@ def solve(regression: Regression, strategy: Strategy, monitor: Any = None) -> So
     for part in structure.parts:
         # Independent channels become separate fits, unless one factorisation serves them all.
         layout = (problem := subproblem(regression, part, strategy.method != "direct")).layout
-        offset, problem.monitor = (
-            structure.weigh.offset(problem) if structure.weigh else 0.0,
-            monitor,
-        )
+        offset = structure.weigh.offset(problem) if structure.weigh else 0.0
         if monitor:
+            problem.report = monitor
             params_of = functools.partial(with_part, regression, layout, theta)
             monitor.follow(params_of, np.add.reduce(offset, axis=None), count[0])
-        x, found = starting_point(problem, strategy)
+        x, found = starting_point(problem, strategy, monitor)
         if strategy.method not in FIRST_ORDER:
             solution, dead = strategy.solve(problem, x), None
             if structure.search:
@@ -55,7 +54,7 @@ def solve(regression: Regression, strategy: Strategy, monitor: Any = None) -> So
             totals.append((solution.cost + offset, solution.status, solution.variance_inflation))
             histories.append(monitor.history if monitor else [])
             parts.append((problem, solution.model))
-            x, problem.monitor = solution.x, None
+            x, problem.report = solution.x, silence
         layout.scatter(x, theta)
         if np.count_nonzero(found):  # keep the search that had the least agreement
             every = np.concatenate([votes[:, None], found.reshape(fits, -1, 2)], axis=1)
@@ -65,18 +64,11 @@ def solve(regression: Regression, strategy: Strategy, monitor: Any = None) -> So
         return solved_by_gradient(regression, strategy, monitor, theta[0], votes)
     cost, status, inflation = totals[0]
     if totals[1:] or len(cost) > fits:
-        joined = [
-            np.hstack([a.reshape(fits, -1) for a in each]) for each in zip(*totals, strict=True)
-        ]
-        cost, status, inflation = (
-            joined[0].sum(axis=1),
-            joined[1].max(axis=1),
-            joined[2].max(axis=1),
-        )
-    padded = [
-        each + each[-1:] * (max(map(len, histories)) - len(each)) for each in histories if each
-    ]
-    history = list(map(sum, zip(*padded, strict=True)))
+        by_fit = [np.hstack([part[at].reshape(fits, -1) for part in totals]) for at in range(3)]
+        cost, status, inflation = by_fit[0].sum(1), by_fit[1].max(1), by_fit[2].max(1)
+    longest = max(map(len, histories))
+    padded = [each + each[-1:] * (longest - len(each)) for each in histories if each]
+    history: list[float] = list(map(sum, zip(*padded, strict=True)))
     return Solved(Solution(theta, cost / count, status, inflation), flat, votes, history, parts)
 
 
@@ -92,7 +84,7 @@ def solved_by_gradient(
     objective, review = objective_of(regression), regression.structure.review
     if monitor:
         monitor.follow(lambda x: regression.params(x.copy()), 0.0, objective.count)
-    objective.monitor = monitor
+        objective.report = monitor
     solution, flat = strategy.solve(objective, x, strategy.seed), None
     if review:
         solution, flat = review(regression, objective, solution)
@@ -101,7 +93,7 @@ def solved_by_gradient(
     return Solved(Solution(x, cost / objective.count, status, inflation), flat, votes, history, [])
 
 
-def starting_point(problem: Subproblem, strategy: Strategy) -> tuple[Array, Array]:
+def starting_point(problem: Subproblem, strategy: Strategy, monitor: Any = None) -> Any:
     """Complete the given start: search for nonlinear parameters, and solve for linear ones."""
     regression, fits = problem.regression, problem.data.fits * problem.layout.copies
     start = problem.layout.gather(regression.start, problem.data.fits)
@@ -111,15 +103,10 @@ def starting_point(problem: Subproblem, strategy: Strategy) -> tuple[Array, Arra
         return start, votes
     x = np.where(unknown, 0.0, start).clip(problem.lower, problem.upper)
     if len(lost := np.flatnonzero(searched := (unknown & problem.nonlinear).any(axis=1))):
-        some = problem.take(lost)
-        x[lost], votes[lost] = regression.structure.search.start(
-            some, start[lost], strategy, problem.monitor
-        )
+        search = regression.structure.search
+        x[lost], votes[lost] = search.start(problem.take(lost), start[lost], strategy, monitor)
     if len(lost) < fits and strategy.method not in ("direct", "variable_projection"):
         squares = replace(problem, loss=None)
-        x = problem.where(
-            searched,
-            x,
-            squares.damped_step(x, squares.linearize(x), 0.0, unknown & problem.linear)[0],
-        )
+        solved = squares.damped_step(x, squares.linearize(x), 0.0, unknown & problem.linear)[0]
+        x = problem.where(searched, x, solved)
     return x, votes

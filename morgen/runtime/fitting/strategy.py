@@ -27,9 +27,8 @@ class Strategy(NamedTuple):
 def is_large_network(layout: Any) -> bool:
     """What a block or a group has to itself does not count."""
     spec = layout.spec
-    names = [
-        p for p in layout.part.components if not {*spec.parameters[p]} & {*spec.labels.values()}
-    ]
+    grouped = {*spec.labels.values()}
+    names = [name for name in layout.part.components if grouped.isdisjoint(spec.parameters[name])]
     return bool(layout.mask(names)[layout.owned :].sum() > LARGE_NETWORK)
 
 
@@ -44,18 +43,13 @@ def read_strategy(regression: Any, method: Any, restarts: Any, seed: Any) -> Str
         method = ", ".join(dict.fromkeys(map(str, method.flat)))
     if method == "auto":
         name, (_, reason) = next(iter(methods.items()))
-        parts = (
-            structure.parts
-            if regression.start.size > LARGE_NETWORK and structure.kind != "absolute"
-            else ()
-        )
+        may_be_large = regression.start.size > LARGE_NETWORK and structure.kind != "absolute"
+        parts = structure.parts if may_be_large else ()
         if any(is_large_network(layout_for(regression, part, True)[0]) for part in parts):
             name, reason = "lbfgs", f"more than {LARGE_NETWORK} nonlinear parameters act together"
     else:
-        name, reason = (
-            str(method).lower().replace("l-bfgs", "lbfgs").replace("-", "_"),
-            "it was asked for",
-        )
+        name = str(method).lower().replace("l-bfgs", "lbfgs").replace("-", "_")
+        reason = "it was asked for"
         if (name := METHOD_ALIASES.get(name, name)) not in methods:
             choices = f"Choose from: auto, {', '.join(methods)}."
             raise ValueError(f"The method {method!r} does not suit this problem. {choices}")

@@ -20,9 +20,8 @@ class Census(NamedTuple):
 
     def merged(self, later: "Census") -> "Census":
         faulty, holes = self.faulty | later.faulty, self.holes or later.holes
-        return Census(
-            self.complaint or later.complaint, faulty, holes, self.counted + later.counted
-        )
+        complaint = self.complaint or later.complaint
+        return Census(complaint, faulty, holes, self.counted + later.counted)
 
 
 def block_census(missing: str, are_counts: bool, data: Data, rows: slice) -> Census:
@@ -39,7 +38,7 @@ def block_census(missing: str, are_counts: bool, data: Data, rows: slice) -> Cen
             wrong |= array <= 0 if key.role == "sigma" else array < 0
         array, first_row = np.broadcast_to(array, wrong.shape), data.first_row + rows.start
         words = complaint(key, array, wrong, first_row) if not lead and wrong.any() else ""
-        holes = np.isnan(array).any() or (key[0] == "weights" and not array.all())
+        holes = np.isnan(array).any() or not (isinstance(key, str) or array.all())
         faulty = wrong.any(axis=tuple(range(lead, wrong.ndim)))
         found = found.merged(Census(words, faulty, bool(holes), 0))
     if not found.holes:

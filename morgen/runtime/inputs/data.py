@@ -52,7 +52,7 @@ class Data:
         for name, value in self.constants.items():
             lengths.add(name, value.shape, spec.constants[name])
         # Flat arrays and outputs are the likeliest to be the right way round, so they come first.
-        for name in sorted(reversed(self.arrays), key=lambda name: bool(self.axes[name])):
+        for name in sorted([*self.arrays][::-1], key=lambda name: bool(self.axes[name])):
             shape, axes = self.arrays[name].shape, (ROWS, *self.axes[name])
             lengths.add(name, shape[-len(axes) :] if batched else shape, axes)
         for name, value in params.items():
@@ -72,21 +72,15 @@ class Data:
                 array, self.axes[key] = read(key.role, given, spec.outputs, y, shape), axes
                 self.arrays[key] = array[None] if self.lead else array
         if weights is not None and not spec.separable:
-            require_weights_by_row(
-                *[(self.arrays[Key("weights", y)], len(a)) for y, a in spec.outputs.items()]
-            )
-        self.known_sigma = [
-            y
-            for y in spec.outputs
-            if (sigma.get(y) if isinstance(sigma, Mapping) else sigma) is not None
-        ]
+            arrays = [(self.arrays[Key("weights", y)], len(a)) for y, a in spec.outputs.items()]
+            require_weights_by_row(*arrays)
+        by_output = sigma if isinstance(sigma, Mapping) else dict.fromkeys(spec.outputs, sigma)
+        self.known_sigma = [y for y in spec.outputs if by_output.get(y) is not None]
         self.weighted = True
 
     def shared(self, *kernels: Any) -> Values:
         """What kernels take besides parameters and rows."""
-        keys = [
-            key for each in kernels for key in each.keys if key[0] == "length" and key[1] != ROWS
-        ]
+        keys = [key for each in kernels for key in each.lengths if key.name != ROWS]
         lengths = zip(keys, shape_of([axis for _, axis in keys], self.sizes), strict=True)
         return self.constants | dict(lengths) | {Key("count"): np.float64(self.count)}
 
@@ -96,9 +90,8 @@ class Data:
             step = rows_per_block(self.spec, self.sizes, self.rows)
             threaded = threads_pay(self.spec, self.sizes, self.rows)
         starts = range(0, self.rows or 1, step)
-        return fold(
-            lambda at: work(self, slice(at, at + step)), combine, starts, self.spec, threaded
-        )
+        spec = self.spec
+        return fold(lambda at: work(self, slice(at, at + step)), combine, starts, spec, threaded)
 
     def block(self, rows: slice, unchecked: Sequence[str] = (), counted: bool = False) -> Values:
         """Some rows as kernels take them; with `counted`, only those that have any weight."""
@@ -131,16 +124,11 @@ class Data:
 
     def own_if_small(self) -> bool:
         """Copy small data, so that the caller may reuse its arrays before asking for errors."""
-        if (
-            not self.is_local
-            or sum([unrepeated(a).size for a in self.arrays.values()]) > SMALL_DATA
-        ):
+        if not self.is_local or sum(unrepeated(a).size for a in self.arrays.values()) > SMALL_DATA:
             return False
         for key, array in self.arrays.items():
             kept = unrepeated(array).copy()
-            self.arrays[key] = (
-                kept if kept.size == array.size else np.broadcast_to(kept, array.shape)
-            )
+            self.arrays[key] = np.broadcast_to(kept, array.shape) if 0 in array.strides else kept
         return True
 
 
@@ -157,7 +145,8 @@ def complaint(key: Any, array: Array, wrong: Array, first_row: int) -> str:
     words, value = first_entry(name, array, wrong, first_row), array[wrong][0]
     if np.isfinite(value):
         rules = {"weights": "weights must not be negative", "sigma": "sigma must be positive"}
-        return f"{words}, but {rules.get(key[0], 'the Poisson cost is for counts, not negative values')}."
+        rule = "the Poisson cost is for counts, not negative values"
+        return f"{words}, but {rule if isinstance(key, str) else rules[key.role]}."
     remedy = " A fit or cost leaves out what is missing if you pass missing='omit'."
     row = first_row + np.argwhere(wrong)[0, 0]
     return f"Data must be finite, but in row {row}, {words}." + remedy * bool(np.isnan(value))

@@ -11,7 +11,7 @@ from morgen.runtime.spec import Spec
 
 def coded(name: str, given: Any, levels: Any) -> tuple[Array, list[Any]]:
     """Each label's position among the levels, or NaN if it is missing; and the levels."""
-    labels = np.ma.array(given, dtype=object).filled(np.nan)
+    labels: Any = np.ma.array(given, dtype=object).filled(np.nan)
     present = {x for x in labels.flat if isinstance(x, str) or str(x) not in "nan None <NA> NaT"}
     levels = sorted(present, key=lambda x: (isinstance(x, str), x)) if levels is None else levels
     place = {label: at for at, label in enumerate(np.asarray(levels, dtype=object).tolist())}

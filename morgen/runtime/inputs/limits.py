@@ -1,9 +1,10 @@
 """Read the start, bounds and fixed values of a fit.
 
-A key is a parameter's name, or an element such as "W[0, 1]" or "Vm[treated]". `ticks` lists, for
-each axis of each parameter, the labels along it or the range of its positions.
+A key is a parameter's name, or an element such as "W[0, 1]" or "Vm[treated]". `places` has each
+parameter's positions in the vector, and `ticks` the labels or positions along each of its axes.
 """
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,97 +16,65 @@ from morgen.runtime.inputs.arrays import numeric, require_known
 
 def merged(argument: str, declared: Values, given: Any, names: Any) -> Values:
     """The declared defaults under what the call gives. None removes a default."""
-    if given is None:
-        return declared
-    given = {str(key): given[key] for key in given} if isinstance(given, Mapping) else given
-    stems = {key.partition("[")[0]: 0 for key in given} if isinstance(given, dict) else given
-    require_known(argument, stems, names)
+    if not isinstance(given := {} if given is None else given, Mapping):
+        require_known(argument, given)
+    given = {str(key): value for key, value in given.items()}
+    require_known(argument, {key.partition("[")[0]: key for key in given}, names)
     kept = {key: value for key, value in declared.items() if key.partition("[")[0] not in given}
     return {key: value for key, value in (kept | given).items() if value is not None}
 
 
-def sides(bounds: Values) -> list[Values]:
-    """The lower and the upper bounds that are given."""
-    for key, pair in bounds.items():
-        if not np.iterable(pair) or isinstance(pair, set | dict) or len(list(pair)) != 2:
-            raise ValueError(f"bounds[{key!r}] must be a pair (lower, upper), not {pair!r}.")
-    ends = {key: list(pair) for key, pair in bounds.items()}
-    infinite = enumerate((-np.inf, np.inf))
-    return [{k: far if e[at] is None else e[at] for k, e in ends.items()} for at, far in infinite]
+def place_of(key: str, places: Values, ticks: Values) -> Any:
+    """In a subscript, a label goes before a position."""
+    name, bracket, written = key.partition("[")
+    axes = ticks[name] if bracket else []
+    at = [text.strip(" '\"]") for text in written.split(",", len(axes) - 1) if bracket]
+    known = [{str(x): i for ids in (range(len(a)), a) for i, x in enumerate(ids)} for a in axes]
+    if len(at) != len(axes) or None in map(dict.get, known, at):
+        raise ValueError(f"{key!r} is not an element. The subscripts can be: {axes or 'none'}.")
+    return places[name][tuple(map(dict.get, known, at))]
 
 
-def element(key: str, ticks: Any) -> tuple[int, ...]:
-    """The subscripts in a key. A label goes before a position."""
-    written, found = key.partition("[")[2].removesuffix("]").split(",", len(ticks) - 1), []
-    for text, along in zip((each.strip().strip("'\"") for each in written), ticks, strict=False):
-        choices = [*map(str, along), *map(str, range(len(along)))]
-        found += [choices.index(text) % len(along)] if text in choices else []
-    if not found or len(found) != len(ticks) or not key.endswith("]"):
-        raise ValueError(f"{key!r} is not an element. The subscripts can be: {ticks or 'none'}.")
-    return tuple(found)
-
-
-def as_vector(
-    argument: str, given: Values, default: float, places: Values, ticks: Values, lead: Any = ()
-) -> Array:
-    """The values at their `places` in a vector, behind any `lead` axes. Elements go last."""
-    vector = np.full((*lead, sum([place.size for place in places.values()])), default)
+def as_vector(title: str, given: Values, default: float, places: Values, ticks: Values) -> Array:
+    """The values at their places. Elements go last."""
+    vector = np.full(sum([place.size for place in places.values()]), default)
     for key in sorted(given, key=lambda key: "[" in key):
-        name, value, title = key.partition("[")[0], given[key], f"{argument}[{key!r}]"
-        place = places[name] if key == name else places[name][element(key, ticks[name])]
-        if type(value) is not float or not abs(value) < np.inf:
-            value = numeric(title, value)
-            if value.dtype == bool or not (
-                lead or argument == "bounds" or np.isfinite(value).all()
-            ):
-                raise ValueError(f"{title} must be finite, and the value itself, not {value}.")
-            pairs = zip(value.shape[::-1], place.shape[::-1], strict=False)
-            if value.ndim > len(lead) + place.ndim or any(n not in (1, m) for n, m in pairs):
-                raise ValueError(f"{title} should broadcast to {place.shape}, not {value.shape}.")
-        vector[..., place] = value
+        place, name = place_of(key, places, ticks), f"{title}[{key!r}]"
+        value = numeric(name, default if given[key] is None else given[key])
+        if value.dtype == bool or not (title == "bounds" or np.isfinite(value).all()):
+            rule = "the value itself" if value.dtype == bool else "finite"
+            raise ValueError(f"{name} must be {rule}, not {value}.")
+        try:
+            vector[place] = np.broadcast_to(value, place.shape) if value.ndim else value
+        except ValueError:
+            raise ValueError(f"{name} has shape {value.shape}, not {place.shape}.") from None
     return vector
 
 
-def element_names(ticks: Values) -> list[str]:
-    """A name for each element, in `pack` order."""
-    return [
-        f"{name}[{', '.join(str(t[i]) for t, i in zip(along, at, strict=True))}]" if at else name
-        for name, along in ticks.items()
-        for at in np.ndindex(*map(len, along))
-    ]
+def side_of(bounds: Values, at: int) -> Values:
+    for key, pair in bounds.items():
+        if not np.iterable(pair) or isinstance(pair, set | dict) or len([*pair]) != 2:
+            raise ValueError(f"bounds[{key!r}] must be a pair (lower, upper), not {pair!r}.")
+    return {key: [*pair][at] for key, pair in bounds.items()}
 
 
-def read_limits(
-    start: Values, bounds: Values, fixed: Values, asked: Any, places: Values, ticks: Values
-) -> list[Array]:
-    """The start, NaN where there is none; and the bounds, which meet at a fixed value.
-
-    A declared start moves inside the bounds. One that was `asked` for must lie inside.
-    """
-    lower, upper = (
-        as_vector("bounds", side, far, places, ticks)
-        for side, far in zip(sides(bounds), (-np.inf, np.inf), strict=True)
-    )
+def read_limits(start: Any, bounds: Any, fixed: Any, asked: Any, *layout: Any) -> list[Array]:
+    """The start or NaN, and the bounds. A start that was not `asked` for moves inside them."""
+    lower = as_vector("bounds", side_of(bounds, 0), -np.inf, *layout)
+    upper = as_vector("bounds", side_of(bounds, 1), np.inf, *layout)
+    held = as_vector("fixed", fixed, np.nan, *layout)
     stated = {key: start[key] for key in map(str, asked or ()) if key in start}
-    first, held = (
-        as_vector(*each, np.nan, places, ticks) for each in (("start", start), ("fixed", fixed))
-    )
-    inside = np.where(np.isnan(held), as_vector("start", stated, np.nan, places, ticks), held)
-    for fault, wrong in limit_faults(lower, upper, inside).items():
-        if wrong.any():
-            raise ValueError(fault.format(element_names(ticks)[wrong.argmax()]))
-    return with_fixed(first, lower, upper, held)
-
-
-def limit_faults(lower: Array, upper: Array, inside: Array) -> dict[str, Array]:
+    inside = np.where(np.isnan(held), as_vector("start", stated, np.nan, *layout), held)
     has_room = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
-    return {
-        "The bounds of {} leave no room.": ~has_room,
-        "The start or fixed value of {} is outside its bounds.": (inside < lower)
-        | (inside > upper),
-    }
+    for at in np.flatnonzero(~has_room | (inside < lower) | (inside > upper)):
+        name = element_names(layout[1])[at]
+        outside = f"The start or fixed value of {name} is outside its bounds."
+        raise ValueError(outside if has_room[at] else f"The bounds of {name} leave no room.")
+    lower, upper = np.where(np.isnan(held), [lower, upper], held)
+    start = as_vector("start", start, np.nan, *layout).clip(lower, upper)
+    return [np.where(lower == upper, lower, start), lower, upper]
 
 
-def with_fixed(start: Array, lower: Array, upper: Array, fixed: Array) -> list[Array]:
-    lower, upper = (np.where(np.isnan(fixed), side, fixed) for side in (lower, upper))
-    return [np.where(lower == upper, lower, np.clip(start, lower, upper)), lower, upper]
+def element_names(ticks: Values) -> list[str]:
+    elements = ((name, at) for name in ticks for at in itertools.product(*ticks[name]))
+    return [f"{name}[{', '.join(map(str, at))}]" if at else name for name, at in elements]

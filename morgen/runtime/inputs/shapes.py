@@ -27,11 +27,10 @@ class Lengths:
         text = f"{name} should {expected if axes else 'be one number'}, but has shape {shape}."
         for axis in dict.fromkeys(earlier):
             text += f" {symbols[axis]} = {self.sizes[axis]} comes from {self.sources[axis]}."
-        swapped = [
-            self.sizes[a] == n for a, n in zip(axes, shape[::-1], strict=False) if a in earlier
-        ]
-        text += f" Did you mean its transpose, {name}.T?" * (
-            len(shape) == len(axes) == 2 and all(swapped)
+        turned = zip(axes, shape[::-1], strict=False)
+        fits_turned = all(self.sizes[axis] == size for axis, size in turned if axis in earlier)
+        text += (
+            f" Did you mean its transpose, {name}.T?" * (len(shape) == len(axes) == 2) * fits_turned
         )
         text += f" For one point, pass [{name}]." * (axes == (ROWS,) and not shape)
         return ValueError(text + " Rows are points." * (ROWS in axes))

@@ -29,10 +29,3 @@ def unflatten(vector: Array, shapes: Shapes) -> Values:
         start, stop = stop, stop + math.prod(shape)
         params[name] = vector[..., start:stop].reshape(vector.shape[:-1] + shape)[()]
     return params
-
-
-def unpack_like(vector: Any, like: Values) -> Values:
-    vector, shape = numeric("vector", vector).astype(float), flatten(like).shape
-    if vector.shape != shape:
-        raise ValueError(f"vector should have shape {shape}, but has shape {vector.shape}.")
-    return unflatten(vector, {name: np.shape(value) for name, value in like.items()})

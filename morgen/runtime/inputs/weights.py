@@ -23,32 +23,23 @@ def per_entry(kind: str, given: Any, outputs: Any, name: str, shape: Any) -> Arr
     if array.shape not in ((), shape[:1], shape):
         forms = f"one number, one for each row {shape[:1]}, or shaped like {name} {shape}"
         raise ValueError(f"{kind} should be {forms}, but has shape {array.shape}.")
-    by_row = array.reshape(-1, *(1,) * len(shape[1:])) if array.ndim == 1 else array
-    return np.broadcast_to(by_row, shape)
+    return np.broadcast_to(array.T, shape[::-1]).T
 
 
 def require_weights_by_row(*outputs: tuple[Array, int]) -> None:
     """For a cost that is no sum over entries. Each output has its weights, and so many indices."""
-    rows = [
-        weights.reshape(*weights.shape[: weights.ndim - count], -1) for weights, count in outputs
-    ]
+    rows = [array.reshape(*array.shape[: array.ndim - count], -1) for array, count in outputs]
     if any((abs(each - rows[0][..., :1]) > 0).any() for each in rows):
         raise ValueError("This cost is not a sum over entries, so weights must be by row.")
 
 
 def fill_holes(arrays: Values, needed: Any, outputs: Any, axis: int = 0) -> tuple[Values, Any]:
-    """The arrays with zero weight where something is missing, and which rows still count.
-
-    A hole in one of `needed` drops its row. `outputs` are the keys of each y, weights and sigma.
-    """
-
-    def by_row(mask: Array) -> Any:
-        return mask.any(axis=tuple(range(axis + 1, mask.ndim)))
-
+    """With no weight on a NaN, or on a row that lacks what is `needed`; and the rows that count."""
+    inner = {key: tuple(range(axis + 1, array.ndim)) for key, array in arrays.items()}
+    lost = np.asarray(sum(np.isnan(arrays[key]).any(inner[key]) for key in needed)) > 0
     # What fills a hole has no weight. A half is inside the domain of log(y), log(1 - y) and 1/y.
     filled = {key: np.where(np.isnan(array), 0.5, array) for key, array in arrays.items()}
-    lost = np.asarray(sum(by_row(np.isnan(arrays[key])) for key in needed))
     for y, weights, sigma in outputs:
         absent = np.isnan(arrays[y]) | np.isnan(arrays[weights]) | np.isnan(arrays[sigma])
-        filled[weights] = np.where((absent.T | (lost > 0).T).T, 0.0, arrays[weights])
-    return filled, sum(by_row(filled[weights] > 0) for _, weights, _ in outputs) > 0
+        filled[weights] = np.where((absent.T | lost.T).T, 0.0, arrays[weights])
+    return filled, sum((filled[weights] > 0).any(inner[y]) for y, weights, _ in outputs) > 0

@@ -63,8 +63,6 @@ def chain_sum(subscripts: str, a: Array, b: Array) -> Any:
         return result
     operands, kept = subscripts.split("->")
     every = "".join(dict.fromkeys(operands.replace(",", "")))
-    spread = (
-        (f"{operands}->{every}", a, np.ones_like(b)),
-        (f"{operands}->{every}", np.ones_like(a), b),
-    )
-    return np.einsum(f"{every}->{kept}", chain(*(np.einsum(*each) for each in spread)))
+    spread = (a, np.ones_like(b)), (np.ones_like(a), b)
+    spread_out = (np.einsum(f"{operands}->{every}", *pair) for pair in spread)
+    return np.einsum(f"{every}->{kept}", chain(*spread_out))

@@ -56,9 +56,8 @@ class SchurFactor:
         self.halves, self.own = model.halves, GramFactor(model.own, *alike(own, own_free))
         self.shared = GramFactor(model.shared, shared, shared_free)
         self.inverse = on_each(np.linalg.inv, self.own.matrix)
-        coupling = (
-            model.coupling * self.own.scale[..., None] * self.shared.scale[..., None, None, :]
-        )
+        coupling = model.coupling * self.own.scale[..., None]
+        coupling *= self.shared.scale[..., None, None, :]
         self.response = self.inverse @ coupling  # of the own parameters to the shared ones
         flat = (*shared.shape[:-1], own.shape[-2] * own.shape[-1], shared.shape[-1])
         self.shared.matrix -= coupling.reshape(flat).swapaxes(-1, -2) @ self.response.reshape(flat)

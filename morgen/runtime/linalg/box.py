@@ -42,10 +42,8 @@ def pivoting_step(model: Any, damping: Any, gradient: Array, low: Array, high: A
         step = step - model.factor(damping, ~(at_low | at_high)).solve(slope_after(step))
         slope, inside = slope_after(step), np.clip(step, low, high)
         gain = -((gradient + slope_after(inside)) * inside).sum(axis=1)
-        best, best_gain = (
-            np.where((gain > best_gain)[:, None], inside, best),
-            np.fmax(gain, best_gain),
-        )
+        best = np.where((gain > best_gain)[:, None], inside, best)
+        best_gain = np.fmax(gain, best_gain)
         flip_low = np.where(at_low, slope < 0, step < low) & (low < high)
         flip_high = np.where(at_high, slope > 0, step > high) & (low < high)
         if not (count := (flip_low | flip_high).sum(axis=1)).any():

@@ -36,10 +36,8 @@ class Sandwich:
         # Each row's leverage, and how it moves the parameters: for the blocks' rows, and the rest.
         self.leverage = (whitened**2).sum(axis=3) + (inner**2).sum(axis=3), (outer**2).sum(axis=2)
         self.direct = whitened @ own.swapaxes(2, 3)
-        self.inner, self.outer = (
-            inner @ shared.swapaxes(1, 2)[:, None],
-            outer @ shared.swapaxes(1, 2),
-        )
+        self.inner = inner @ shared.swapaxes(1, 2)[:, None]
+        self.outer = outer @ shared.swapaxes(1, 2)
 
     def blocks(self, noise: tuple[Array, Array]) -> tuple[Array, Array, Array]:
         """The covariance within each block, between each and the shared, and among the shared."""

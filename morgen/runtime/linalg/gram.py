@@ -25,15 +25,12 @@ class GramFactor:
     def __init__(self, matrix: Array, diagonal: Array, free: Any) -> None:
         self.scale = scale = free / np.sqrt(diagonal + 1e-300)
         self.matrix = np.multiply(matrix, scale[..., None] @ scale[..., None, :], order="C")
-        self.matrix.reshape(*self.matrix.shape[:-2], -1)[..., :: scale.shape[-1] + 1] = (
-            1 + GRAM_FLOOR
-        )
+        flat = self.matrix.reshape(*self.matrix.shape[:-2], -1)
+        flat[..., :: scale.shape[-1] + 1] = 1 + GRAM_FLOOR
 
     def solve(self, right: Array) -> Any:
-        return (
-            on_each(np.linalg.solve, self.matrix, (right * self.scale)[..., None])[..., 0]
-            * self.scale
-        )
+        scaled = (right * self.scale)[..., None]
+        return on_each(np.linalg.solve, self.matrix, scaled)[..., 0] * self.scale
 
     def inflations(self) -> Any:
         """Each parameter's variance inflation factor. The second term undoes the floor."""

@@ -27,9 +27,8 @@ def products_in_pieces(left: Array, right: Any = None) -> Any:
     right = left if right is None else right
     piece = 2 ** max((UNTHREADED_PRODUCT // left.shape[-2] // right.shape[-2]).bit_length() - 1, 4)
     count, whole = left.shape[-1] // piece, left.shape[-1] // piece * piece
-    a, b = (
-        m[..., :whole].reshape(*m.shape[:-1], count, piece).swapaxes(-2, -3) for m in (left, right)
-    )
+    a, b = (m[..., :whole].reshape(*m.shape[:-1], count, piece) for m in (left, right))
+    a, b = a.swapaxes(-2, -3), b.swapaxes(-2, -3)
     total = (a @ b.swapaxes(-1, -2)).sum(axis=-3)
     if whole < left.shape[-1]:
         total += left[..., whole:] @ right[..., whole:].swapaxes(-1, -2)

@@ -74,6 +74,5 @@ def gram_root(gram: Array, least: float = 0.0) -> Any:
         with contextlib.suppress(np.linalg.LinAlgError):
             return np.linalg.cholesky(gram).swapaxes(-1, -2) * scale
     values, vectors = np.linalg.eigh(gram)
-    return (
-        np.sqrt(np.where(values > least, values, 0))[..., None] * vectors.swapaxes(-1, -2) * scale
-    )
+    roots = np.sqrt(np.where(values > least, values, 0))
+    return roots[..., None] * vectors.swapaxes(-1, -2) * scale

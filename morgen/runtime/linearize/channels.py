@@ -55,9 +55,8 @@ class Channels(Layout):
             for span, shape, is_factored in output.spans:
                 columns[..., span, :].reshape(fits, *channels, *shape, count)[...] = next(results)
                 if is_factored:
-                    factors = (
-                        np.ones((fits, *output.shape, output.width)) if factors is None else factors
-                    )
+                    if factors is None:
+                        factors = np.ones((fits, *output.shape, output.width))
                     factors[..., span].reshape(fits, *output.shape, *shape)[...] = next(results)
             if factors is not None:
                 factors = factors.reshape(fits, -1, output.width)[..., output.own :]
@@ -73,16 +72,13 @@ class Channels(Layout):
         if columns.shape[1] == y.shape[1] and not (roots or self.form.labels):
             # With the residual as one more column, a single product gives every sum.
             np.subtract(hat, y, out=columns[:, :, -1])
-            gram = products(
-                columns if scale is None else observed.times(scale[:, :, None], columns)
-            )
+            columns = columns if scale is None else observed.times(scale[:, :, None], columns)
+            gram = products(columns)
             return Sums(gram[..., :-1, :-1], gram[..., -1, :-1], gram[..., -1, -1], size, factors)
         residual, columns = hat - y, columns[:, :, :-1]
         if scale is not None:
-            columns, residual = (
-                observed.times(scale[:, :, None], columns),
-                observed.times(scale, residual),
-            )
+            columns = observed.times(scale[:, :, None], columns)
+            residual = observed.times(scale, residual)
         cost = np.einsum("fcp,fcp->fc", residual, residual) + np.zeros((fits, 1))
         slope = self.projected(jacobian, columns, residual, products)
         return Sums(self.squared(jacobian, columns, roots, products), slope, cost, size, factors)
@@ -90,9 +86,7 @@ class Channels(Layout):
     def squared(self, jacobian: Jacobian, columns: Array, roots: bool, products: Any) -> Any:
         return triangle(columns.swapaxes(2, 3)) if roots else products(columns)
 
-    def projected(
-        self, jacobian: Jacobian, columns: Array, residual: Array, products: Any = None
-    ) -> Any:
+    def projected(self, jacobian: Jacobian, columns: Array, residual: Any, products: Any) -> Any:
         if columns.shape[1] > 1:
             return matvec(columns, residual)
         if products is products_in_pieces:
@@ -113,9 +107,8 @@ class Channels(Layout):
                 return GramModel(*head, diagonal, shared, sums)
         height = max(output.width for output in self.outputs) if roots else self.width
         rows = [each.matrix[..., : None if roots else output.own, :] for output, each in pairs]
-        own = self._stacked(
-            [m[..., : o.own] for m, (o, _) in zip(rows, pairs, strict=True)], height, self.width
-        )
+        owned = [m[..., : o.own] for m, o in zip(rows, self.outputs, strict=True)]
+        own = self._stacked(owned, height, self.width)
         coupling = [to_shared(o, s, m[..., o.own :]) for m, (o, s) in zip(rows, pairs, strict=True)]
         border = self._stacked(coupling, height, self.shared)
         border = np.broadcast_to(border, (len(cost), self.channels, height, self.shared))
@@ -180,8 +173,7 @@ def shared_gram(output: Output, sums: Sums) -> Any:
     if gram.shape[1] > 1:
         gram = (gram if factors is None else gram * factors[..., None] * factors[:, :, None]).sum(1)
     elif factors is not None or output.shape:
-        gram = gram * (
-            sums.cost.shape[1] if factors is None else (factors.swapaxes(1, 2) @ factors)[:, None]
-        )
+        channels = sums.cost.shape[1]
+        gram = gram * (channels if factors is None else (factors.swapaxes(1, 2) @ factors)[:, None])
     gram = gram if gram.ndim == 3 else gram[:, 0]
     return gram if output.owners is None else output.owners.T @ gram @ output.owners

@@ -49,10 +49,9 @@ class Groups(Channels):
         if roots:
             return self._eliminated(columns.copy(), totals)
         own = np.empty((*totals.shape, self.width, columns.shape[2]))
+        by_column = np.moveaxis(columns, 2, 0)
         for i, j in np.ndindex(own.shape[3:]):
-            own[..., i, j] = (
-                own[..., j, i] if j < i else totals(columns[:, :, i] * columns[:, :, j])
-            )
+            own[..., i, j] = own[..., j, i] if j < i else totals(by_column[i] * by_column[j])
         return own, products(columns[:, :, self.width :])
 
     def _eliminated(self, columns: Array, totals: Totals) -> tuple[Array, Array]:
@@ -73,14 +72,11 @@ class Groups(Channels):
         own, left = self._eliminated(columns, Totals(labels, self.blocks, rows.shape))
         return own, triangle(np.concatenate([a[1], b[1], left], axis=2))
 
-    def projected(
-        self, jacobian: Jacobian, columns: Array, residual: Array, products: Any = None
-    ) -> Any:
+    def projected(self, jacobian: Jacobian, columns: Array, residual: Any, products: Any) -> Any:
         totals = self._totals(jacobian, columns)
         own = [totals(columns[:, :, i] * residual).sum(axis=1) for i in range(self.width)]
-        return joined(
-            np.stack(own, axis=2), matvec(columns[:, :, self.width :], residual).sum(axis=1)
-        )
+        shared = matvec(columns[:, :, self.width :], residual).sum(axis=1)
+        return joined(np.stack(own, axis=2), shared)
 
     def gradient(self, sums: list[Sums]) -> Any:
         return add_all([each.slope for each in sums])
@@ -98,9 +94,7 @@ class Groups(Channels):
         return Arrowhead(*head, diagonal, rows[..., : self.width], rows[..., self.width :], corner)
 
     def of_rows(self, by_channel: Array) -> tuple[Array, Array]:
-        return by_channel.repeat(self.width, axis=1)[:, None], by_channel.repeat(
-            self.shared, axis=1
-        )
+        return by_channel.repeat(self.width, 1)[:, None], by_channel.repeat(self.shared, 1)
 
     def of_channels(self, inner: Array, outer: Array) -> Any:
         lead, rest = (len(inner), self.channels), inner.shape[3:]

@@ -48,9 +48,8 @@ class Hinges:
         cost = float(self.smooth.cost) + 2 * self.hinged(self.e)
         self.cost = cost if np.isfinite(cost + squares.cost) else np.inf
         # The most that the cost changes with each parameter.
-        self.steepness = (
-            np.sqrt(self.entries * self.metric) + abs(self.smooth.gradient) + problem.l1
-        )
+        self.steepness = np.sqrt(self.entries * self.metric) + abs(self.smooth.gradient)
+        self.steepness += problem.l1
         self.steepness += np.sqrt(self.smooth.diagonal * abs(cost))
         usable, wall = (lower < upper) & (self.steepness > 0), 1e3 * self.steepness
         # Of each kind of hinge: which parameters have one, its corner, and its two slopes.
@@ -78,10 +77,8 @@ class Hinges:
         return np.bincount(self.places, flat[self.entries :], len(self.x))
 
     def factor(self, weights: Array, damping: Array) -> Any:
-        model, free = (
-            self.rows.model(weights[: self.entries]),
-            self.problem.lower < self.problem.upper,
-        )
+        model = self.rows.model(weights[: self.entries])
+        free = self.problem.lower < self.problem.upper
         return model.factor(damping + self._by_parameter(weights), free)
 
     def change(self, step: Array) -> Array:

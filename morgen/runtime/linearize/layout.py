@@ -24,28 +24,22 @@ class Output(NamedTuple):
 
 
 class Layout:
-    """With `split`, each independent channel becomes a fit of its own, with a copy of the vector."""
+    """With `split`, each independent channel is a fit of its own, with a copy of the vector."""
 
     def __init__(self, spec: Spec, part: Part, form: Linearization, sizes: Values, split: bool):
         self.spec, self.part, self.form = spec, part, form
         self.split = {axis: sizes[axis] for axis in part.independent if split}
         self.copies = math.prod(self.split.values())
         self.sizes = sizes | dict.fromkeys(self.split, 1)
-        self.shapes = shapes_of(
-            {name: spec.parameters[name] for name in part.parameters}, self.sizes
-        )
+        self.shapes = {p: shape_of(spec.parameters[p], self.sizes) for p in part.parameters}
         counts = [math.prod(shape_of(spec.outputs[y], self.sizes)) for y in form.outputs]
         self.channels, firsts = sum(counts) or 1, np.cumsum([0, *counts]).tolist()
         channels = dict(zip(form.outputs, map(slice, firsts, firsts[1:]), strict=True))
         self._place(channels)
-        self.outputs = [
-            self._output(y, *each) for y, *each in zip(form.outputs, channels.values(), strict=True)
-        ]
+        self.outputs = [self._output(y, channels[y]) for y in form.outputs]
         # From here to the vector of all parameters. Blocks of unequal width leave padding, at -1.
-        whole, self.positions = (
-            shapes_of(spec.parameters, sizes),
-            np.full((self.copies, self.size), -1),
-        )
+        whole = shapes_of(spec.parameters, sizes)
+        self.positions = np.full((self.copies, self.size), -1)
         everything = unflatten(np.arange(size_of_all(whole))[None], whole)
         for name, place in self.places.items():
             self.positions[:, place] = self.spread(everything[name], spec.parameters[name], 1)
@@ -92,10 +86,8 @@ class Layout:
                 place = self.places[column.parameter] - self.owned
                 targets += np.repeat(place, math.prod(summed)).tolist()
         owners = None if targets == [*range(self.shared)] else np.eye(self.shared)[targets]
-        shape, by_channel = (
-            shape_of(self.spec.outputs[y], self.sizes),
-            any(c.by_channel for c in columns),
-        )
+        shape = shape_of(self.spec.outputs[y], self.sizes)
+        by_channel = any(c.by_channel for c in columns)
         return Output(y, shape, channels, spans, width, own, owners, by_channel)
 
     def params(self, x: Array) -> Values:
@@ -111,9 +103,8 @@ class Layout:
         """This part's vectors, out of those of all parameters, for all `fits` or for each."""
         x = theta.take(self.positions, axis=1)
         x = np.where(self.positions < 0, x.dtype.type(0), x) if self.padded else x
-        return (x.repeat(fits, axis=0) if len(x) < fits and self.copies > 1 else x).reshape(
-            -1, self.size
-        )
+        x = x.repeat(fits, axis=0) if len(x) < fits and self.copies > 1 else x
+        return x.reshape(-1, self.size)
 
     def scatter(self, x: Array, theta: Array) -> None:
         theta[:, self.positions.take(self.real)] = x.reshape(len(theta), -1).take(self.real, axis=1)

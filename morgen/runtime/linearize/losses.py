@@ -38,11 +38,8 @@ class Loss:
         if observed.scale is not None:
             terms = [observed.times(observed.weights, each) for each in terms]
         cost, slope, curvature, safe = terms
-        return (
-            cost,
-            slope,
-            np.nan_to_num(np.fmax(np.fmax(curvature, self.caution * safe), 0), posinf=0),
-        )
+        weight = np.fmax(np.fmax(curvature, self.caution * safe), 0)
+        return cost, slope, np.nan_to_num(weight, posinf=0)
 
     def information(self, observed: Observed, terms: list[Any]) -> Any:
         """An entry's weight in the covariance."""
@@ -54,24 +51,11 @@ class Loss:
         weight, weights = self.information(observed, terms), observed.weights
         weight = np.where(np.isfinite(weight), weight, 0.0)
         square = weights * np.where(weight > 0, terms[1] ** 2 / weight, 0.0)
-        base, bend = (
-            observed.sigma**2 * weight,
-            observed.sigma**2 * np.nan_to_num(terms[2], posinf=0),
-        )
-        sums = [
-            1.0,
-            square,
-            weights * base,
-            weights * base**2,
-            weights * bend,
-            bend,
-            bend**2,
-            bend * square,
-            square**2,
-        ]
-        return observed.times(weights, weight), [
-            np.where(weights > 0, each + 0 * observed.y, 0.0) for each in sums
-        ]
+        base, bend = (observed.sigma**2 * a for a in (weight, np.nan_to_num(terms[2], posinf=0)))
+        sums = [1.0, square, weights * base, weights * base**2, weights * bend]
+        sums += [bend, bend**2, bend * square, square**2]
+        counted = [np.where(weights > 0, each + 0 * observed.y, 0.0) for each in sums]
+        return observed.times(weights, weight), counted
 
     def bend(self, sums: Any) -> Any:
         """The mean curvature of the cost, compared with the information."""
@@ -102,22 +86,16 @@ class Robust(Loss):
         # The variance of one entry's influence on log(squares / bend^2); 2 for a Gaussian square.
         influence = count * (square_square / squares - 4 * bend_square / bend) / squares
         freedom = np.fmin(left, np.fmax(2 * left / np.fmax(influence + 4 * unevenness + 3, 2), 1))
-        return Noise(
-            plain * (1 + used / count * unevenness) ** 2,
-            freedom,
-            left,
-            plain / self.bend(sums) ** 2,
-        )
+        variance = plain * (1 + used / count * unevenness) ** 2
+        return Noise(variance, freedom, left, plain / self.bend(sums) ** 2)
 
 
 class Central(Loss):
     """The square that a robust cost is like near a residual of 0."""
 
     def entries(self, observed: Observed, hat: Array, declared: Any) -> list[Any]:
-        curvature, residual = (
-            declared(0 * observed.y)[2] * 0.5 / observed.sigma**2,
-            hat - observed.y,
-        )
+        curvature = declared(0 * observed.y)[2] * 0.5 / observed.sigma**2
+        residual = hat - observed.y
         return [curvature * residual**2, curvature * residual, curvature, curvature]
 
 
@@ -138,9 +116,8 @@ class Poisson(Loss):
             y, rate = y + extra, np.maximum(hat, self.softness * extra)
         ratio = np.where(y > 0, y / rate, 0.0)
         # Both terms come from the one ratio, so that its rounding cancels where they do.
-        cost = np.where(
-            rate < 0, np.nan, rate * (1 - ratio) + y * np.log(np.where(y > 0, ratio, 1))
-        )
+        cost = rate * (1 - ratio) + y * np.log(np.where(y > 0, ratio, 1))
+        cost = np.where(rate < 0, np.nan, cost)
         slope, curvature, below = (1 - ratio) / 2, ratio / rate / 2, hat - rate
         if self.softness:
             cost, slope = cost + (2 * slope + curvature * below) * below, slope + curvature * below
@@ -159,26 +136,22 @@ class Poisson(Loss):
         return residual_noise(sums[0], sums[1], leverage, True, stated=0.5)  # half a deviance
 
 
-def hinge_slopes(observed: Observed, declared: Any) -> tuple[Any, Any]:
+def hinge_slopes(y: Array, sigma: Any, declared: Any) -> tuple[Any, Any]:
     """The slope of a cost with a kink, below and above a zero residual."""
-    below, above = (declared(0 * observed.y + side)[0] for side in (-1.0, 1.0))
+    below, above = (declared(0 * y + side)[0] for side in (-1.0, 1.0))
     if (below + above < 0).any():
         raise ValueError("The cost falls as the residual grows, so it has no minimum.")
-    return -below / observed.sigma, above / observed.sigma
+    return -below / sigma, above / sigma
 
 
 class Absolute(Loss):
     """A smooth stand-in for a cost with a kink, which brings a fit near the true optimum."""
 
     def entries(self, observed: Observed, hat: Array, declared: Any) -> list[Any]:
-        y, (below, above) = observed.y, hinge_slopes(observed, declared)
+        y, (below, above) = observed.y, hinge_slopes(observed.y, observed.sigma, declared)
         kink, tilt, residual = (above - below) / 2, (above + below) / 2, hat - y
         rounding = 0.003 * y.std(axis=-1, keepdims=True) + 1e-9 * abs(y).max() + 1e-150
         size = np.hypot(residual, rounding)
         safe = kink / size / 2
-        return [
-            kink * size + tilt * residual,
-            safe * residual + tilt / 2,
-            safe * (rounding / size) ** 2,
-            safe,
-        ]
+        cost, slope = kink * size + tilt * residual, safe * residual + tilt / 2
+        return [cost, slope, safe * (rounding / size) ** 2, safe]

@@ -9,6 +9,7 @@ import numpy as np
 from morgen.runtime.aliases import Array, Values
 from morgen.runtime.evaluation.blocks import add_each, rows_per_block
 from morgen.runtime.evaluation.cost import add_penalty, cost_sums
+from morgen.runtime.fitting.progress import silence
 from morgen.runtime.inputs.data import Data
 from morgen.runtime.linalg.box import one_sided
 from morgen.runtime.spec import Key
@@ -44,7 +45,7 @@ class Objective:
     pooled: Any = np.asarray  # gives the units of a layer one scale, lest an idle one run wild
     rows: int = 0  # from which mini-batches are drawn
     leave_corner: Any = None
-    monitor: Any = None
+    report: Any = silence
 
     def __call__(self, x: Array, *rows: Any) -> tuple[float, Array]:
         cost, *slopes = self.evaluate(x, *rows)
@@ -52,9 +53,6 @@ class Objective:
 
     def _smooth(self, x: Array, slopes: Any) -> Any:
         return self.count * np.concatenate(slopes, axis=None) - self.l1 * np.sign(x)
-
-    def report(self, x: Array, cost: float) -> bool:
-        return bool(self.monitor and self.monitor(x, cost))
 
     def constraints(self, x: Array, gradient: Array) -> tuple[Array, ...]:
         return one_sided(x, gradient, self.l1, self.lower, self.upper)
@@ -81,10 +79,8 @@ def score_sums(scores: Any, entries: Any, full: bool) -> list[Any]:
     """From each row's cost and gradient; and each output's prediction, data and weights."""
     cost, *slopes = scores
     rows = np.hstack([each.reshape(len(cost), int(np.prod(each.shape[1:]))) for each in slopes])
-    squares = sum(
-        np.array([(hat - y) ** 2, y**2]).sum(axis=(*range(1, y.ndim + 1),), where=w > 0)
-        for hat, y, w in entries
-    )
+    misfit = sum(((hat - y) ** 2).sum(where=weights > 0) for hat, y, weights in entries)
+    squares = misfit, sum((y**2).sum(where=weights > 0) for _, y, weights in entries)
     return [cost.sum(), cost @ cost, rows.T @ rows if full else (rows**2).sum(axis=0), *squares]
 
 
@@ -115,13 +111,17 @@ def objective_of(regression: Any) -> Objective:
             view[...] = view.mean(axis=tuple(along), keepdims=True)
         return squares.ravel()
 
-    fitted = [
-        [any(name in part.parameters for part in structure.parts)] for name in spec.parameters
-    ]
+    def evaluate(x: Array, rows: Any = None) -> Any:
+        return cost_sums(data if rows is None else data.pick(rows), params(x))
+
+    def penalty(x: Array) -> Any:
+        return add_penalty(data, params(x), [0.0] * (1 + len(fitted)))[1:]
+
+    fitted = [any(name in part.parameters for part in structure.parts) for name in spec.parameters]
     return Objective(
-        evaluate=lambda x, rows=None: cost_sums(data if rows is None else data.pick(rows), params(x)),
-        penalty="penalty" in spec.kernels and (lambda x: add_penalty(data, params(x), [0.0] * (1 + len(fitted)))[1:]),
-        rows=data.rows, scores=scores, pooled=pooled, count=count, lower=regression.lower[0], upper=regression.upper[0],
-        l1=np.zeros(size) if regression.l1 is None else count * regression.l1[0], leave_corner=structure.leave_corner,
+        evaluate=evaluate, penalty="penalty" in spec.kernels and penalty, scores=scores,
+        rows=data.rows, pooled=pooled, count=count, leave_corner=structure.leave_corner,
+        l1=np.zeros(size) if regression.l1 is None else count * regression.l1[0],
+        lower=regression.lower[0], upper=regression.upper[0],
         in_model=np.repeat(fitted, [place.size for place in regression.places.values()]),
     )  # fmt: skip

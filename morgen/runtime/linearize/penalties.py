@@ -20,9 +20,8 @@ class Penalty(NamedTuple):
         results, gradient = iter(derivatives), np.zeros(x.shape)
         for place in places:
             gradient[:, place] = next(results)
-        model = model._replace(
-            cost=model.cost + problem.count * value, gradient=model.gradient + half * gradient
-        )
+        cost = model.cost + problem.count * value
+        model = model._replace(cost=cost, gradient=model.gradient + half * gradient)
         curvature = np.zeros((*x.shape, x.shape[1]) if self.dense else x.shape)
         for row in places:
             for column in places if self.dense else ():
@@ -42,9 +41,8 @@ def with_curvature(model: Any, curvature: Array) -> Any:
     diagonal = curvature.diagonal(axis1=1, axis2=2) if is_full else curvature
     model = model._replace(diagonal=model.diagonal + diagonal)
     if isinstance(model, GramModel):
-        return model._replace(
-            matrix=model.matrix + (curvature if is_full else diagonal_matrices(diagonal))
-        )
+        added = curvature if is_full else diagonal_matrices(diagonal)
+        return model._replace(matrix=model.matrix + added)
     own, shared = model.halves(diagonal)
     own, shared = diagonal_matrices(*alike(own)), diagonal_matrices(shared)
     if not isinstance(model, RootArrowhead):

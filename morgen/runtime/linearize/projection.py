@@ -40,9 +40,8 @@ class SmallChannels(SmallCurve):
         products = self.rows.dot(columns.T)
         gram, coupling = products[:own, :own], products[:own, own:]
         factor = GramFactor(gram, gram.diagonal(), 1.0)
-        inverse = on_each(np.linalg.inv, factor.matrix) * factor.scale[:, None].dot(
-            factor.scale[None]
-        )
+        scales = factor.scale[:, None].dot(factor.scale[None])
+        inverse = on_each(np.linalg.inv, factor.matrix) * scales
         best, response = products[width:, :own].dot(-inverse), inverse.dot(coupling)
 
         # The sums are taken anew, since those of a poor fit have lost the digits of a good one.
@@ -64,17 +63,13 @@ class SmallChannels(SmallCurve):
         if math.isfinite(cost + size + sum(reduced.tolist())):
             return Projected(cost, size, gradient, diagonal, matrix, reduced, followers)
         zeros, nothing = np.zeros(len(x)), [np.zeros(each.shape) for each in followers]
-        return Projected(
-            np.float64(np.inf), self.size, zeros, zeros, np.diag(zeros), zeros, nothing
-        )
+        infinite = np.float64(np.inf)
+        return Projected(infinite, self.size, zeros, zeros, np.diag(zeros), zeros, nothing)
 
     def completed(self, x: Array, state: Any) -> tuple[Array, Array, Any]:
         (values, gram, inverse, response, factors), owners = state.model.own, self.output.owners
         by_column = x - state.x if owners is None else owners.dot(x - state.x)
         values = values - factors.T.dot((response * by_column).T)
         diagonal = np.concatenate(((gram.diagonal() + 0 * values).ravel(), state.model.diagonal))
-        return (
-            np.concatenate((values.ravel(), x)),
-            diagonal,
-            max(abs((gram * inverse).diagonal()).tolist()),
-        )
+        inflation = max(abs((gram * inverse).diagonal()).tolist())
+        return np.concatenate((values.ravel(), x)), diagonal, inflation

@@ -21,9 +21,8 @@ class Reweighting(NamedTuple):
     def _evaluate(self, jacobian: Jacobian, at: Array) -> list[Array]:
         output, at = jacobian.output, np.broadcast_to(at, (len(at), *jacobian.observed.y.shape[1:]))
         entry = {Key("prepared", f"at_{output.name}"): at.reshape(len(at), *output.shape, -1)}
-        return [
-            by_channel(each, output) for each in self.kernels[output.name](jacobian.values | entry)
-        ]
+        found = self.kernels[output.name](jacobian.values | entry)
+        return [by_channel(each, output) for each in found]
 
     def __call__(
         self, layout: Channels, loss: Any, jacobian: Jacobian, roots: bool, products: Any

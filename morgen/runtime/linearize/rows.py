@@ -44,9 +44,8 @@ def read_block(
     """Some rows of the fits `which`, with what can be worked out once."""
     at, values = (slice(None) if data.lead else None, rows), {}
     for key, array in data.arrays.items():
-        values[key] = (array[at] if type(key) is str else unrepeated(array[at])).astype(
-            float, copy=False
-        )
+        array = array[at] if type(key) is str else unrepeated(array[at])
+        values[key] = array.astype(float, copy=False)
     for key, array in (data.filled(values, 1)[0] if data.holes else values).items():
         array = array if array.ndim == 2 else array.transpose(0, *range(2, array.ndim), 1)
         array = layout.spread(array, data.axes[key], data.fits)
@@ -62,16 +61,11 @@ def read_block(
         y = weighted = by_channel(values[output.name], output)
         noise: tuple[Any, ...] = ()
         if data.weighted:
-            weights, sigma = (
-                by_channel(values[Key(r, output.name)], output) for r in ("weights", "sigma")
-            )
+            weights = by_channel(values[Key("weights", output.name)], output)
+            sigma = by_channel(values[Key("sigma", output.name)], output)
             scale = np.sqrt(weights) / sigma
-            noise = (
-                weights,
-                sigma,
-                scale[:, :1] if (scale == scale[:, :1]).all() else scale,
-                data.holes,
-            )
+            is_alike = (scale == scale[:, :1]).all()
+            noise = weights, sigma, scale[:, :1] if is_alike else scale, data.holes
             weighted = y * scale
         observed.append(Observed(y, np.einsum("fcp,fcp->f", weighted, weighted), *noise))
     return Block(values, observed)

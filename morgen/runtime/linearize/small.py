@@ -10,17 +10,15 @@ import numpy as np
 from morgen.runtime.aliases import Array
 from morgen.runtime.convergence.optimality import FAINT
 from morgen.runtime.convergence.verdict import Solution, check_termination
+from morgen.runtime.fitting.progress import silence
 from morgen.runtime.linalg.box import unblocked
 from morgen.runtime.linalg.gram import GramModel
 from morgen.runtime.linalg.products import row_products
 from morgen.runtime.linearize.problem import LeastSquares
 from morgen.runtime.solvers.batched import iterate_batch
-from morgen.runtime.solvers.levenberg_marquardt import (
-    Settings,
-    finds_nothing_to_do,
-    levenberg_marquardt,
-)
-from morgen.runtime.spec import Kernel, Key
+from morgen.runtime.solvers.careful import Settings
+from morgen.runtime.solvers.levenberg_marquardt import finds_nothing_to_do, levenberg_marquardt
+from morgen.runtime.spec import Kernel
 
 MOST_COLUMNS = 32  # beyond which the products outweigh all that a fit alone saves
 
@@ -66,9 +64,8 @@ def result_places(layout: Any, rows: int) -> list[tuple[slice, tuple[int, ...]]]
     for span, shape, is_factored in output.spans:
         results.append((span.start * rows, (*shape, rows)))
         if is_factored:
-            results.append(
-                ((output.width + channels) * rows + span.start * channels, shape + output.shape)
-            )
+            first = (output.width + channels) * rows + span.start * channels
+            results.append((first, shape + output.shape))
     return [(slice(at, at + math.prod(shape)), shape) for at, shape in results]
 
 
@@ -81,16 +78,10 @@ class SmallKernel(Kernel):
 
     def bound(self, problem: Any, memory: Array, views: list[Array]) -> Any:
         """A function of all parameters. It puts the derivatives in their `views`, and predicts."""
-        function, places, values = (
-            self.function,
-            problem.layout.places,
-            problem.values | problem.blocks[0].values,
-        )
+        places, values = problem.layout.places, problem.values | problem.blocks[0].values
         selectors = [places[key][()] for key in self.keys if key in places]
-        given = [
-            values[k] if type(k) is Key and k.role == "length" else values[k][0]
-            for k in self.keys[len(selectors) :]
-        ]
+        given = [values[key] for key in self.keys[len(selectors) :]]
+        function, given = self.function, [a if type(a) is int else a[0] for a in given]
 
         def run(theta: Array) -> Any:
             results = function(*map(theta.__getitem__, selectors), *given)
@@ -107,11 +98,8 @@ class SmallKernel(Kernel):
         memory = np.ones((output.width + layout.channels) * count + output.width * layout.channels)
         rows = memory[: (output.width + layout.channels) * count].reshape(-1, count)
         views = [memory[piece].reshape(shape) for piece, shape in result_places(layout, count)]
-        run, y, scale = (
-            self.bound(problem, memory, views),
-            observed.y.reshape(views[0].shape),
-            observed.scale,
-        )
+        run, y = self.bound(problem, memory, views), observed.y.reshape(views[0].shape)
+        scale, factors = observed.scale, memory[rows.size :].reshape(output.width, -1)
 
         def fill(theta: Array) -> None:
             np.subtract(run(theta), y, views[0])
@@ -120,25 +108,18 @@ class SmallKernel(Kernel):
 
         history: list[Any] = []
         small = self.problem(
-            linear=problem.linear[shared], nonlinear=problem.nonlinear[shared], bounded=problem.bounded,
-            lower=problem.lower[0, shared], upper=problem.upper[0, shared], monitor=lambda _, cost: history.append(cost),
-            fill=fill, rows=rows, factors=memory[rows.size :].reshape(output.width, -1), output=output, size=observed.size[0],
+            linear=problem.linear[shared], lower=problem.lower[0, shared], bounded=problem.bounded,
+            upper=problem.upper[0, shared], report=lambda _, cost: history.append(cost),
+            fill=fill, rows=rows, factors=factors, output=output, size=observed.size[0],
         )  # fmt: skip
-        step = levenberg_marquardt(
-            small,
-            x[0, shared],
-            settings._replace(project=settings.project and bool(small.linear.any())),
-        )
-        (end, cost), (at, model) = step.end, step.after[:2]
+        project = settings.project and bool(np.count_nonzero(small.linear))
+        step = levenberg_marquardt(small, x[0, shared], project, *settings[1:])
+        (end, cost), (at, model) = step.end, step[:2]
         free = unblocked(at, model.gradient, small.lower, small.upper) if small.bounded else True
-        end, diagonal, more = small.completed(end, step.after)
-        inflations = model.factor(0.0, free).inflations() * more
-        optimal = not settings.rough and finds_nothing_to_do(
-            small, step, settings._replace(project=False)
-        )
-        return *(
-            np.asarray(a)[None] for a in (end, cost, optimal, step.done, diagonal, inflations)
-        ), history
+        end, diagonal, more = small.completed(end, step)
+        optimal = not settings.rough and finds_nothing_to_do(small, step)
+        found = end, cost, optimal, step.done, diagonal, model.factor(0.0, free).inflations() * more
+        return [np.asarray(each)[None] for each in found], history
 
 
 def is_small(problem: Any, fits: int, project: bool) -> bool:
@@ -148,16 +129,15 @@ def is_small(problem: Any, fits: int, project: bool) -> bool:
         return False
     (output,), scale, own = layout.outputs, problem.blocks[0].observed[0].scale, slice(layout.owned)
     if output.shape:  # its channels must own some parameters, all of them linear and unbounded
-        limited = (
-            problem.bounded and np.isfinite([problem.lower[0, own], problem.upper[0, own]]).any()
-        )
-        if limited or not (project and layout.owned and problem.linear[own].all()):
+        bounds_of_own = problem.lower[0, own], problem.upper[0, own]
+        is_limited = problem.bounded and np.isfinite(bounds_of_own).any()
+        if is_limited or not (project and layout.owned and problem.linear[own].all()):
             return False
     return (
         output.width <= MOST_COLUMNS
         and (bool(output.shape) or output.owners is None)
         and (scale is None or scale.shape[1] == 1)
-        and not (problem.monitor and problem.monitor.callback)
+        and (problem.report is silence or not problem.report.callback)
         and (fits == 1 or kernel.takes_batches)
     )
 
@@ -166,26 +146,16 @@ def iterate_small(problem: Any, x: Array, settings: Settings) -> Any:
     """As `iterate_batch`, to which it leaves the fits that are not small."""
     if not is_small(problem, len(x), settings.project):
         return iterate_batch(problem, x, settings)
-    x, cost, optimal, rested, diagonal, inflations, history = problem.layout.part.small.iterate(
-        problem, x, settings
-    )
-    if problem.monitor:
-        problem.monitor.extend(history)
+    found, history = (kernel := problem.layout.part.small).iterate(problem, x, settings)
+    x, cost, optimal, rested, diagonal, inflations = found
+    if problem.report is not silence:
+        problem.report.extend(history)
     if np.count_nonzero(faint := diagonal < FAINT):
         optimal = optimal & ~faint.any(axis=1)
     model = Outline(cost, problem.blocks[0].observed[0].size + 0 * optimal, diagonal, inflations)
-    solution = Solution(
-        x,
-        cost,
-        check_termination(optimal, rested, cost),
-        np.maximum.reduce(inflations, axis=1, initial=1.0),
-        model,
-    )
-    if not problem.layout.part.small.takes_batches:
+    inflation = np.maximum.reduce(inflations, axis=1, initial=1.0)
+    solution = Solution(x, cost, check_termination(optimal, rested, cost), inflation, model)
+    if not kernel.takes_batches:
         return solution
-    # The compiled loop stops short where a bound is in its way.
-    return problem.retry(
-        np.isnan(inflations[:, 0]),
-        solution,
-        lambda some, found: iterate_batch(some, found.x, settings),
-    )
+    blocked = np.isnan(inflation)  # the compiled loop stops short where a bound is in its way
+    return problem.retry(blocked, solution, lambda some, at: iterate_batch(some, at.x, settings))

@@ -16,6 +16,7 @@ from morgen.runtime.evaluation.blocks import (
     slices,
     unthreaded_rows,
 )
+from morgen.runtime.fitting.progress import silence
 from morgen.runtime.inputs.data import SMALL_DATA, Data
 from morgen.runtime.linalg.box import one_sided, pivoting_step
 from morgen.runtime.linalg.products import ones, products_in_pieces
@@ -35,6 +36,9 @@ class Subproblem(LeastSquares):
 
     regression: Any
     layout: Any
+    nonlinear: Array
+    refinements: Any  # further looks at a fit that ended in doubt
+    roots: bool = False  # whether models are in square-root form, which loses no digits
     values: Values  # the constants and lengths
     count: Array  # P
     l1: Any  # the factor of each abs(parameter) in g
@@ -43,9 +47,11 @@ class Subproblem(LeastSquares):
     which: Any = None  # the fits that are still of interest
     step: int = 0  # the rows in a block
     threaded: bool = False
+    any = staticmethod(np.count_nonzero)
+    step_in_box = staticmethod(pivoting_step)
 
     def reading(self, data: Data) -> "Subproblem":
-        """Take the rows of `data`, in blocks small enough for the cache, unless they are very wide."""
+        """Take the rows of `data`, in blocks small enough for the cache if they are narrow."""
         layout, spec, self.data, self.blocks = self.layout, data.spec, data, None
         width = row_width(layout, self.loss or data.weighted)
         self.step = max(COLUMN_ELEMENTS // width, min(1024, 300_000 // width), 1)
@@ -54,9 +60,8 @@ class Subproblem(LeastSquares):
         if data.rows * width > 2 * SMALL_DATA and data.fits == layout.least_rows == 1:
             is_wide = all(16 < each.width < 64 and not each.by_channel for each in layout.outputs)
             self.threaded = is_wide and (most := unthreaded_rows(spec, layout.sizes)) > 0
-            self.step = (
-                min(self.step // 256 * 256 or self.step, most) if self.threaded else self.step
-            )
+            if self.threaded:
+                self.step = min(self.step // 256 * 256 or self.step, most)
         held = sum([array.size for array in data.arrays.values()]) if data.is_local else np.inf
         if count := len(layout.form.prepared):
             held += count * max(held, data.rows * max(element_counts(spec.temporaries, data.sizes)))
@@ -68,15 +73,17 @@ class Subproblem(LeastSquares):
     def take(self, which: Array) -> "Subproblem":
         """Some of the fits. They may repeat, to try several starts."""
         names = "values", "count", "lower", "upper", "l1"
-        other = replace(
-            self, monitor=None, **taken({name: getattr(self, name) for name in names}, which)
-        )
+        other = replace(self, report=silence, **{n: taken(getattr(self, n), which) for n in names})
         if self.data.fits * self.layout.copies > 1:
             other.which = which if self.which is None else self.which[which]
             other.blocks = taken(self.blocks, which)
         return other
 
+    def iterate(self, x: Array, settings: Any) -> Any:
+        return self.regression.structure.iterate(self, x, settings)
+
     def retry(self, chosen: Array, solution: Solution, again: Any) -> Any:
+        """`solution`; but for the `chosen` fits, what `again(problem, solution)` finds."""
         if (count := np.count_nonzero(chosen)) in (0, len(chosen)):
             return again(self, solution) if count else solution
         which, arrays = np.flatnonzero(chosen), [array.copy() for array in solution[:4]]
@@ -96,15 +103,12 @@ class Subproblem(LeastSquares):
         """Combine `work(jacobians)` over the blocks of rows, at the parameters `x`."""
         layout, values = self.layout, self.values | self.layout.params(x)
         on_block = functools.partial(run_on_block, work, layout, values, len(x))
+        threaded = self.threaded and not self.roots
         if self.blocks:
-            return fold(
-                on_block, combine, self.blocks, layout.spec, self.threaded and not self.roots
-            )
+            return fold(on_block, combine, self.blocks, layout.spec, threaded)
         on_rows = functools.partial(read_and, on_block, layout, values, self.which)
-        step = min(
-            self.step, max(4_000_000 // len(x) // row_width(layout, True), layout.least_rows, 64)
-        )
-        return self.data.fold(on_rows, combine, step, self.threaded and not self.roots)
+        most = max(4_000_000 // len(x) // row_width(layout, True), layout.least_rows, 64)
+        return self.data.fold(on_rows, combine, min(self.step, most), threaded)
 
     def sums(self, x: Array) -> Any:
         layout, structure = self.layout, self.regression.structure
@@ -125,9 +129,8 @@ class Subproblem(LeastSquares):
         good = np.isfinite(model.cost + (model.diagonal + model.gradient).dot(ones(x.shape[1])))
         if np.count_nonzero(good) == len(good):
             return model
-        cleaned = mapped(
-            lambda array: self.where(good, array, np.zeros_like(array)), model._replace(sums=None)
-        )
+        model = model._replace(sums=None)
+        cleaned = mapped(lambda array: self.where(good, array, np.zeros_like(array)), model)
         return cleaned._replace(cost=np.where(good, model.cost, np.inf))
 
     def dot(self, a: Array, b: Array) -> Any:
@@ -141,16 +144,10 @@ class Subproblem(LeastSquares):
             return mapped(functools.partial(self.where, condition), yes, no)
         return np.where(np.reshape(condition, (-1, *(1,) * (np.ndim(yes) - 1))), yes, no)
 
-    def any(self, condition: Any) -> Any:
-        return np.count_nonzero(condition)
-
     def constraints(self, x: Array, gradient: Array) -> tuple[Any, ...]:
         if self.l1 is None:
             return gradient, self.lower, self.upper
         return one_sided(x, gradient, self.l1 * self.count[:, None] / 2, self.lower, self.upper)
-
-    def step_in_box(self, *arguments: Any) -> Any:
-        return pivoting_step(*arguments)
 
     def solve_linear(self, x: Array, model: Any, among: Any = True) -> tuple[Array, Any]:
         if among is True or among.all():
@@ -163,9 +160,7 @@ class Subproblem(LeastSquares):
 
 def row_width(layout: Channels, by_entry: Any) -> int:
     """The number of values that a row needs for its columns and residuals."""
-    widths = (
-        (each.width, math.prod(each.shape), each.by_channel or by_entry) for each in layout.outputs
-    )
+    widths = ((y.width, math.prod(y.shape), y.by_channel or by_entry) for y in layout.outputs)
     return sum([(width + 1) * count if wide else width + count for width, count, wide in widths])
 
 
@@ -174,25 +169,19 @@ def run_on_block(work: Any, layout: Channels, values: Values, fits: int, block: 
     step = max(1, COLUMN_ELEMENTS // (row_width(layout, False) * block.values[Key("length", ROWS)]))
     if fits <= step:
         return list(map(work, layout.jacobians(block, values, fits)))
-    pieces = [
-        run_on_block(work, layout, taken(values, some), len(range(fits)[some]), taken(block, some))
-        for some in slices(fits, step)
-    ]
+    shares = [(taken(values, s), len(range(fits)[s]), taken(block, s)) for s in slices(fits, step)]
+    pieces = [run_on_block(work, layout, *share) for share in shares]
     return mapped(lambda *arrays: np.concatenate(arrays), *pieces)
 
 
-def read_and(
-    work: Any, layout: Channels, values: Values, which: Any, data: Data, rows: slice
-) -> Any:
+def read_and(work: Any, layout: Any, values: Values, which: Any, data: Data, rows: slice) -> Any:
     return work(read_block(layout, values, which, data, rows))
 
 
 def merged_sums(layout: Channels, roots: bool, left: list[Sums], right: list[Sums]) -> list[Sums]:
     add = layout.stacked_roots if roots else functools.partial(mapped, np.add)
     return [
-        Sums(
-            add(a.matrix, b.matrix), a.slope + b.slope, a.cost + b.cost, a.size + b.size, a.factors
-        )
+        Sums(add(a.matrix, b.matrix), *map(np.add, a[1:4], b[1:4]), a.factors)
         for a, b in zip(left, right, strict=True)
     ]
 
@@ -203,14 +192,12 @@ def layout_for(regression: Any, part: Any, split: bool) -> tuple[Any, Array, Arr
 
     def columns(form: Any) -> int:
         own = {column.parameter: column.own for each in form.outputs.values() for column in each}
-        shapes = [
-            [n for at, n in enumerate(regression.shapes[p]) if at not in own.get(p, ())]
-            for p in part.parameters
-        ]
-        return sum(map(math.prod, shapes)) + FEW_COLUMNS * bool(form.labels)
+        shapes = [np.delete(regression.shapes[p], [*own.get(p, ())]) for p in part.parameters]
+        return int(sum(map(math.prod, shapes))) + FEW_COLUMNS * bool(form.labels)
 
     if not (found := LAYOUTS.get(key := (id(part), split, *sizes.items()))):
         form = min(part.linearizations, key=columns)
+        regression.data.shared(form.columns)  # raises if nothing gives a length that it needs
         layout = form.layout(spec, part, form, sizes, split or bool(form.labels))
         found = layout, layout.mask(linear), layout.mask(spec.parameters.keys() - linear)
         if len(LAYOUTS) > 16:
@@ -222,18 +209,16 @@ def layout_for(regression: Any, part: Any, split: bool) -> tuple[Any, Array, Arr
 def subproblem(regression: Any, part: Any, split: bool = True) -> Subproblem:
     """With `split`, independent channels become separate fits."""
     data, structure = regression.data, regression.structure
-    layout, linear, nonlinear = layout_for(
-        regression, part, split or bool(part.penalty and part.penalty.dense)
-    )
+    split |= bool(part.penalty and part.penalty.dense)
+    layout, linear, nonlinear = layout_for(regression, part, split)
     values: Values = {Key("length", axis): size for axis, size in layout.sizes.items()}
-    data.shared(layout.form.columns)  # raises if nothing gives a length that it needs
     for name, value in data.constants.items():
         values[name] = layout.spread(value[None], data.spec.constants[name], data.fits)
     limits = regression.lower, regression.upper, regression.l1
     lower, upper, l1 = (None if each is None else layout.gather(each, data.fits) for each in limits)
     return Subproblem(
-        linear=linear, nonlinear=nonlinear, lower=lower, upper=upper, loss=structure.loss, roots=False,
-        bounded=regression.bounded or layout.padded or l1 is not None, refinements=structure.refinements,
-        iterator=structure.iterate, regression=regression, layout=layout, values=values, l1=l1,
+        regression=regression, layout=layout, values=values, linear=linear, nonlinear=nonlinear,
+        lower=lower, upper=upper, bounded=regression.bounded or layout.padded or l1 is not None,
+        loss=structure.loss, l1=l1, refinements=structure.refinements, report=silence,
         count=layout.spread(regression.count, (), data.fits),
     ).reading(data)  # fmt: skip

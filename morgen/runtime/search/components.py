@@ -15,9 +15,8 @@ def components(layout: Any) -> Array:
     numbers = np.full(layout.size, -1)
     for name, term in layout.part.components.items():
         place = layout.places[name]
-        numbers[place] = term * (layout.size + 1) + (
-            np.arange(place.shape[-1]) + 1 if place.ndim else 0
-        )
+        within = np.arange(place.shape[-1]) + 1 if place.ndim else 0
+        numbers[place] = term * (layout.size + 1) + within
     return numbers
 
 

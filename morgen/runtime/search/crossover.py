@@ -44,12 +44,10 @@ def unit_misfits(problem: Any, block: Any, x: Array, axis: str) -> Array:
     layout, spec = problem.layout, problem.data.spec
     misfits = np.zeros((len(x), layout.sizes[axis]))
     labels = [block.values[name] for name, along in spec.labels.items() if along == axis]
-    for output, observed, _, hat, _, _ in layout.jacobians(
-        block, problem.values | layout.params(x), len(x)
-    ):
-        squares = (
-            observed.times(1.0 if observed.scale is None else observed.scale, hat - observed.y) ** 2
-        )
+    jacobians = layout.jacobians(block, problem.values | layout.params(x), len(x))
+    for output, observed, _, hat, _, _ in jacobians:
+        scale = 1.0 if observed.scale is None else observed.scale
+        squares = observed.times(scale, hat - observed.y) ** 2
         if labels:
             np.add.at(misfits, (np.arange(len(x))[:, None], labels[0]), squares.sum(axis=1))
         elif spec.outputs[output.name] == (axis,):

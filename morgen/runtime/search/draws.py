@@ -53,9 +53,7 @@ class Draws:
             seen: dict[str, int] = {}
             for at, anchor in enumerate(anchors):
                 place = layout.places[anchor.parameter]
-                unit, rest = (
-                    self._pairs(each, place.shape, count) for each in results[2 * at :][:2]
-                )
+                unit, rest = (self._pairs(results[2 * at + i], place.shape, count) for i in (0, 1))
                 if anchor.kind == "frequency":
                     units = kernel(self.rows | layout.params(x[:, 0]))[2 * at]
                     value = self._frequencies(units, place.shape, count) ** (1 / anchor.power)
@@ -122,16 +120,12 @@ class Draws:
         units = units.reshape(*units.shape[: 1 + len(shape)], -1, units.shape[-1])[..., 0, :]
         which: Array = np.arange(math.prod(units.shape[1:-1])).reshape(units.shape[1:-1])
         which = np.broadcast_to(which, shape).ravel()
-        units = np.broadcast_to(
-            units.reshape(len(units), -1, units.shape[-1]), (self.fits, which.max() + 1, rows)
-        )
+        units = units.reshape(len(units), -1, units.shape[-1])
+        units = np.broadcast_to(units, (self.fits, which.max() + 1, rows))
         unseen = self.problem.regression.data.rows / rows
-        spectra = np.array(
-            [
-                [spectrum(u, misfit, unseen) for u in each]
-                for each, misfit in zip(units, self.misfit, strict=True)
-            ]
-        )[:, which]
+        by_fit = zip(units, self.misfit, strict=True)
+        spectra = np.array([[spectrum(u, misfit, unseen) for u in each] for each, misfit in by_fit])
+        spectra = spectra[:, which]
         lowest, highest, peaks = spectra[:, None, :, 0], spectra[:, None, :, 1], spectra[:, :, 2:]
         spread = lowest * (highest / lowest) ** self.rng.random((count, size)) ** 2
         rank = (self.rng.random((count, size)) ** 2.5 * peaks.shape[2]).astype(int)
@@ -147,10 +141,8 @@ class Draws:
         share = self.rng.random(value.shape[1:])
         wide = (lower > 0) & (upper > 100 * lower)
         between = np.where(wide, lower * (upper / lower) ** share, lower + share * (upper - lower))
-        edge, inward = (
-            np.where(np.isfinite(lower), lower, upper),
-            np.where(np.isfinite(lower), 1, -1),
-        )
+        edge = np.where(np.isfinite(lower), lower, upper)
+        inward = np.where(np.isfinite(lower), 1, -1)
         beyond = edge + inward * np.abs(value) * share
         # Very wide bounds say nothing about the scale, so try the other sign before using them.
         value = np.where((value < lower) | (value > upper), -value, value)
@@ -177,8 +169,6 @@ def spectrum(u: Array, signal: Array, unseen: float, peaks: int = 8) -> list[flo
         gridded = np.bincount(bins, channel - channel.mean())
         power = power + np.abs(np.fft.rfft(gridded, length)[: length // 16 + 1]) ** 2
     tops = 1 + np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:]))
-    strongest = np.resize(
-        tops[np.argsort(-power[tops], kind="stable")][:peaks] if len(tops) else 1, peaks
-    )
+    strongest = np.resize(tops[np.argsort(-power[tops], kind="stable")] if len(tops) else 1, peaks)
     step = 2 * np.pi * 8 * cycles / span / length
     return [0.7 / span, 2 * np.pi * cycles / span, *(strongest * step)]

@@ -9,12 +9,13 @@ from morgen.runtime.aliases import Array
 from morgen.runtime.convergence.optimality import FLEXIBLE_MODEL
 from morgen.runtime.evaluation.blocks import slices
 from morgen.runtime.evaluation.threads import thread_count
+from morgen.runtime.fitting.progress import silence
 from morgen.runtime.fitting.strategy import is_large_network
 from morgen.runtime.linearize.subproblem import row_width
 from morgen.runtime.search.components import components, units
 from morgen.runtime.search.crossover import crossed, tied
 from morgen.runtime.search.draws import Draws
-from morgen.runtime.solvers.levenberg_marquardt import Settings
+from morgen.runtime.solvers.careful import Settings
 
 AGREEMENT = 1e-5  # restarts agree if their costs differ by less than this share
 SQUARES_FIRST = ("squares", "quadratic", "general")  # costs that are searched as least squares
@@ -71,12 +72,10 @@ def sampled(problem: Any, rng: np.random.Generator) -> Any:
     size = max(int(np.clip(total // 20, 1500, 6000)), 30 * levels)
     rows = np.sort(rng.choice(total, size, replace=False)) if total > size else np.arange(total)
     data, loss = problem.data.pick(rows), problem.loss
-    shared = [
-        a[0] if data.lead else a for a in data.arrays.values() if not data.lead or len(a) == 1
-    ]
+    shared = [a[(0,) * data.lead] for a in data.arrays.values() if not data.lead or len(a) == 1]
     keys = [array.reshape(len(rows), -1)[:, 0] for array in reversed(shared)]
     loss = replace(loss, softness=1e-2) if hasattr(loss, "softness") else loss
-    sample = replace(problem, count=problem.count * len(rows) / total, loss=loss, monitor=None)
+    sample = replace(problem, count=problem.count * len(rows) / total, loss=loss, report=silence)
     return sample.reading(data.pick(np.lexsort(keys)) if keys else data)
 
 
@@ -84,30 +83,21 @@ class Rounds:
     """The state of the search for a few fits."""
 
     def __init__(self, problem: Any, start: Array, draws: int, polished: int) -> None:
-        self.problem, self.draws, self.polished, self.open = (
-            problem,
-            draws,
-            polished,
-            np.isnan(start),
-        )
+        self.problem, self.draws = problem, draws
+        self.polished, self.open = polished, np.isnan(start)
         self.start = self.best = np.nan_to_num(start).clip(problem.lower, problem.upper)
         self.cost, self.zero = np.full(len(start), np.inf), np.zeros(len(start))
         self.agreed, self.tried, self.stale = np.zeros((3, len(start)), int)
 
     def run(self, restarts: int | None, seed: Any, monitor: Any) -> None:
         unknown = int((self.open & self.problem.nonlinear).sum(axis=1).max())
-        patience = min(max(unknown - 1, 0), 5 if unknown <= FLEXIBLE_MODEL else 1) * (
-            self.draws > 50
-        )
+        most = 5 if unknown <= FLEXIBLE_MODEL else 1
+        patience = min(max(unknown - 1, 0), most) if self.draws > 50 else 0
         rounds = 4 + 3 * patience if restarts is None else -(-max(restarts, 1) // self.polished)
-        active, share = (
-            np.arange(len(self.best)),
-            self.problem.regression.count[0] / self.problem.count[0],
-        )
+        active = np.arange(len(self.best))
+        share = self.problem.regression.count[0] / self.problem.count[0]
         for turn in range(rounds):
-            count = (
-                min(self.polished, restarts - turn * self.polished) if restarts else self.polished
-            )
+            count = min(self.polished, restarts - turn * self.polished if restarts else self.draws)
             self._round(active, np.random.default_rng([turn, seed]), turn > 0, count)
             # Much agreement is evidence enough. With little, wait for rounds that bring nothing.
             needed = np.where(self.agreed >= 0.4 * self.tried, patience // 2, patience + 1)
@@ -135,10 +125,8 @@ class Rounds:
         costs[:, ~(varied & problem.nonlinear).any(axis=1)] = np.inf
 
         fresh = count - count // 2 if mutants else count
-        chosen = (
-            mutants + lowest(costs[:, mutants:], fresh),
-            lowest(costs[:, :mutants], count - fresh),
-        )
+        best_mutants = lowest(costs[:, :mutants], count - fresh)
+        chosen = mutants + lowest(costs[:, mutants:], fresh), best_mutants
         x = np.take_along_axis(drawn, np.concatenate(chosen, axis=1)[..., None], axis=1)
         if units(layout) and count > 1:
             parents = np.concatenate([best[:, None], drawn], axis=1) if mutate else drawn
@@ -146,11 +134,9 @@ class Rounds:
         project = bool(problem.linear.any()) and problem.regression.structure.kind in SQUARES_FIRST
         costs = np.empty(x.shape[:2])
         for some, many, at in in_turns(problem, x):
-            ended = many.iterate(at, Settings(project, 40, 1e-7))
-            x[:, some], costs[:, some] = (
-                ended.x.reshape(len(x), -1, layout.size),
-                ended.cost.reshape(len(x), -1),
-            )
+            ended = many.iterate(at, Settings(project, iterations=40, rough=1e-7))
+            x[:, some] = ended.x.reshape(len(x), -1, layout.size)
+            costs[:, some] = ended.cost.reshape(len(x), -1)
         self._record(active, x, costs, fresh)
 
     def _record(self, active: Array, x: Array, costs: Array, fresh: int) -> None:
@@ -191,10 +177,8 @@ def misfit(problem: Any, best: Array | None) -> Array:
     layout, block, pieces = problem.layout, problem.whole(), []
     hats: list[Any] = [np.nan] * len(layout.outputs)
     if best is not None:
-        hats = [
-            each.hat
-            for each in layout.jacobians(block, problem.values | layout.params(best), len(best))
-        ]
+        values = problem.values | layout.params(best)
+        hats = [each.hat for each in layout.jacobians(block, values, len(best))]
     for (y, _, _, _, scale, _), hat in zip(block.observed, hats, strict=True):
         residual = y - np.where(np.isfinite(hat), hat, np.median(y, 2, keepdims=True))
         pieces.append(residual if scale is None else scale * residual)
@@ -209,24 +193,19 @@ def lowest(costs: Array, count: int) -> Array:
 
 
 def in_turns(problem: Any, x: Array) -> Any:
-    """Points by fit and draw, as batches that memory holds: which draws, their problem, and they."""
+    """Points by fit and draw, in batches that memory holds. Each has its draws and its problem."""
     layout = problem.layout
     step = max(1, SEARCH_ELEMENTS // 2 // (layout.size * (layout.width + layout.shared)))
     for some in slices(x.shape[1], step):
         points = x[:, some]
-        yield (
-            some,
-            problem.take(np.arange(len(x)).repeat(points.shape[1])),
-            points.reshape(-1, layout.size),
-        )
+        many = problem.take(np.arange(len(x)).repeat(points.shape[1]))
+        yield some, many, points.reshape(-1, layout.size)
 
 
 def screened(problem: Any, drawn: Array) -> Array:
     """Solve for the linear parameters of the draws, in place, and return their costs."""
-    found, is_quadratic = (
-        np.empty(drawn.shape[:2]),
-        problem.regression.structure.kind == "quadratic",
-    )
+    found = np.empty(drawn.shape[:2])
+    is_quadratic = problem.regression.structure.kind == "quadratic"
     for some, many, x in in_turns(problem, drawn):
         squares = many if is_quadratic or not many.loss else replace(many, loss=None)
         costs = (model := squares.linearize(x)).cost
@@ -238,8 +217,6 @@ def screened(problem: Any, drawn: Array) -> Array:
             model = many.linearize(x)
             x, model = many.solve_linear(x, model) if problem.linear.any() else (x, model)
             costs = model.cost
-        drawn[:, some], found[:, some] = (
-            x.reshape(len(drawn), -1, x.shape[1]),
-            costs.reshape(len(drawn), -1),
-        )
+        drawn[:, some] = x.reshape(len(drawn), -1, x.shape[1])
+        found[:, some] = costs.reshape(len(drawn), -1)
     return np.nan_to_num(found, nan=np.inf, posinf=np.inf)

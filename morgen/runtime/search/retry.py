@@ -15,7 +15,7 @@ from morgen.runtime.convergence.optimality import FLEXIBLE_MODEL, NEARLY_SINGULA
 from morgen.runtime.convergence.verdict import CONVERGED, STOPPED, Solution
 from morgen.runtime.search.multistart import multistart
 from morgen.runtime.search.symmetry import nearest_equivalent, preferring
-from morgen.runtime.solvers.levenberg_marquardt import Settings
+from morgen.runtime.solvers.careful import Settings
 
 
 class Search(NamedTuple):
@@ -28,27 +28,20 @@ class Search(NamedTuple):
         """A point near the optimum of a cost with kinks, found on its smooth stand-in."""
         return problem.take(np.arange(len(x))).iterate(x, Settings(iterations=100, rough=1e-6)).x
 
-    def review(
-        self, problem: Any, x: Array, solution: Solution, votes: Array, strategy: Any
-    ) -> Any:
+    def review(self, problem: Any, x: Array, solution: Any, votes: Array, strategy: Any) -> Any:
         """`solution` came from the start `x`. A search is also made if restarts are asked for."""
         solution, model = without_idle_terms(problem, solution)
         dead, inflation = flat_parameters(problem, solution.x, model), solution.variance_inflation
-        doubtful = (solution.status != CONVERGED) | (
-            (inflation > NEARLY_SINGULAR) & (inflation < np.inf)
-        )
+        doubtful = (inflation > NEARLY_SINGULAR) & (inflation < np.inf)
+        doubtful |= solution.status != CONVERGED
         doubtful |= dead is not None and dead.any(axis=1)
         if strategy.restarts is not None or np.count_nonzero(problem.nonlinear) > FLEXIBLE_MODEL:
             doubtful[:] = bool(strategy.restarts)
         elif problem.bounded:
             doubtful |= has_collapsed(problem, solution)
-        if (
-            np.count_nonzero(doubtful)
-            and (problem.nonlinear & (problem.lower < problem.upper)).any()
-        ):
-            which = np.flatnonzero(
-                doubtful := doubtful & (votes[:, 1] == 0) & (solution.status != STOPPED)
-            )
+        if doubtful.any() and (problem.nonlinear & (problem.lower < problem.upper)).any():
+            doubtful &= (votes[:, 1] == 0) & (solution.status != STOPPED)
+            which = np.flatnonzero(doubtful)
 
             def searched(some: Any, old: Solution) -> Solution:
                 some = some.take(np.arange(len(which)))

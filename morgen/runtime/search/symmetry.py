@@ -11,6 +11,7 @@ import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.convergence.verdict import CONVERGED, Solution
+from morgen.runtime.fitting.progress import silence
 from morgen.runtime.search.components import swaps
 
 MOST_EXCHANGED = 40  # nonlinear parameters
@@ -28,17 +29,13 @@ def nearest_equivalent(problem: Any, solution: Solution, start: Array, method: A
         choice, places = helps.argmax(axis=1), np.arange(size)
         order = np.vstack([orders, places])[np.minimum(choice, len(orders))]
         signs = np.where(places == (choice - len(orders))[:, None], -1, 1)
-        x = np.clip(
-            np.take_along_axis(solution.x, order, axis=1) * signs, problem.lower, problem.upper
-        )
+        x = (np.take_along_axis(solution.x, order, 1) * signs).clip(problem.lower, problem.upper)
         squares = replace(problem, loss=None)
-        (_, before), (x, after) = (
-            squares.solve_linear(at, squares.linearize(at)) for at in (solution.x, x)
-        )
+        before = squares.solve_linear(solution.x, squares.linearize(solution.x))[1]
+        x, after = squares.solve_linear(x, squares.linearize(x))
         same = helps.any(axis=1) & (after.cost <= before.cost * (1 + 1e-6) + 1e-18 * after.size)
-        found = replace(problem, monitor=None).retry(
-            same, solution._replace(x=x), lambda some, at: method(some, at.x)
-        )
+        quiet = replace(problem, report=silence)
+        found = quiet.retry(same, solution._replace(x=x), lambda some, at: method(some, at.x))
         slack = 1e-9 * abs(solution.cost) + 1e-24 * after.size
         good = same & (found.status == CONVERGED) & (found.cost <= solution.cost + slack)
         solution = preferring(problem, good, found, solution)

@@ -7,6 +7,7 @@ import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.convergence.verdict import Solution
+from morgen.runtime.fitting.progress import silence
 from morgen.runtime.linearize.channels import Jacobian, Sums
 from morgen.runtime.linearize.hinges import HingeRows, Programme
 from morgen.runtime.linearize.losses import hinge_slopes
@@ -22,17 +23,11 @@ def solve_by_interior_point(problem: Any, x: Array, method: Any = interior_point
     for at in range(len(x)):
         one = problem.take(np.array([at]))
         l1 = np.zeros(x.shape[1]) if one.l1 is None else one.l1[0] * one.count[0] / 2
-        report = problem.report if len(x) == 1 else lambda *_: False
-        rows_at, smooth = (
-            functools.partial(hinge_rows, one, one.whole()),
-            bool(one.layout.part.penalty),
-        )
-        found.append(
-            method(
-                Programme(rows_at, one.nonlinear, one.lower[0], one.upper[0], l1, smooth, report),
-                x[at].copy(),
-            )
-        )
+        report = problem.report if len(x) == 1 else silence
+        rows_at = functools.partial(hinge_rows, one, one.whole())
+        limits, smooth = (one.lower[0], one.upper[0]), bool(one.layout.part.penalty)
+        programme = Programme(rows_at, one.nonlinear, *limits, l1, smooth, report)
+        found.append(method(programme, x[at].copy()))
     solution = Solution(*map(np.array, list(zip(*found, strict=True))[:4]))
     if len(x) > 1:
         problem.report(solution.x, solution.cost)
@@ -45,21 +40,12 @@ def hinge_rows(problem: Any, block: Block, x: Array) -> HingeRows:
     outputs, pieces = [], []
     for jacobian in jacobians:
         observed, columns = jacobian.observed, counted_columns(jacobian)
-        low, high = (
-            slope * observed.weights / 2
-            for slope in hinge_slopes(observed, weigh.declared(jacobian))
-        )
-        low, high, y = np.broadcast_arrays(low, high, observed.y)
-        pieces.append(
-            [array[high > low] for array in (jacobian.hat - y, low, high, (high - low) * abs(y))]
-        )
-        nothing = Sums(
-            None,
-            layout.projected(jacobian, columns, 0 * y),
-            0 * y[..., 0],
-            np.zeros(1),
-            jacobian.factors,
-        )
+        slopes = hinge_slopes(observed.y, observed.sigma, weigh.declared(jacobian))
+        y, low, high = np.broadcast_arrays(observed.y, *(s * observed.weights / 2 for s in slopes))
+        arrays = jacobian.hat - y, low, high, (high - low) * abs(y)
+        pieces.append([array[high > low] for array in arrays])
+        no_slope = layout.projected(jacobian, columns, 0 * y, None)
+        nothing = Sums(None, no_slope, 0 * y[..., 0], np.zeros(1), jacobian.factors)
         outputs.append((jacobian, columns, high > low, nothing))
     residual, low, high, sizes = map(np.concatenate, zip(*pieces, strict=True))
 
@@ -70,15 +56,13 @@ def hinge_rows(problem: Any, block: Block, x: Array) -> HingeRows:
             yield jacobian, columns, array, nothing
 
     def model(weights: Array) -> Any:
-        rows = by_output(np.sqrt(weights))
-        sums = [
-            s._replace(matrix=layout.squared(j, u * w[:, :, None], True, None))
-            for j, u, w, s in rows
-        ]
+        rows = [(j, u * w[:, :, None], s) for j, u, w, s in by_output(np.sqrt(weights))]
+        sums = [s._replace(matrix=layout.squared(j, u, True, None)) for j, u, s in rows]
         return mapped(lambda array: array[0], problem.penalized(layout.model(sums, True), x[None]))
 
     def pull(slopes: Array) -> Any:
-        sums = [s._replace(slope=layout.projected(j, u, w)) for j, u, w, s in by_output(slopes)]
+        rows = by_output(slopes)
+        sums = [s._replace(slope=layout.projected(j, u, w, None)) for j, u, w, s in rows]
         return layout.gradient(sums)[0]
 
     def change(step: Array) -> Array:
@@ -90,13 +74,11 @@ def hinge_rows(problem: Any, block: Block, x: Array) -> HingeRows:
 def along(layout: Any, jacobian: Jacobian, columns: Array, step: Array) -> Any:
     """J . step, by fit, channel and row."""
     if not layout.form.labels:
-        return (
-            layout.coefficients(jacobian.output, jacobian.factors, step[None])[:, :, None] @ columns
-        )[:, :, 0]
+        shares = layout.coefficients(jacobian.output, jacobian.factors, step[None])
+        return (shares[:, :, None] @ columns)[:, :, 0]
     own = step[: layout.owned].reshape(layout.blocks, -1)[jacobian.values[layout.form.labels][0]]
-    change = (columns[:, :, : layout.width] * own.T).sum(axis=2) + step[layout.owned :] @ columns[
-        :, :, layout.width :
-    ]
+    change = (columns[:, :, : layout.width] * own.T).sum(axis=2)
+    change += step[layout.owned :] @ columns[:, :, layout.width :]
     return np.broadcast_to(change, jacobian.observed.y.shape)
 
 

@@ -11,7 +11,7 @@ from morgen.runtime.convergence.optimality import ILL_CONDITIONED, rounding_erro
 from morgen.runtime.convergence.verdict import Solution, check_termination
 from morgen.runtime.linalg.extended import exact_slopes, two_sum
 from morgen.runtime.linalg.roots import matvec
-from morgen.runtime.solvers.levenberg_marquardt import solve_by_projection
+from morgen.runtime.solvers.careful import solve_by_projection
 from morgen.runtime.spec import Key
 
 STEP = Key("prepared", "step")
@@ -29,15 +29,11 @@ def refined(problem: Any, x: Array, model: Any, gradient_at: Any) -> Array:
 
 def solve_directly(problem: Any, x: Array) -> Any:
     free = problem.lower < problem.upper
-    origin, unbounded = (
-        np.where(free, 0.0, x),
-        replace(problem, lower=np.where(free, -np.inf, x), upper=np.where(free, np.inf, x)),
-    )
+    origin = np.where(free, 0.0, x)
+    unbounded = replace(problem, lower=np.where(free, -np.inf, x), upper=np.where(free, np.inf, x))
     solution = solve_unbounded(unbounded, origin, free)
-    if (
-        problem.bounded
-        and (solution.x != (x := solution.x.clip(problem.lower, problem.upper))).any()
-    ):
+    x = solution.x.clip(problem.lower, problem.upper)
+    if (solution.x != x).any() and problem.bounded:
         return solve_by_projection(problem, x)
     problem.report(solution.x, solution.cost)
     return solution
@@ -50,9 +46,8 @@ def solve_unbounded(problem: Any, origin: Array, free: Array) -> Solution:
         problem = replace(problem, roots=True)
         factor = (first := problem.linearize(origin)).factor(0.0, free)
     x = origin - factor.solve(first.gradient)
-    model = (inflation.max() < 1e3 and moved_model(problem, first, origin, x)) or problem.linearize(
-        x
-    )
+    model = inflation.max() < 1e3 and moved_model(problem, first, origin, x)
+    model = model or problem.linearize(x)
     back = factor.solve(model.gradient)
     unsure = (abs(back) > 1e-11 * abs(x)).any(axis=1) & ~(inflation <= 1e4)
     if unsure.any() and not problem.loss:
@@ -84,18 +79,15 @@ def exact_gradient(problem: Any, origin: Array, x: Array) -> Any:
     if not layout.form.labels:  # sums by group keep the usual precision
         stepped = replace(problem, values=problem.values | {STEP: x - origin})
         slopes = stepped.reduce(functools.partial(block_slopes, layout), add_pairs, origin)
-        sums = [
-            each._replace(slope=high + low) for each, (high, low) in zip(sums, slopes, strict=True)
-        ]
+        sums = [each._replace(slope=sum(slopes[at])) for at, each in enumerate(sums)]
     return problem.penalized(layout.model(sums, problem.roots), x).gradient
 
 
 def block_slopes(layout: Any, jacobian: Any) -> Any:
     output, observed, values, hat, columns, factors = jacobian
     weight = np.float64(1) if observed.scale is None else observed.scale**2
-    return exact_slopes(
-        columns, layout.coefficients(output, factors, values[STEP]), hat, observed.y, weight
-    )
+    step = layout.coefficients(output, factors, values[STEP])
+    return exact_slopes(columns, step, hat, observed.y, weight)
 
 
 def add_pairs(left: Any, right: Any) -> list[tuple[Array, Array]]:

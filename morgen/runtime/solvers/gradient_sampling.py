@@ -28,9 +28,8 @@ def leave_corner(
         if ScoreTest(problem, x, gradient, scatter).distance() <= SETTLED:
             return bool(shares @ errors <= 1e3 * reach), None
         unit, step = test.whitened(slope) / np.linalg.norm(test.whitened(slope)), 0 * x
-        step[test.free] = (
-            -reach * (unit if test.whitening is None else test.whitening @ unit) / test.size
-        )
+        direction = unit if test.whitening is None else test.whitening @ unit
+        step[test.free] = -reach * direction / test.size
         for _ in range(30):
             shortest = 4 * EPSILON / abs(step / x)[step != 0].max(initial=1e-300)
             probe = np.clip(x + max(shortest, 1.0) * step, test.lower, test.upper)

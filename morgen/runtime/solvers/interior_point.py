@@ -1,7 +1,7 @@
 """Least absolute deviations and quantiles, by Mehrotra's predictor and corrector (1992).
 
 A linear model takes one linear programme. Any other takes a sequence of damped ones, each for the
-model as linearised at the last point (Osborne and Watson, 1971). It holds the Jacobian of every row.
+model as linearised at the last point (Osborne and Watson, 1971). It holds the whole Jacobian.
 """
 
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from morgen.runtime.aliases import Array
 from morgen.runtime.convergence.optimality import EPSILON
 from morgen.runtime.convergence.verdict import CONVERGED, STALLED, Solution, check_termination
+from morgen.runtime.fitting.progress import silence
 from morgen.runtime.linearize.hinges import Hinges, Programme
 
 
@@ -94,10 +95,8 @@ def best_step(hinges: Hinges, damping: Array, noise: float) -> tuple[Array, floa
 
 def interior_point(problem: Programme, x: Array) -> Solution:
     """One fit. It does not measure the variance inflation, which therefore counts as infinite."""
-    here, is_linear = (
-        Hinges(problem, x),
-        not (problem.nonlinear & (problem.lower < problem.upper)).any(),
-    )
+    here = Hinges(problem, x)
+    is_linear = not (problem.nonlinear & (problem.lower < problem.upper)).any()
     strength, optimal, rested, stopped = 0.0 if is_linear else 1e-4, False, False, False
     for _ in range(300 if np.isfinite(here.cost) else 0):
         if (stopped := bool(problem.report(here.x, here.cost))) or optimal or rested:
@@ -106,52 +105,40 @@ def interior_point(problem: Programme, x: Array) -> Solution:
         noise = 4 * EPSILON * (here.rows.size + reach) + 1e-140
         metric = here.metric * here.entries / (abs(here.cost) + noise + 1e-300)
         step, gain, doubt = best_step(here, strength * metric, noise)
-        there = Hinges(
-            problem, here.snapped(np.clip(here.x + step, problem.lower, problem.upper), noise)
-        )
+        trial = np.clip(here.x + step, problem.lower, problem.upper)
+        there = Hinges(problem, here.snapped(trial, noise))
         tolerance, fall = 1e-12 * abs(here.cost) + noise, here.cost - there.cost
-        exact = (
-            is_linear
-            and not problem.smooth
-            and doubt + gain - fall <= 1e-11 * abs(there.cost) + noise
-        )
+        exact = doubt + gain - fall <= 1e-11 * abs(there.cost) + noise
+        exact &= is_linear and not problem.smooth
         left = (gain + doubt) * max(1.0, strength)
         here = there if fall > -tolerance * (exact or left <= tolerance) else here
         if exact or left <= tolerance:
             # Damping hides the slope along a valley in which the parameters offset each other.
-            optimal = (
-                is_linear or best_step(here, 0 * metric, noise)[1] <= 1e-4 * abs(here.cost) + noise
-            )
+            slight = 1e-4 * abs(here.cost) + noise
+            optimal = is_linear or best_step(here, 0 * metric, noise)[1] <= slight
             rested, strength = strength < 1e-12, 1e-13
         elif gain <= tolerance and (strength > 1e6 or is_linear):
             optimal, rested = left <= 1e3 * tolerance, True
         else:
             lacking = min(gain - fall - noise, 4 * gain) / (float(metric * step @ step) + 1e-300)
             strength = max(lacking, strength * (0.1 if fall > 0 else 3.0), 1e-12 * (fall <= 0))
-    return Solution(
-        here.x, here.cost, check_termination(optimal, rested, here.cost, stopped), np.inf
-    )
+    status = check_termination(optimal, rested, here.cost, stopped)
+    return Solution(here.x, here.cost, status, np.inf)
 
 
 def interior_point_on_kinks(problem: Programme, x: Array) -> Solution:
     """A fit may stall on a kink of the model. Confined to either side of it, it can finish."""
     solution = interior_point(problem, x)
     x, lower, upper = solution.x, problem.lower, problem.upper
-    for at in np.flatnonzero(problem.nonlinear & (lower < upper) & (solution.status == STALLED))[
-        :30
-    ]:
+    suspects = np.flatnonzero(problem.nonlinear & (lower < upper) & (solution.status == STALLED))
+    for at in suspects[:30]:
         is_it, ends = np.arange(len(x)) == at, []
         for side in (-1, 1):
             start = np.clip(x + side * 1e-9 * abs(x) * is_it, lower, upper)
-            low, high = (
-                np.where(is_it & (side > 0), start, lower),
-                np.where(is_it & (side < 0), start, upper),
-            )
-            ends.append(
-                interior_point(
-                    problem._replace(lower=low, upper=high, report=lambda *_: False), start
-                )
-            )
+            low = np.where(is_it & (side > 0), start, lower)
+            high = np.where(is_it & (side < 0), start, upper)
+            confined = problem._replace(lower=low, upper=high, report=silence)
+            ends.append(interior_point(confined, start))
         if all(end.status == CONVERGED for end in ends):
             return min([ends[0]._replace(x=x, cost=solution.cost), *ends], key=lambda end: end.cost)
     return solution

@@ -10,8 +10,9 @@ import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.convergence.verdict import CONVERGED, STOPPED, Solution, check_termination
+from morgen.runtime.fitting.progress import silence
 from morgen.runtime.linearize.losses import Central
-from morgen.runtime.solvers.levenberg_marquardt import Settings, converge
+from morgen.runtime.solvers.careful import Settings, converge
 
 SHARP = 1e5  # residuals so many times wider than the bend of a cost feel it as a kink
 
@@ -33,7 +34,7 @@ def solve_poisson(problem: Any, x: Array) -> Any:
     for softness in (1e-2, 1e-5, 1e-8):
         if not (lost := np.isinf(problem.linearize(x).cost)).any():
             break
-        soft = with_loss(replace(problem, monitor=None), softness=softness)
+        soft = with_loss(replace(problem, report=silence), softness=softness)
         x = problem.where(lost, soft.iterate(x, Settings(iterations=100, rough=1e-8)).x, x)
     return reweighted(problem, x)
 
@@ -42,7 +43,7 @@ def solve_robustly(problem: Any, x: Array) -> Any:
     solution = reweighted(problem, x)
     sharpness = sharpness_at(problem, solution)
     stuck = (sharpness > SHARP) & (sharpness < np.inf) & (solution.status < STOPPED)
-    return replace(problem, monitor=None).retry(stuck, solution, past_sharp_bend)
+    return replace(problem, report=silence).retry(stuck, solution, past_sharp_bend)
 
 
 def sharpness_at(problem: Any, solution: Solution) -> Any:

@@ -13,6 +13,7 @@ from morgen.runtime.aliases import Array
 from morgen.runtime.convergence.optimality import EPSILON
 from morgen.runtime.convergence.scores import scatter_at_rest, scores_cancel
 from morgen.runtime.convergence.verdict import Solution, check_termination
+from morgen.runtime.fitting.progress import silence
 from morgen.runtime.linalg.box import unblocked
 from morgen.runtime.linearize.objective import Objective
 
@@ -24,7 +25,7 @@ def lbfgs(problem: Objective, x: Array, seed: Any = None, memory: int = 30) -> S
     """Parameters of the cost alone, such as a width, set the units of the rest. They go first."""
     if not problem.in_model.all():
         lower, upper = np.where(problem.in_model, x, [problem.lower, problem.upper])
-        x = minimize(replace(problem, lower=lower, upper=upper, monitor=None), x, memory).x
+        x = minimize(replace(problem, lower=lower, upper=upper, report=silence), x, memory).x
     return minimize(problem, x, memory)
 
 
@@ -42,9 +43,8 @@ def minimize(problem: Objective, x: Array, memory: int) -> Solution:
     for iteration in range(1, MOST_ITERATIONS + 1):
         if iteration % (10 if iteration < 100 else 100) == 0 and not stopped:
             scatter = problem.scatter(x)
-            optimal = scores_cancel(
-                problem, x, gradient, scatter, 100 if iteration < MOST_ITERATIONS else 1
-            )
+            strictness = 100 if iteration < MOST_ITERATIONS else 1
+            optimal = scores_cancel(problem, x, gradient, scatter, strictness)
         if optimal or stopped or iteration == MOST_ITERATIONS:
             break
         slope, lower, upper = problem.constraints(x, gradient)
@@ -52,12 +52,8 @@ def minimize(problem: Objective, x: Array, memory: int) -> Solution:
         found = line_search(problem, x, cost, gradient, -quasi_newton(slope, pairs, scale))
         idle = 0 if found and cost - found[1] > 4 * EPSILON * abs(cost) else idle + 1
         if idle > 10 or not (found or pairs):
-            scatter, idle, corners, found = (
-                scatter_at_rest(problem, x, gradient),
-                0,
-                corners + 1,
-                None,
-            )
+            scatter, idle = scatter_at_rest(problem, x, gradient), 0
+            corners, found = corners + 1, None
             optimal = scores_cancel(problem, x, gradient, scatter)
             if problem.leave_corner and not optimal:
                 optimal, found = problem.leave_corner(problem, x, cost, gradient, scatter)
@@ -88,9 +84,7 @@ def quasi_newton(slope: Array, pairs: Any, scale: Array) -> Any:
     return step
 
 
-def line_search(
-    problem: Objective, x: Array, cost: float, gradient: Array, direction: Array
-) -> Any:
+def line_search(problem: Any, x: Array, cost: float, gradient: Array, direction: Array) -> Any:
     """A point along `direction`, bent at the bounds, that meets Wolfe's conditions if any does."""
     slope, lower, upper = problem.constraints(x, gradient)
     short, length, long, found = 0.0, 1.0, np.inf, None

@@ -14,21 +14,15 @@ from morgen.runtime.statistics.estimate import Estimate, effective_dof
 from morgen.runtime.statistics.student import half_width
 
 
-def bands(
-    kind: str, level: float, estimate: Estimate, inputs: Any, weights: Any, sigma: Any
-) -> Any:
+def bands(kind: str, level: float, estimate: Any, inputs: Any, weights: Any, sigma: Any) -> Any:
     """The lower and then the upper limit, for each output of one fit."""
     if kind not in ("confidence", "prediction"):
         raise ValueError(f"kind must be 'confidence' or 'prediction', not {kind!r}.")
     fitted, params = estimate.regression.data, estimate.regression.params(estimate.theta[0])
-    data = Data(
-        fitted.spec._replace(sizes=fitted.sizes), inputs, params, fitted.constants, fitted.levels
-    )
-    found, are_counts, limits = (
-        curves(estimate, data, params),
-        estimate.structure.kind == "poisson",
-        [],
-    )
+    spec = fitted.spec._replace(sizes=fitted.sizes)
+    data = Data(spec, inputs, params, fitted.constants, fitted.levels)
+    found = curves(estimate, data, params)
+    are_counts, limits = estimate.structure.kind == "poisson", []
     if kind == "prediction":
         known = {y: inherited_sigma(fitted, data, y) for y in estimate.known if sigma is None}
         data.attach_weights(weights, known or sigma)
@@ -67,11 +61,9 @@ def noise_of(estimate: Estimate, y: str) -> tuple[Array, Array]:
     # The cost is no guide to the noise of the data, so take the residuals as they are.
     goodness = estimate.goodness[y]
     freedom = goodness.entries * estimate.dof() / estimate.total("entries")
-    return (
-        (1 + 0 * freedom, np.inf + freedom)
-        if y in estimate.known
-        else (goodness.misfit / freedom, freedom)
-    )
+    if y in estimate.known:
+        return 1 + 0 * freedom, np.inf + freedom
+    return goodness.misfit / freedom, freedom
 
 
 def inherited_sigma(fitted: Data, new: Data, y: str) -> Array:
@@ -80,9 +72,7 @@ def inherited_sigma(fitted: Data, new: Data, y: str) -> Array:
     shape = (new.rows, *(new.sizes[axis] for axis in new.spec.outputs[y]))
     if (unrepeated(sigma) == sigma[0]).all():
         return np.broadcast_to(sigma[0], shape)
-    if (
-        all(np.array_equal(new.arrays[x], fitted.arrays[x]) for x in new.spec.inputs)
-        and new.rows == fitted.rows
-    ):
+    is_same = all(np.array_equal(new.arrays[x], fitted.arrays[x]) for x in new.spec.inputs)
+    if is_same and new.rows == fitted.rows:
         return np.broadcast_to(sigma, shape)
     raise ValueError(f"{y} had a sigma for each row. Pass sigma for the new rows too.")

@@ -9,7 +9,7 @@ import numpy as np
 from morgen.runtime.aliases import Array
 from morgen.runtime.evaluation.blocks import slices
 from morgen.runtime.linalg.covariance import sandwich
-from morgen.runtime.statistics.estimate import effective_dof, summed_by_channel
+from morgen.runtime.statistics.estimate import by_source, effective_dof
 
 DENSE_SLOPES = 1_000_000  # elements, beyond which the slopes are not spread over all parameters
 
@@ -27,14 +27,12 @@ class Derived(NamedTuple):
             values.append(np.broadcast_to(next(results), (fits, *shape)).reshape(fits, count))
             places, slopes = [np.zeros((count, 0), int)], [np.zeros((fits, count, 0))]
             for column in self.columns[name]:
-                place = np.moveaxis(
-                    regression.places[column.parameter], column.own, range(len(column.own))
-                )
+                place = regression.places[column.parameter]
+                place = np.moveaxis(place, column.own, range(len(column.own)))
                 place = np.broadcast_to(place, shape + place.shape[len(column.own) :])
                 places.append(place.reshape(count, -1))
-                slopes.append(
-                    np.broadcast_to(next(results), (fits, *place.shape)).reshape(fits, count, -1)
-                )
+                slope = np.broadcast_to(next(results), (fits, *place.shape))
+                slopes.append(slope.reshape(fits, count, -1))
             sparse.append((np.hstack(places), np.concatenate(slopes, axis=2)))
         return np.hstack(values), sparse
 
@@ -69,11 +67,9 @@ def sparse_spread(estimate: Any, places: Array, slopes: Array) -> tuple[Array, A
         copy, place = np.divmod(where[places], layout.size)
         own = np.where(copy == np.arange(layout.copies)[:, None, None], slopes[:, None], 0.0)
         work = functools.partial(sparse_variance, part, place, own.reshape(-1, *place.shape))
-        shares, doubts = (a.reshape(fits, -1, count) for a in summed_by_channel(part, work))
-        variance, doubt = (
-            variance + shares.sum(axis=1),
-            np.hypot(doubt, np.hypot.reduce(doubts, axis=1)),
-        )
+        shares, doubts = (a.reshape(fits, -1, count) for a in by_source(part, work))
+        variance = variance + shares.sum(axis=1)
+        doubt = np.hypot(doubt, np.hypot.reduce(doubts, axis=1))
     unknown = ((slopes != 0) & estimate.lacks_error[:, places]).any(axis=2)
     return np.where(unknown, np.nan, variance), effective_dof(variance, doubt)
 
@@ -82,21 +78,15 @@ def sparse_variance(part: Any, place: Array, slopes: Array, noise: Any) -> Any:
     layout, found = part.layout, part.sandwich
     (_, cross, shared), fits = found.blocks(noise), len(slopes)
     identity = np.eye(layout.shared) + 0 * shared
-    carried, covaried = (
-        np.einsum(
-            "fqk,fqks->fqs",
-            slopes,
-            np.hstack([a.reshape(fits, layout.owned, layout.shared), b])[:, place],
-        )
-        for a, b in ((found.follow, identity), (cross, shared))
-    )
+    by_own = (a.reshape(fits, layout.owned, layout.shared) for a in (found.follow, cross))
+    tables = map(np.hstack, zip(by_own, (identity, shared), strict=True))
+    carried, covaried = (np.einsum("fqk,fqks->fqs", slopes, table[:, place]) for table in tables)
     variance = ((2 * covaried - carried @ shared) * carried).sum(axis=2)
     if layout.width:  # what each block's own rows add
         block, within = np.divmod(np.minimum(place, layout.owned - 1), layout.width)
         direct = sandwich(found.direct, noise[0], found.direct) + np.zeros((layout.blocks, 1, 1))
-        pairs = direct[:, block[..., None], within[..., None], within[:, None]] * (
-            block[..., None] == block[:, None]
-        )
+        pairs = direct[:, block[..., None], within[..., None], within[:, None]]
+        pairs *= block[..., None] == block[:, None]
         own = slopes * (place < layout.owned)
         variance = variance + np.einsum("fqk,fqkl,fql->fq", own, pairs, own)
     return np.maximum(variance, 0)

@@ -29,6 +29,7 @@ class PartErrors:
         self.noise = noise_for(leverage := layout.of_channels(*self.sandwich.leverage))
         # A channel that has no say in any parameter cannot make an error unknown.
         self.variance = np.where(leverage > 0, self.noise.variance, 0.0)
+        self.noise_by_row = layout.of_rows(self.variance)
         self.freedom = np.maximum(self.noise.freedom, 1e-6)
 
 
@@ -43,10 +44,8 @@ def data_model(estimate: Any, problem: Any, x: Array, sums: Any) -> tuple[Any, A
 
 def known_channels(problem: Any) -> Array:
     outputs, known = problem.layout.outputs, problem.data.known_sigma
-    return np.repeat(
-        [each.name in known for each in outputs],
-        [each.channels.stop - each.channels.start for each in outputs],
-    )
+    counts = [each.channels.stop - each.channels.start for each in outputs]
+    return np.repeat([each.name in known for each in outputs], counts)
 
 
 def count_entries(jacobian: Any) -> Any:
@@ -57,14 +56,10 @@ def count_entries(jacobian: Any) -> Any:
 def squares_errors(estimate: Any) -> Any:
     for problem, x, free, sums in estimate.at_optimum():
         rows, sums = data_model(estimate, squares := replace(problem, loss=None), x, sums)
-        count = (
-            np.hstack(problem.reduce(count_entries, add_each, x))
-            if problem.data.holes
-            else problem.data.rows
-        )
+        data = problem.data
+        count = np.hstack(problem.reduce(count_entries, add_each, x)) if data.holes else data.rows
         known, costs = known_channels(problem), np.hstack([each.cost for each in sums])
         noise_for = functools.partial(residual_noise, count, costs, known=known)
         model_at = replace(squares, roots=estimate.careful).linearize
-        yield PartErrors(
-            problem.layout, rows, problem.penalized(rows, x), free, noise_for, model_at
-        )
+        curved = problem.penalized(rows, x)
+        yield PartErrors(problem.layout, rows, curved, free, noise_for, model_at)

@@ -26,9 +26,8 @@ class Estimate:
 
     @functools.cached_property
     def on_bound(self) -> Any:
-        return (
-            (self.theta <= self.regression.lower) | (self.theta >= self.regression.upper)
-        ) & ~self.fixed
+        inside = (self.regression.lower < self.theta) & (self.theta < self.regression.upper)
+        return ~(inside | self.fixed)
 
     @functools.cached_property
     def free(self) -> Any:
@@ -36,9 +35,8 @@ class Estimate:
         return ~(self.fixed | self.on_bound) & (l1 is None or (l1 == 0) | (self.theta != 0))
 
     def problems(self) -> Any:
-        self.solved = self.solved or [
-            (subproblem(self.regression, p, False), None) for p in self.structure.parts
-        ]
+        unsolved = ((subproblem(self.regression, p, False), None) for p in self.structure.parts)
+        self.solved = self.solved or list(unsolved)
         return self.solved
 
     def at_optimum(self) -> Any:
@@ -71,9 +69,8 @@ class Estimate:
     def kinked(self) -> Any:
         """The parameters in which the cost has no curvature to measure."""
         by_penalty = self.regression.l1 is not None and self.regression.l1 > 0
-        return (
-            self.parts[0].kinked | by_penalty | (self.structure.kind == "absolute")
-        ) & ~self.fixed
+        by_cost = self.parts[0].kinked | (self.structure.kind == "absolute")
+        return (by_cost | by_penalty) & ~self.fixed
 
     @functools.cached_property
     def unfelt(self) -> Any:
@@ -82,18 +79,15 @@ class Estimate:
 
     @functools.cached_property
     def undetermined(self) -> Any:
-        return (
-            self.whole(lambda part: part.sandwich.is_undetermined(), False) & self.free
-        ) | self.unfelt
+        drifts = self.whole(lambda part: part.sandwich.is_undetermined(), False)
+        return (drifts & self.free) | self.unfelt
 
     @property
     def lacks_error(self) -> Any:
         return self.on_bound | self.kinked | self.undetermined
 
     def stderr(self) -> Any:
-        variance = self.whole(
-            lambda part: part.sandwich.variance(part.layout.of_rows(part.variance)), 0.0
-        )
+        variance = self.whole(lambda part: part.sandwich.variance(part.noise_by_row), 0.0)
         return np.sqrt(np.where(self.lacks_error, np.nan, np.where(self.fixed, 0.0, variance)))
 
     def dof(self) -> Any:
@@ -101,30 +95,19 @@ class Estimate:
 
     def stderr_and_dof(self) -> list[Any]:
         """Then the errors of the derived quantities."""
-        derived = (
-            np.sqrt(self.structure.derived.spread(self)[0])
-            if self.structure.derived
-            else self.theta[:, :0]
-        )
+        derived = self.structure.derived
+        derived = np.sqrt(derived.spread(self)[0]) if derived else self.theta[:, :0]
         data, problem = self.regression.data, self.problems()[0][0]
         special = self.careful or problem.bounded or problem.layout.part.penalty or data.holes
-        if (
-            special
-            or self.structure.kind != "squares"
-            or len(data.spec.outputs) > 1
-            or any(data.spec.outputs.values())
-            or problem.layout.width
-        ):
+        is_one_curve = [*data.spec.outputs.values()] == [()] and not problem.layout.width
+        if special or self.structure.kind != "squares" or not is_one_curve:
             return [self.stderr(), self.dof(), derived]
         # With one level of noise, the sandwich is that level times the inverse of H.
         model = self.solved[0][1] or problem.linearize(problem.layout.gather(self.theta))
         if np.count_nonzero(model.diagonal) < model.diagonal.size or hasattr(model, "own"):
             return [self.stderr(), self.dof(), derived]
-        inflations = (
-            model.inflations
-            if hasattr(model, "inflations")
-            else model.factor(0.0, True).inflations()
-        )
+        is_small = hasattr(model, "inflations")
+        inflations = model.inflations if is_small else model.factor(0.0, True).inflations()
         dof = data.rows - self.theta.shape[1]
         noise = 1.0 if self.known else model.cost[:, None] / dof if dof > 0 else np.nan
         return [np.sqrt(noise * inflations / model.diagonal), dof + 0 * model.cost, derived]
@@ -134,29 +117,19 @@ class Estimate:
 
     def aic(self) -> Any:
         deviance = self.total("deviance") if self.structure.kind == "poisson" else np.nan
-        if (
-            self.structure.kind == "squares"
-        ):  # twice the negative log-likelihood, less its constants
-            found = [
-                (y in self.known, each.misfit, each.entries) for y, each in self.goodness.items()
-            ]
-            deviance = sum(
-                (s if known else np.where(n > 0, n * np.log(s / n), 0)).sum(axis=1)
-                for known, s, n in found
-            )
+        if self.structure.kind == "squares":  # twice the negative log-likelihood, less constants
+            found = [(y in self.known, g.misfit, g.entries) for y, g in self.goodness.items()]
+            terms = (s if known else np.where(n > 0, n * np.log(s / n), 0) for known, s, n in found)
+            deviance = sum(each.sum(axis=1) for each in terms)
         return deviance + 2 * (self.total("entries") - self.dof())
 
     def covariance(self) -> Array:
         fits, size = self.theta.shape
         whole = np.zeros((fits, size + 1, size + 1))  # the last place takes any padding
         for part in self.parts:
-            places, block = (
-                part.layout.positions,
-                part.sandwich.covariance(part.layout.of_rows(part.variance)),
-            )
-            whole[:, places[:, :, None], places[:, None]] = block.reshape(
-                fits, -1, *block.shape[1:]
-            )
+            places = part.layout.positions
+            block = part.sandwich.covariance(part.noise_by_row)
+            whole[:, places[..., None], places[:, None]] = block.reshape(fits, -1, *block.shape[1:])
         whole = whole[:, :-1, :-1]
         for mask, value in ((self.lacks_error, np.nan), (self.fixed, 0.0)):
             whole[mask[:, :, None] | mask[:, None]] = value
@@ -169,19 +142,12 @@ class Estimate:
         """
         (fits, count, _), slopes = slopes.shape, np.where(self.fixed[:, None], 0.0, slopes)
         blind = (self.on_bound | self.kinked | self.unfelt) & ~np.asarray(given)
-        unknown, (variance, doubt) = (
-            ((slopes != 0) & blind[:, None]).any(axis=2),
-            np.zeros((2, fits, count)),
-        )
+        unknown = ((slopes != 0) & blind[:, None]).any(axis=2)
+        (variance, doubt) = np.zeros((2, fits, count))
         for part in self.parts:
-            own = (
-                slopes[:, :, part.layout.positions]
-                .swapaxes(1, 2)
-                .reshape(-1, count, part.layout.size)
-            )
-            shares = (
-                part.layout.of_channels(*part.sandwich.influence(own)) * part.variance[..., None]
-            )
+            layout = part.layout
+            own = slopes[:, :, layout.positions].swapaxes(1, 2).reshape(-1, count, layout.size)
+            shares = layout.of_channels(*part.sandwich.influence(own)) * part.variance[..., None]
             variance += shares.reshape(fits, -1, count).sum(axis=1)
             doubts = (shares / np.sqrt(part.freedom[..., None])).reshape(fits, -1, count)
             doubt = np.hypot(doubt, np.hypot.reduce(doubts, axis=1))
@@ -190,37 +156,27 @@ class Estimate:
 
     def parameter_dof(self) -> Array:
         """The degrees of freedom of each parameter's error."""
-        return self.whole(
-            lambda part: effective_dof(*summed_by_channel(part, part.sandwich.variance)), np.inf
-        )
+        return self.whole(lambda p: effective_dof(*by_source(p, p.sandwich.variance)), np.inf)
 
     @property
     def derived_shapes(self) -> Shapes:
-        data, names = (
-            self.regression.data,
-            self.structure.derived.columns if self.structure.derived else (),
-        )
+        data = self.regression.data
+        names = self.structure.derived.columns if self.structure.derived else ()
         return shapes_of({name: data.spec.features[name] for name in names}, data.sizes)
 
     def derived(self) -> Any:
-        return (
-            self.structure.derived.evaluate(self, self.theta)[0]
-            if self.structure.derived
-            else self.theta[:, :0]
-        )
+        derived = self.structure.derived
+        return derived.evaluate(self, self.theta)[0] if derived else self.theta[:, :0]
 
 
-def summed_by_channel(part: Any, variance_for: Any) -> tuple[Any, Any]:
+def by_source(part: Any, variance_for: Any) -> tuple[Any, Any]:
     """A variance that is linear in the noise of the rows, and its doubt."""
     variance = doubt = 0.0
     for at in range(count := part.variance.shape[1]):
-        share = variance_for(
-            part.layout.of_rows(np.where(np.arange(count) == at, part.variance, 0.0))
-        )
-        variance, doubt = (
-            variance + share,
-            np.hypot(doubt, share / np.sqrt(part.freedom[:, at, None])),
-        )
+        noise = np.where(np.arange(count) == at, part.variance, 0.0)
+        share = variance_for(part.layout.of_rows(noise))
+        variance = variance + share
+        doubt = np.hypot(doubt, share / np.sqrt(part.freedom[:, at, None]))
     return variance, doubt
 
 

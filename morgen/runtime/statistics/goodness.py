@@ -29,16 +29,14 @@ class Goodness(NamedTuple):
 def measure_goodness(problem: Any, x: Array) -> dict[str, Goodness]:
     work = functools.partial(block_goodness, problem.regression.structure.kind == "poisson")
     found = zip(problem.layout.outputs, problem.reduce(work, merge_goodness, x), strict=True)
-    return {
-        y.name: Goodness(*(a.reshape(problem.data.fits, -1) for a in each)) for y, each in found
-    }
+    fits = problem.data.fits
+    return {y.name: Goodness(*(a.reshape(fits, -1) for a in each)) for y, each in found}
 
 
 def block_goodness(are_counts: bool, jacobian: Any) -> Goodness:
     hat, y, scale = jacobian.hat, jacobian.observed.y, jacobian.observed.scale
-    weights = np.broadcast_to(
-        1.0 if scale is None else scale**2, (len(jacobian.columns), *y.shape[1:])
-    )
+    shape = len(jacobian.columns), *y.shape[1:]
+    weights = np.broadcast_to(1.0 if scale is None else scale**2, shape)
     weight, counted = weights.sum(axis=2), weights > 0
     mean = np.nan_to_num((weights * y).sum(axis=2) / weight)
     chi_squared = deviance = misfit = weights * (y - hat) ** 2

@@ -16,15 +16,12 @@ class Surroundings:
 
     def __init__(self, estimate: Estimate, theta: Array) -> None:
         self.estimate, self.theta, regression = estimate, theta, estimate.regression
-        self.models = {
-            part: part.model_at(part.layout.gather(theta[None])) for part in estimate.parts
-        }
+        self.models = {p: p.model_at(p.layout.gather(theta[None])) for p in estimate.parts}
         self.cost = sum(model.cost.sum() for model in self.models.values())
         gradient = estimate.whole(lambda part: self.models[part].gradient, 0.0)[0]
         l1 = 0 * theta if regression.l1 is None else regression.l1[0] * regression.count[0] / 2
-        self.gradient, self.lower, self.upper = one_sided(
-            theta, gradient, l1, regression.lower[0], regression.upper[0]
-        )
+        bounds = regression.lower[0], regression.upper[0]
+        self.gradient, self.lower, self.upper = one_sided(theta, gradient, l1, *bounds)
 
     def solve(self, free: Array, *vectors: Array) -> list[Array]:
         factors = {p: m.factor(0.0, p.layout.gather(free[None])) for p, m in self.models.items()}
@@ -32,9 +29,7 @@ class Surroundings:
 
 
 def solved_by_part(estimate: Estimate, factors: Any, vector: Array) -> Any:
-    return estimate.whole(lambda part: factors[part].solve(part.layout.gather(vector[None])), 0.0)[
-        0
-    ]
+    return estimate.whole(lambda p: factors[p].solve(p.layout.gather(vector[None])), 0.0)[0]
 
 
 def outward_step(here: Surroundings, slopes: Array, level: float) -> tuple[Array, float]:
@@ -59,7 +54,7 @@ def profile_limit(estimate: Estimate, quantity: Any, side: int, width: float) ->
     """
     value, slopes = quantity(estimate.theta[0])
     if not width > 0:
-        return value + width
+        return float(value + width)
     # The cost may rise as far as at the Wald limit, by the curvature that gave the errors.
     compliance = slopes @ solved_by_part(estimate, {p: p.factor for p in estimate.parts}, slopes)
     here, rise = Surroundings(estimate, estimate.theta[0]), width**2 / compliance
@@ -82,7 +77,7 @@ def profile_limit(estimate: Estimate, quantity: Any, side: int, width: float) ->
             break
         here, (value, slopes), length = there, reached, min(1.0, 2 * length)
     if abs(here.cost - level) <= 1e-3 * rise:
-        return value
+        return float(value)
     return side * np.inf if here.cost < level else np.nan
 
 

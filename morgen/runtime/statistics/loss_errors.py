@@ -35,7 +35,6 @@ def loss_errors(estimate: Any) -> Any:
         inner, outer = (each[..., None] for each in layout.of_rows(np.sqrt(loss.bend(sums))))
         curved = root_arrowhead(rows, rows.own * inner, rows.coupling * inner, rows.shared * outer)
         noise_for = functools.partial(loss.noise, sums, known=known_channels(problem))
-        model_at = replace(
-            problem, roots=estimate.careful, loss=replace(loss, caution=1e-2)
-        ).linearize
+        bent = replace(loss, caution=1e-2)
+        model_at = replace(problem, roots=estimate.careful, loss=bent).linearize
         yield PartErrors(layout, rows, problem.penalized(curved, x), free, noise_for, model_at)

@@ -12,7 +12,11 @@ class Noise(NamedTuple):
     scatter: Any  # the variance of one entry of weight 1
 
 
-def residual_noise(count: Any, squares: Any, leverage: Any, known: Any, stated: Any = 1.0) -> Noise:
+def residual_variance(count: Any, squares: Any, leverage: Any, known: Any, stated: Any = 1) -> Any:
     dof = count - leverage
-    variance = np.where(known, stated, np.where(dof > 1e-6, squares / dof, np.nan))
+    return np.where(known, stated, np.where(dof > 1e-6, squares / dof, np.nan)), dof
+
+
+def residual_noise(count: Any, squares: Any, leverage: Any, known: Any, stated: Any = 1) -> Noise:
+    variance, dof = residual_variance(count, squares, leverage, known, stated)
     return Noise(variance, np.where(known, np.inf, dof), dof, variance)

@@ -35,11 +35,9 @@ def curvature_and_scores(problem: Objective, x: Array, free: Array) -> tuple[Arr
     return gram_root((coarse + coarse.T) / 4, least=1e-8), gram_root(scatter.squares / 4), kinked
 
 
-def score_noise(rows: float, entries: Any, rank: Any) -> Noise:
+def score_variance(rows: float, rank: Any) -> Array:
     """The squared gradients fall short by the share of the rows that the parameters use up."""
-    freedom = np.full((1, 1), max(rows - rank, 1e-6))
-    variance = np.where(freedom >= 1, rows / freedom, np.nan)
-    return Noise(variance, freedom, entries - rank + 0 * freedom, np.nan * freedom)
+    return np.array(rows / (rows - rank) if rows - rank >= 1 else np.nan)
 
 
 def model_with(curved: Any, regression: Any, x: Array) -> Any:
@@ -50,21 +48,14 @@ def model_with(curved: Any, regression: Any, x: Array) -> Any:
 def score_errors(estimate: Any) -> Any:
     regression, x, free = estimate.regression, estimate.theta[0], estimate.free
     *roots, kinked = curvature_and_scores(objective := objective_of(regression), x, free[0])
-    nothing = np.zeros((1, 1, len(x), 0)), np.zeros((1, 0, len(x)))
-    curved, rows = (
-        root_arrowhead([None] * 3, nothing[0], root[None, None], nothing[1]) for root in roots
-    )
-    rank = np.count_nonzero(curved.factor(0.0, free).shared.seen)
-    noise = score_noise(objective.count, estimate.total("entries"), rank)
+    own, shared = np.zeros((1, 1, len(x), 0)), np.zeros((1, 0, len(x)))
+    curved, rows = (root_arrowhead([None] * 3, own, root[None, None], shared) for root in roots)
+    rank, one = np.count_nonzero(curved.factor(0.0, free).shared.seen), np.ones((1, 1))
+    freedom, dof = one * max(objective.count - rank, 1e-6), one * estimate.total("entries") - rank
+    noise = Noise(one * score_variance(objective.count, rank), freedom, dof, np.nan * one)
     part, form = Part(list(regression.shapes), []), Linearization(Channels, None, {})
     layout = Channels(regression.data.spec, part, form, regression.data.sizes, False)
-    errors = PartErrors(
-        layout,
-        rows,
-        curved,
-        free,
-        lambda _: noise,
-        functools.partial(model_with, curved, regression),
-    )
+    model_at = functools.partial(model_with, curved, regression)
+    errors = PartErrors(layout, rows, curved, free, lambda _: noise, model_at)
     errors.kinked = kinked
     yield errors

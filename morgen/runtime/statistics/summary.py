@@ -118,13 +118,11 @@ def conventions(estimate: Estimate) -> str:
     if scalars:
         found[0] += f", with {', '.join(scalars[:6])}"
     by_residuals = loss not in SOURCE_OF_ERRORS
-    found += ["sigma is taken as known, and is not rescaled"] * (
-        by_residuals and bool(estimate.known)
-    )
+    if by_residuals and estimate.known:
+        found.append("sigma is taken as known, and is not rescaled")
     if len(estimate.known) < len(data.spec.outputs) or not by_residuals:
-        found.append(
-            SOURCE_OF_ERRORS.get(loss, "the noise is estimated from the residuals, per output")
-        )
+        otherwise = "the noise is estimated from the residuals, per output"
+        found.append(SOURCE_OF_ERRORS.get(loss, otherwise))
     found += ["an entry's noise is sigma/√weight"] * (by_residuals and data.weighted)
     if is_penalised and loss in ("squares", "quadratic", "poisson"):
         found.append("errors are sandwich estimates, without the penalty's bias")
