@@ -12,10 +12,10 @@ def row(work, outcomes):
     print(f"| {work} | {len(outcomes) - len(missed)} of {len(outcomes)} | {', '.join(missed)} |")
 
 
-def from_starts(curves):
+def from_starts(curves, **options):
     for curve in curves:
         for start in curve.starts:
-            fit = curve.problem.load().fit(*curve.data, start=curve.named(start))
+            fit = curve.problem.load(**options).fit(*curve.data, start=curve.named(start))
             errors = curve.digits(fit.stderr, curve.stderr) >= 6 or curve.name == "Lanczos1"
             yield (
                 curve.name,

@@ -93,7 +93,7 @@ class Problem:
             raise ValueError(f"runtime must be one of {', '.join(RUNTIMES)}, not {runtime!r}.")
         if runtime == "shared" and include != "fit":
             raise ValueError(
-                f"A file with include={include!r} stands alone. Only a full module shares a runtime."
+                f"A file with include={include!r} stands alone. Only include='fit' is shared."
             )
         return self._source(runtime, target, include, params, levels, constants)
 

@@ -9,7 +9,7 @@ FOLDER = ROOT / "generated"
 def expected_files(example):
     problem = Problem.from_toml(example)
     return {
-        FOLDER / f"{example.stem}.py": problem.source(),
+        FOLDER / f"{example.stem}.py": problem.source(include="solver"),
         FOLDER / f"{example.stem}.md": problem.derivation().markdown(),
     }
 

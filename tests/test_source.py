@@ -30,7 +30,7 @@ def test_modules_pass_the_linter(tmp_path):
         for include in INCLUDES:
             problem.write(tmp_path / f"{include}{at}.py", include=include)
     command = [sys.executable, "-m", "ruff", "check", "--no-cache", "--config", "pyproject.toml"]
-    command += ["--ignore-noqa", tmp_path]
+    command += ["--ignore-noqa", "--output-format=concise", tmp_path]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
 

@@ -31,7 +31,7 @@ _SOLVERS = {
     "lbfgs": "solve_general",
 }
 _PROBLEMS = {
-    "quadratic": "WeightedProblem",
+    "quadratic": "ReweightedProblem",
     "absolute": "AbsoluteProblem",
     "general": "GeneralProblem",
 }
@@ -65,6 +65,10 @@ def compact_fit(file: ShortFile) -> dict[str, Any]:
     if method == "reweighted":
         problem = "ReweightedProblem"
     fields |= {} if problem == "DenseProblem" else {"count": count}
+    if "l1" in fields and structure.loss != "general":
+        statements += ["", "@dataclass(kw_only=True)", f"class Problem(Lasso, {problem}):"]
+        statements += ['    """With the abs in the penalty."""', ""]
+        problem = "Problem"
     solver = "solve_counts" if structure.loss == "poisson" else _SOLVERS[method]
     needed = ", ".join(each.name for each in structure.nonlinear)
     indexed = next((each for each in objective.parameters if each.indices), None)
@@ -78,8 +82,8 @@ def compact_fit(file: ShortFile) -> dict[str, Any]:
         "statements": statements,
         "columns": columns,
         "ticks": _ticks(file),
-        "element": f", or for an element such as {element}" if element else "",
-        "needs_start": f"A start is needed for {needed}." if needed else "No start is needed.",
+        "element": f" or as in {element}" if element else "",
+        "needs_start": f"It needs a start for {needed}." if needed else "It needs no start.",
     }
 
 
@@ -125,12 +129,12 @@ def _declared_loss(file: ShortFile, statements: list[str]) -> str:
 
 
 def _ticks(file: ShortFile) -> list[str]:
-    """For the parameters that have groups, what lies along each axis."""
+    """If there are groups, what lies along each axis."""
     declaration = file.objective.declaration
     along = {axis: f"range(values[{key}])" for axis, key in file.size_keys.items()}
     labels = {a: f'values["levels"][{literal(name)}]' for name, a in declaration.label_axes.items()}
     return [
         f"{literal(each.name)}: [{', '.join((along | labels)[i.axis] for i in each.indices)}]"
         for each in file.objective.parameters
-        if any(index.axis in labels for index in each.indices)
+        if labels
     ]

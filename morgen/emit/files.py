@@ -5,7 +5,8 @@ from pathlib import Path
 
 from morgen.cache import replace_file
 from morgen.emit.linker import PACKAGE, runtime_files, runtime_version
-from morgen.emit.module import MARK, SHARED_PACKAGE, render
+from morgen.emit.module import MARK, SHARED_PACKAGE
+from morgen.emit.rendering import render
 
 
 def shared_package(folder: Path) -> dict[Path, str]:

@@ -75,11 +75,11 @@ class FullModule:
             "sizes": default_sizes(objective),
             "exact_sizes": declaration.exact_sizes,
             "least_sizes": declaration.least_sizes,
+            "by_row": objective.terms is None and Verbatim("require_weights_by_row"),
             "compiled": self.target == "numba",
             "costly": self.target == "numpy" and objective.is_costly,
         }
-        flags = {"separable": objective.terms is not None, "takes_sigma": objective.takes_sigma}
-        lacking = {name: value for name, value in flags.items() if not value}
+        lacking = {} if objective.takes_sigma else {"takes_sigma": False}
         return Call("Spec", keywords=fields | _given(optional) | lacking)
 
     def _structure(self, start: Any) -> Call:
@@ -91,21 +91,23 @@ class FullModule:
             "parts": list(map(self._part, found.parts, suffixes)),
             "errors": Verbatim(_ERRORS.get(found.loss, "loss_errors")),
         }
+        is_curve = [len(y.indices) for y in objective.outputs] == [1] and found.loss == "squares"
+        is_curve &= objective.penalty is ZERO
         iterates = found.nonlinear or found.loss not in ("absolute", "general")
         optional = {
             "linear": [each.name for each in found.linear],
             "iterate": iterates
             and Verbatim("iterate_small" if self.has_small_fits else "iterate_batch"),
             "refinements": refinements(found),
-            "search": found.nonlinear
-            and Call("Search", keywords=_given({"kinked": found.is_kinked})),
+            "search": found.nonlinear and self._search(),
             "review": (found.nonlinear or found.loss == "general")
             and Verbatim("review_first_order"),
             "leave_corner": found.may_have_corners and Verbatim("leave_corner"),
-            "loss": loss_of(found),
+            "loss": iterates and loss_of(found),
             "weigh": loss_of(found) and self._reweighting(),
             "l1": found.absolute_penalty is not ZERO and self._abs_penalty(),
             "derived": self._derived(),
+            "curve_errors": is_curve and Verbatim("curve_errors"),
             "products": self.target == "numba" and Verbatim("compiled_products"),
             "start": start,
             "bounds": objective.declaration.bounds,
@@ -213,14 +215,23 @@ class FullModule:
             for role, node in (("unit", anchor.coefficient), ("rest", anchor.rest))
         ]
         summary = "what some parameters multiply, and what that is compared with"
-        return self._batched(name, summary, results), [
-            Call(
-                "Anchor",
-                (each.parameter.name, each.kind, each.power),
-                _given({"log_factor": each.log_factor}),
-            )
-            for each in anchors
-        ]
+        return self._batched(name, summary, results), list(map(_anchor, anchors))
+
+    def _search(self) -> Call:
+        declaration = self.objective.declaration
+        flat = [y.indices[1].axis for y in self.objective.outputs if len(y.indices) == 2]
+        axes = {index.axis for each in self.found.nonlinear for index in each.indices}
+        has_units = axes & {*flat, *declaration.label_axes.values()}
+        return Call("Search", keywords=_given({
+            "kinked": self.found.is_kinked,
+            "crossover": has_units and Verbatim("CROSSOVER"),
+        }))  # fmt: skip
+
+
+def _anchor(anchor: Anchor) -> Call:
+    frequencies = anchor.kind == "frequency" and Verbatim("draw_frequencies")
+    optional = {"log_factor": anchor.log_factor, "frequencies": frequencies}
+    return Call("Anchor", (anchor.parameter.name, anchor.kind, anchor.power), _given(optional))
 
 
 def _given(fields: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ module does not name it.
 import ast
 import graphlib
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,7 @@ from morgen.emit.literals import Call, Verbatim, literal
 
 PACKAGE = "morgen.runtime"
 _DIRECTORY = Path(__file__).parent.parent / "runtime"
+_WORTH_A_HEADING = 60  # lines
 
 
 class Definition(NamedTuple):
@@ -148,18 +150,28 @@ def reached(names: set[str]) -> tuple[list[Definition], set[str]]:
 
 
 def copied(definitions: Iterable[Definition], headed: bool) -> str:
-    """Their text. With `headed`, or if it is a method, a file's docstring goes above its own."""
-    text, last = "", None
-    for each in definitions:
-        is_new = last is None or last.file != each.file
-        together = last and not any(map(_is_block, (last, each))) and not (is_new and headed)
+    """Their text. A method gets its file's docstring as a heading.
+
+    With `headed`, every long file does. Without, the constants come first.
+    """
+    ordered = list(definitions) if headed else sorted(definitions, key=_follows_code)
+    lengths = Counter(each.file for each in ordered for _ in each.text.splitlines())
+    text, last, begun = "", None, set[str]()
+    for each in ordered:
+        is_new = each.file not in begun and (headed or _is_block(each))
+        heading = _library().headings[each.file].splitlines() if is_new else []
+        if not each.file.startswith("solvers."):
+            heading = heading[: headed and lengths[each.file] > _WORTH_A_HEADING]
+        together = last and not (heading or _is_block(last) or _is_block(each))
         text += "\n" if together else "\n\n\n"
-        if is_new and (headed or each.file.startswith("solvers.")):
-            lines = _library().headings[each.file].splitlines()
-            kept = filter(None, lines) if each.file.startswith("solvers.") else lines[:1]
-            text += "".join(f"# {line}\n" for line in kept)
-        text, last = text + each.text, each
+        text += "".join(f"# {line}\n" for line in heading if line) + each.text
+        last, begun = each, begun | ({each.file} if is_new else set())
     return text.strip()
+
+
+def _follows_code(definition: Definition) -> bool:
+    used = (_library().homes[name] for name in definition.uses if name in _library().homes)
+    return _is_block(definition) or any(map(_follows_code, used))
 
 
 def _is_block(definition: Definition) -> bool:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from morgen.printers.kernel import WIDTH
 
+_SHORT_ITEM = 64  # characters, up to which an item shares its line with others
+
 
 class Verbatim(NamedTuple):
     source: str
@@ -27,11 +29,11 @@ def literal(value: Any, indent: int = 0, lead: int = 0) -> str:
     if isinstance(value, str):
         pieces = (_flat(value[start : start + 40]) for start in range(0, len(value), 40))
         return "(\n" + "".join(f"{margin}{piece}\n" for piece in pieces) + " " * indent + ")"
-    lines: list[str] = []
+    lines, flows = list[str](), False
     for prefix, item in items:
         text = f"{prefix}{literal(item, indent + 4, len(prefix))},"
-        is_simple = not prefix and not _parts(item)[1] and "\n" not in text
-        if is_simple and lines and len(margin + lines[-1] + text) < WIDTH:
+        flows, follows = len(text) <= _SHORT_ITEM and "\n" not in text, flows
+        if flows and follows and len(margin + lines[-1] + text) < WIDTH:
             lines[-1] += f" {text}"
         else:
             lines.append(text)

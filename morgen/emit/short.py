@@ -1,13 +1,12 @@
 """What the templates of the short files need: kernels, and the pieces of their plain checks."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from morgen.emit import kernels
 from morgen.emit.full import default_sizes
-from morgen.emit.literals import literal
+from morgen.emit.literals import Verbatim, literal
 from morgen.emit.targets import kernel_names, print_short_kernel
 from morgen.graph import algebra
 from morgen.graph.nodes import POINT, Index, Node, walk
@@ -47,7 +46,6 @@ class ShortFile:
             )
             for name, node in symbols.items()
         }
-        in_parameters = _axes(objective.parameters)
         self._given = _axes(
             [*objective.parameters, *declaration.constants.values(), *declaration.inputs.values()]
         )
@@ -64,7 +62,6 @@ class ShortFile:
             self.add(kernel)
         for kernel in kernels.whole_cost_kernels(objective) if include != "predict" else ():
             self.add(kernel)
-        self._in_parameters = in_parameters
 
     def _name_values(self, symbols: Iterable[Node]) -> None:
         objective, declaration = self.objective, self.objective.declaration
@@ -106,18 +103,12 @@ class ShortFile:
         self._lengths.update(axes)
 
     def _alike(self, names: Iterable[str]) -> list[tuple[list[Argument], list[str]]]:
-        """Arrays of one shape, which a loop can check. It takes three to make that shorter."""
+        """Arrays of one shape, which one statement can check."""
         groups: dict[Any, list[Argument]] = {}
         for each in map(self.arrays.__getitem__, names):
-            groups.setdefault(
-                tuple(each.axes) if each.key == literal(each.name) else each.name, []
-            ).append(each)
-        lists = [
-            some
-            for group in groups.values()
-            for some in ([group] if group[2:] else [[a] for a in group])
-        ]
-        return [(some, some[0].axes) for some in lists]
+            kind = tuple(each.axes) if each.key == literal(each.name) else each.name
+            groups.setdefault(kind, []).append(each)
+        return [(group, group[0].axes) for group in groups.values()]
 
     def renamed(self, params: str) -> str:
         """An expression for the parameters under their identifiers."""
@@ -127,95 +118,80 @@ class ShortFile:
         return f"dict(zip(KEYS, {params}.values(), strict=True))"
 
     def fields(self) -> dict[str, Any]:
-        objective = self.objective
-        declaration = self.objective.declaration
-        size_keys = self.size_keys
-        sizes, arrays, outputs = default_sizes(objective), self.arrays, objective.outputs
-        in_data = _axes([*declaration.constants.values(), *declaration.inputs.values(), *outputs])
-        in_data |= {*declaration.exact_sizes, *declaration.label_axes.values()}
-        alone = [
-            name
-            for name, axis in declaration.label_axes.items()
-            if [*declaration.label_axes.values()].count(axis) == 1
-        ]
-        output_keys = {
-            y.name: [self.common[node] for node in (y, weights(y), sigma(y))] for y in outputs
-        }
-        needed = [self.common[node] for node in declaration.inputs.values()]
-        defaults = {a: n for a, n in sizes.items() if a in self._lengths - self._in_parameters}
-        kept = [key for key, axis in self.open_axes["model"] if axis in in_data]
-        kept += [
-            size_keys[axis]
-            for axis in defaults
-            if axis in _axes(outputs) - _axes(declaration.inputs.values())
-        ]
-        free = [axis for axis in size_keys if axis in self._in_parameters - in_data]
-        unsized = [axis for axis in free if axis not in sizes]
-        is_plain = self.renamed("") == ""
+        return self._input_fields() | self._size_fields() | self._cost_fields()
+
+    def _input_fields(self) -> dict[str, Any]:
+        declaration, arrays = self.objective.declaration, self.arrays
+        axes = [*declaration.label_axes.values()]
+        alone = [name for name, axis in declaration.label_axes.items() if axes.count(axis) == 1]
+        held = {name: f"values[{arrays[name].key}]" for name in declaration.constants}
+        ranges = declaration.constant_ranges.items()
         return {
             "arrays": arrays,
-            "size_keys": size_keys,
-            "count": self.key(COUNT),
-            "renamed": self.renamed,
-            "open_axes": self.open_axes | {"zeros": [(size_keys[a], a) for a in unsized]},
             "plain_inputs": [arrays[name] for name in declaration.inputs if name not in alone],
-            "outputs": [arrays[name] for name in declaration.outputs],
             "parameters": self._alike(declaration.parameters),
             "parameter_names": list(declaration.parameters),
-            "feature_names": list(objective.features),
+            "feature_names": list(self.objective.features),
             "constants": self._alike(declaration.constants),
-            "constants_in_force": _dict(
-                {literal(name): f"values[{arrays[name].key}]" for name in declaration.constants}
-            ),
-            "ranges": [
-                [literal(name), f"values[{arrays[name].key}]", *map(literal, ends)]
-                for name, ends in declaration.constant_ranges.items()
-            ],
-            "exact_sizes": {
-                self.common[algebra.length(Index(a, a))]: n
-                for a, n in declaration.exact_sizes.items()
-            },
-            "least_sizes": {
-                size_keys[a]: (a, n) for a, n in declaration.least_sizes.items() if n > 1
-            },
-            "defaults": {
-                size_keys[a]: n
-                for a, n in (defaults | ({} if declaration.inputs else {POINT.axis: 1})).items()
-            },
+            "constants_in_force": _dict({literal(name): value for name, value in held.items()}),
+            "ranges": [[literal(name), held[name], *map(literal, ends)] for name, ends in ranges],
+        }
+
+    def _size_fields(self) -> dict[str, Any]:
+        """Where the length of each axis comes from."""
+        objective, declaration, keys = self.objective, self.objective.declaration, self.size_keys
+        sizes, in_parameters = default_sizes(objective), _axes(objective.parameters)
+        in_inputs, in_outputs = _axes(declaration.inputs.values()), _axes(objective.outputs)
+        in_data = in_inputs | in_outputs | _axes(declaration.constants.values())
+        in_data |= {*declaration.exact_sizes, *declaration.label_axes.values()}
+        free = [axis for axis in keys if axis in in_parameters - in_data]
+        defaults = {a: n for a, n in sizes.items() if a in self._lengths - in_parameters}
+        # What only the outputs give, a fit must keep in order to predict.
+        kept = [key for key, axis in self.open_axes["model"] if axis in in_data]
+        kept += [keys[axis] for axis in defaults if axis in in_outputs - in_inputs]
+        defaults |= {} if declaration.inputs else {POINT.axis: 1}
+        exact, arrays = (
+            declaration.exact_sizes,
+            map(self.arrays.__getitem__, declaration.parameters),
+        )
+        return {
+            "size_keys": keys,
+            "open_axes": self.open_axes | {"zeros": [(keys[a], a) for a in free if a not in sizes]},
+            "exact_sizes": {self.common[algebra.length(Index(a, a))]: exact[a] for a in exact},
+            "least_sizes": {keys[a]: (a, n) for a, n in declaration.least_sizes.items() if n > 1},
+            "defaults": {keys[axis]: size for axis, size in defaults.items()},
             "kept_sizes": _dict({key: f"values[{key}]" for key in kept}),
-            "keys": None if is_plain else [self.common[each] for each in objective.parameters],
+            "has_free_axes": bool(free),
+            "free_sizes": [f"{keys[axis]}: {sizes[axis]}" for axis in free if axis in sizes],
+            "parameter_axes": {each.name: [*map(Verbatim, each.axes)] for each in arrays},
+        }
+
+    def _cost_fields(self) -> dict[str, Any]:
+        objective, declaration, common = self.objective, self.objective.declaration, self.common
+        outputs = objective.outputs
+        output_keys = {y.name: [common[y], common[weights(y)], common[sigma(y)]] for y in outputs}
+        needed = [common[node] for node in declaration.inputs.values()]
+        if objective.terms is None:  # then a row counts only if it is whole
+            needed += [key for keys in output_keys.values() for key in keys]
+        by_row = [f"(values[{self.key(weights(y))}], {len(y.indices) - 1})" for y in outputs]
+        bounds = {name: declaration.bounds.get(name) for name in declaration.parameters}
+        return {
+            "count": self.key(COUNT),
+            "renamed": self.renamed,
+            "keys": self.renamed("") and [common[each] for each in objective.parameters],
+            "outputs": [self.arrays[name] for name in declaration.outputs],
             "output_keys": output_keys,
-            "needed": needed
-            + [key for keys in output_keys.values() for key in keys] * (objective.terms is None),
+            "needed": needed,
             "first_weights": self.key(weights(outputs[0])),
-            "weights_by_row": [
-                f"(values[{self.key(weights(y))}], {len(y.indices) - 1})" for y in outputs
-            ],
-            "free_axes": {
-                size_keys[axis]: [
-                    "start",
-                    literal(sizes.get(axis)),
-                    literal(self._slots(axis), 8),
-                ]
-                for axis in free
-            },
-            "shapes": [
-                f"{literal(name)}: [{', '.join(f'values[{key}]' for key in arrays[name].axes)}]"
-                for name in declaration.parameters
-            ],
+            "weights_by_row": by_row,
             "whole_bounds": {
-                literal(name): (-np.inf if low is None else low, np.inf if high is None else high)
-                for name, (low, high) in declaration.bounds.items()
-                if name in declaration.parameters
+                literal(name): _closed(*pair) for name, pair in bounds.items() if pair
             },
         }
 
-    def _slots(self, axis: str) -> dict[str, tuple[int, int]]:
-        """The parameters that have this axis: its place, and their rank."""
-        found = (
-            (each, [index.axis for index in each.indices]) for each in self.objective.parameters
-        )
-        return {each.name: (axes.index(axis), len(axes)) for each, axes in found if axis in axes}
+
+def _closed(lower: Any, upper: Any) -> tuple[Any, Any]:
+    return -math.inf if lower is None else lower, math.inf if upper is None else upper
 
 
 def _axes(symbols: Iterable[Node]) -> set[str]:

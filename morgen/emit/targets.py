@@ -67,56 +67,34 @@ def print_short_kernel(
 ) -> tuple[str, list[Node]]:
     """For a short file: a function that takes the values of a call by name; and which it uses."""
     compiled = target == "numba" and _compiles(kernel)
-    variables = Variables(
-        kernel, _declared(objective), {*kernel_names(), *(LOOP_NAMES if compiled else ())}, common
-    )
-    body = (
-        loop_body(kernel, variables)
-        if compiled
-        else NumpyPrinter(kernel, variables, plain=True).body()
-    )
-    named = {name: node for node, name in variables.arguments.items()}
+    reserved = {*kernel_names(), *(LOOP_NAMES if compiled else ())}
+    variables = Variables(kernel, _declared(objective), reserved, common)
     name, docstring, loops = f"_{kernel.name}", f'    """{kernel.summary}"""', []
     if compiled:
-        kinds = dict(
-            zip(
-                variables.arguments.values(), argument_kinds(kernel, variables).split(), strict=True
-            )
-        )
-        head = formatted(f"def {name}_loops", "(", [f"{each}: Any" for each in named], ") -> Any:")
+        body, named = loop_body(kernel, variables), variables.arguments
+        head = signature(f"{name}_loops", [f"{each}: Any" for each in named.values()], " -> Any")
         loops = [head, docstring, *body, "", ""]
-        given = [f"{name}_loops", f'"{" ".join(kinds.values())}"', *named]
+        given = [f"{name}_loops", f'"{argument_kinds(kernel, variables)}"', *named.values()]
         body = ["    " + formatted("return call_compiled", "(", given, ")", 4)]
     else:
-        body[:0] = [
-            f"    {each} = {each}.astype(int)"
-            for each, node in named.items()
-            if node.role == "labels"
-        ]
-    kinds = {
-        each: "int"
-        if node.op == "length" or node.role == "count"
-        else "Array"
-        if node.indices
-        else "float"
-        for each, node in named.items()
-    }
-    returns = (
-        f") -> Sequence[{'Array' if kernel.name == 'model' else 'Any'}]:"
-        if compiled
-        else f") -> tuple[{'Array' if kernel.name == 'model' else 'Any'}, ...]:"
-    )
-    head = formatted(
-        f"def {name}",
-        "(",
-        [*(f"{each}: {kind}" for each, kind in kinds.items()), "**_: Any"],
-        returns,
-    )
-    return "\n".join([*loops, head, docstring, *body]), list(variables.arguments)
+        body, named = NumpyPrinter(kernel, variables, plain=True).body(), variables.arguments
+        labels = [each for node, each in named.items() if node.role == "labels"]
+        body[:0] = [f"    {each} = {each}.astype(int)" for each in labels]
+    typed = [f"{each}: {_annotation(node)}" for node, each in named.items()]
+    result = "Array" if kernel.name == "model" else "Any"
+    returns = f" -> Sequence[{result}]" if compiled else f" -> tuple[{result}, ...]"
+    head = signature(name, [*typed, "**_: Any"], returns)
+    return "\n".join([*loops, head, docstring, *body]), list(named)
+
+
+def _annotation(argument: Node) -> str:
+    if argument.op == "length" or argument.role == "count":
+        return "int"
+    return "Array" if argument.indices else "float"
 
 
 def print_kernel(kernel: Kernel, objective: Objective, target: str) -> tuple[str, Call]:
-    """For a full module, whose derivatives may be spelled in a way that is faster but less plain."""
+    """For a full module, whose derivatives may be spelled in a faster but less plain way."""
     declared = _declared(objective)
     compiled = target == "numba" and _compiles(kernel)
     options: dict[str, Any] = {}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from morgen.emit.loader import require_current
-from morgen.runtime.aliases import Array, Values
+from morgen.runtime.aliases import Array, Axes, Values
 from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.inputs.data import Data
 from morgen.runtime.inputs.labels import encode_labels
@@ -92,9 +92,9 @@ class Scene:
 
 def _spec_of_short_file(fit: Any) -> Spec:
     """Its names are in its signatures. Their axes are left open."""
-    inputs = dict.fromkeys(inspect.signature(fit.predict).parameters, ())
+    inputs: Axes = dict.fromkeys(inspect.signature(fit.predict).parameters, ())
     _, *data, _ = inspect.signature(fit.predict.__globals__["cost"]).parameters
-    outputs = dict.fromkeys(data[len(inputs) :], ())
+    outputs: Axes = dict.fromkeys(data[len(inputs) :], ())
     labels = {name: name for name in fit.levels}
     return Spec({}, inputs, outputs, {}, {}, labels=labels)
 

@@ -107,7 +107,14 @@ def filled(text: str, indent: int) -> str:
     )
 
 
-def signature(name: str, arguments: Iterable[str]) -> str:
-    listed = ", ".join(arguments)
-    line = f"def {name}({listed}):"
-    return line if len(line) <= WIDTH else f"def {name}(\n{filled(listed, 4)}\n):"
+def signature(name: str, arguments: Iterable[str], returns: str = "", indent: int = 0) -> str:
+    """Further lines start below the first argument."""
+    opening, space = f"def {name}(", "\N{NO-BREAK SPACE}"
+    words = [each.replace(" ", space) for each in arguments]
+    text = f"{opening.replace(' ', space)}{', '.join(words)}){returns.replace(' ', space)}:"
+    margin = " " * (indent + (len(opening) if len(opening) < WIDTH // 2 else 8))
+    lines = textwrap.wrap(
+        text, WIDTH, initial_indent=" " * indent, subsequent_indent=margin, break_long_words=False,
+        break_on_hyphens=False,
+    )  # fmt: skip
+    return "\n".join(lines).replace(space, " ").lstrip()

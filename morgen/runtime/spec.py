@@ -54,7 +54,7 @@ class Spec(NamedTuple):
     sizes: dict[str, int] = {}  # unless an array says otherwise
     exact_sizes: dict[str, int] = {}
     least_sizes: dict[str, int] = {}
-    separable: bool = True  # whether the cost is a sum over the entries of the outputs
+    by_row: Any = None  # checks the weights, if the cost is no sum over entries
     takes_sigma: bool = True
     compiled: bool = False  # whether the target is Numba
     costly: bool = False  # whether NumPy takes a function such as exp of each row

@@ -57,6 +57,7 @@ class Structure(NamedTuple):
     weigh: Any = None  # weighs the rows by that loss
     l1: Any = None  # finds the factor of each abs(parameter) in the penalty
     derived: Any = None  # the quantities that depend on parameters alone
+    curve_errors: Any = None  # a shorter way to the errors, for one plain curve
     products: Any = row_products
     start: Values = {}
     bounds: Values = {}

@@ -13,7 +13,7 @@ from morgen.runtime.fitting.regression import Options, Regression, ticks_of
 from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.inputs.census import scan
 from morgen.runtime.inputs.data import Data
-from morgen.runtime.inputs.limits import as_vector, place_of, side_of
+from morgen.runtime.inputs.limits import as_vector, place_of
 from morgen.runtime.inputs.weights import per_entry, require_missing
 from morgen.runtime.structure import Structure
 
@@ -34,11 +34,11 @@ class Batch:
     def __init__(self, structure: Structure, data: Data, options: Options, missing: str) -> None:
         require_missing(missing)
         self.structure, self.data, self.missing = structure, data, missing
-        titles, defaults = ("start", "fixed", "bounds", "bounds"), (np.nan, np.nan, -np.inf, np.inf)
-        given = options.start, options.fixed, side_of(options.bounds, 0), side_of(options.bounds, 1)
+        limits = [("start", options.start, np.nan), ("fixed", options.fixed, np.nan)]
+        limits += [("bounds", side_of(options.bounds, at), (-np.inf, np.inf)[at]) for at in (0, 1)]
         self.limits = [
             ({k: numeric(f"{title}[{k!r}]", far if v is None else v) for k, v in each.items()}, far)
-            for title, each, far in zip(titles, given, defaults, strict=True)
+            for title, each, far in limits
         ]
         arrays = [item for each, _ in self.limits for item in each.items()]
         by_limits = [array.shape[: max(array.ndim - self.rank(key), 0)] for key, array in arrays]
@@ -57,9 +57,9 @@ class Batch:
         row.rows = row.count = 1
         self.blank = Regression(structure, row)
         ticks = ticks_of(data, data.spec.parameters)
-        for title, (each, _) in zip(titles, self.limits, strict=True):  # checks the shapes
+        for (title, *_), (each, _) in zip(limits, self.limits, strict=True):  # checks the shapes
             blanks = {k: np.zeros_like(self.some([0], v, self.rank(k))[0]) for k, v in each.items()}
-            as_vector(title, blanks, 0.0, self.blank.places, ticks)
+            as_vector(title, blanks, self.blank.places, ticks)
         if not any(by_limits):
             Regression(structure, row, options)  # a fault that all fits share is an error
 
@@ -118,6 +118,12 @@ class Batch:
         step = BATCH_ELEMENTS // (each + min(size, 30) * size) if together else 1
         step = evened(self.size, max(step, 1)) if step < self.size else step
         return (np.arange(*part.indices(self.size)) for part in slices(self.size, step))
+
+
+def side_of(bounds: Values, at: int) -> Values:
+    if odd := [k for k, pair in bounds.items() if not (np.iterable(pair) and len([*pair]) == 2)]:
+        raise ValueError(f"bounds[{odd[0]!r}] must be a pair (lower, upper).")
+    return {key: [*pair][at] for key, pair in bounds.items()}
 
 
 def batched_per_entry(kind: str, given: Any, outputs: Any, name: str, shape: Any) -> Array:

@@ -11,9 +11,8 @@ from morgen.runtime.batch.batch import Batch, single
 from morgen.runtime.fitting.regression import ticks_of
 from morgen.runtime.fitting.result import Fit
 from morgen.runtime.inputs.arrays import numeric
-from morgen.runtime.inputs.limits import element_names
 from morgen.runtime.statistics.estimate import Estimate
-from morgen.runtime.statistics.summary import MOST_ROWS
+from morgen.runtime.statistics.summary import MOST_ROWS, element_names
 
 
 class Fits(Fit):
@@ -92,7 +91,9 @@ class Fits(Fit):
         if not np.isfinite(self.cost[place]):
             raise ValueError(f"Fit {index} has no result. {np.asarray(self.message)[place]}")
         with np.errstate(all="ignore"):
-            estimate = self._estimate_of(np.ravel_multi_index(place, self.shape, "wrap")[None])
+            estimate = self._estimate_of(
+                np.ravel([np.ravel_multi_index(place, self.shape, "wrap")])
+            )
         verdict = bool(self.converged[place]), self.message[place], self.method[place]
         outcome = self.history[place], *verdict
         fit = Fit(estimate, self._named(estimate.theta[0].copy()), *outcome)

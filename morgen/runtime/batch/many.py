@@ -1,7 +1,7 @@
 """`fit_many`: the solvers of `fit` on a batch of independent fits, a block of them at a time."""
 
+import itertools
 import warnings
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ def fit_batch(batch: Batch, method: Any, restarts: Any, seed: Any, callback: Any
                     messages[fits[at]] = solved.message(regression, at)
         return int(block[-1])
 
-    while not monitor.stopped and (queue := [*islice(blocks, queued)]):
+    while not monitor.stopped and (queue := [*itertools.islice(blocks, queued)]):
         for last in map_on_threads(solve_block, queue):
             if callback and not monitor.stopped:
                 params = batch.blank.params(theta[last].copy())

@@ -8,6 +8,7 @@ import numpy as np
 from morgen.runtime.aliases import Array
 from morgen.runtime.compact.dense import dense_model
 from morgen.runtime.compact.penalized import PenalizedProblem
+from morgen.runtime.convergence.degeneracy import degeneracy
 from morgen.runtime.convergence.verdict import Solution
 from morgen.runtime.linearize.hinges import HingeRows, Programme
 from morgen.runtime.linearize.losses import hinge_slopes
@@ -37,6 +38,7 @@ class AbsoluteProblem(PenalizedProblem):
 
 
 def solve_absolute(problem: AbsoluteProblem, x: Array) -> Solution:
-    l1, limits = problem.l1 * problem.count / 2 + 0 * x, (problem.lower, problem.upper)
+    l1, limits = getattr(problem, "l1", 0 * x) * problem.count / 2, (problem.lower, problem.upper)
     rest = l1, problem.penalty is not None, problem.report
-    return interior_point(Programme(problem.rows_at, ~problem.linear, *limits, *rest), x)
+    found = interior_point(Programme(problem.rows_at, ~problem.linear, *limits, *rest), x)
+    return found.faulted(True, degeneracy(problem, found.x))

@@ -32,12 +32,6 @@ def weighted_rows(values: Values, needed: Any, outputs: Any, omit: bool, noise: 
     return {key: array[kept] for key, array in arrays.items()}
 
 
-def axis_length(start: Values, default: Any, slots: dict[str, tuple[int, int]]) -> Any:
-    """A start for an array sets its size. `slots` has the place of the axis, and the rank."""
-    whole = (name for name, (_, rank) in slots.items() if np.ndim(start.get(name)) == rank)
-    return next((np.shape(start[name])[slots[name][0]] for name in whole), default)
-
-
 def reflected(value: Any, lower: Any, upper: Any) -> Any:
     """A drawn value within its bounds: with the other sign, or else at the nearer one."""
     return np.where((value < lower) | (value > upper), -value, value).clip(lower, upper)[()]

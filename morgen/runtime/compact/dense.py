@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array, Values
-from morgen.runtime.convergence.degeneracy import may_be_degenerate
+from morgen.runtime.convergence.degeneracy import degeneracy
 from morgen.runtime.convergence.verdict import (
-    COLLAPSED,
     CONVERGED,
     MESSAGES,
     ConvergenceWarning,
@@ -39,14 +38,11 @@ class DenseProblem(LeastSquares):
     values: Values
     places: Values  # of each parameter in x
     entries: Array  # its rows are y, weights, sigma, whether that is known, and the channel
-    is_degenerate = may_be_degenerate
-
-    def at(self, x: Array) -> Values:
-        return self.values | {key: x[place] for key, place in self.places.items()}
 
     def table(self, x: Array) -> Array:
         """The prediction, then its derivative by each parameter."""
-        return by_entry(self.jacobian(**self.at(x)), len(self.places) + 1).T
+        params = {key: x[place] for key, place in self.places.items()}
+        return by_entry(self.jacobian(**self.values | params), len(params) + 1).T
 
     def weighted(self, x: Array) -> tuple[Array, Array, Any]:
         """The residuals and the Jacobian in units of their noise, and the size of the data."""
@@ -59,13 +55,17 @@ class DenseProblem(LeastSquares):
         return dense_model(residual @ residual, size, residual @ jacobian, jacobian)
 
     def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
-        """The factor of H, the covariance, and the freedom of each channel's estimate of noise."""
+        """The factor of H, the covariance for each channel's noise, and the degrees of freedom."""
         factor, (residual, jacobian, _) = self.linearize(x).factor(0.0, free), self.weighted(x)
         whitened, channel = jacobian @ factor.whitening, self.entries[4].astype(int)
         terms = self.entries[1] > 0, residual**2, (whitened**2).sum(axis=1), self.entries[3]
         variance, dof = residual_variance(*(np.bincount(channel, each) for each in terms))
-        moves = whitened @ factor.whitening.T
-        return factor, sandwich(moves, np.where(terms[2] > 0, variance[channel], 0), moves), dof
+        moves, noise = whitened @ factor.whitening.T, np.where(terms[2] > 0, variance[channel], 0)
+        return factor, sandwich(moves, noise, moves), dof.sum()
+
+
+def values_at(problem: DenseProblem, x: Array) -> Values:
+    return problem.values | {key: x[place] for key, place in problem.places.items()}
 
 
 def dense_model(cost: Any, size: Any, gradient: Array, rows: Any) -> RootModel:
@@ -79,7 +79,7 @@ def solve_squares(problem: DenseProblem, x: Array) -> tuple[Array, Any, Any]:
         step = levenberg_marquardt(problem, x, bool(problem.linear.any()), damping)
         x, cost = step.end
     optimal = problem.damped_step(step.x, step.model, 0.0)[1] <= step.noise
-    return x, cost, check_termination(optimal, step.done, cost)
+    return x, cost, max(check_termination(optimal, step.done, cost), degeneracy(problem, x))
 
 
 def entries_of(values: Values, outputs: Values, sigma: Any) -> Array:
@@ -93,23 +93,24 @@ def entries_of(values: Values, outputs: Values, sigma: Any) -> Array:
     return by_entry(tables, 5).T
 
 
-def fit_dense(problem: Any, start: Array, method: Any, count: int) -> tuple[Any, ...]:
-    """Where the fit ends, its history, message and verdict, and its covariance and freedom."""
+def fit_dense(problem: Any, start: Array, method: Any, count: int, places: Values) -> Any:
+    """The fields of a `Fit`, from `params` to `dof`. The data have `count` rows."""
     advice, costs = 'Or generate the full module, with include="fit".', list[float]()
     if len(start) * max(len(start), problem.entries.shape[1]) > LARGEST_JACOBIAN:
         raise ValueError(f"The Jacobian exceeds {LARGEST_JACOBIAN:,} elements. Fit less. {advice}")
     lost = np.isnan(start) & ~problem.linear
-    if names := ", ".join(name for name, at in problem.places.items() if lost[at].any()):
+    if names := ", ".join(name for name, at in places.items() if lost[at].any()):
         raise ValueError(f"Give a start for {names}, since this file makes no search. {advice}")
     x = np.nan_to_num(start).clip(problem.lower, problem.upper)
     x = problem.damped_step(x, replace(problem, loss=None).linearize(x), 0.0, np.isnan(start))[0]
     x, cost, status = method(replace(problem, report=lambda _, cost: costs.append(cost)), x)[:3]
-    if (status := max(int(status), COLLAPSED * problem.is_degenerate(x))) != CONVERGED:
+    if not (converged := (status := int(status)) == CONVERGED):
         warnings.warn(MESSAGES[status], ConvergenceWarning, stacklevel=3)
     factor, covariance, dof = problem.errors(x, (problem.lower < x) & (x < problem.upper))
     unknown = ~factor.active | (((factor.directions * ~factor.seen) ** 2).sum(axis=1) > DRIFT)
     covariance[unknown | unknown[:, None]] = np.nan
     covariance[(fixed := problem.lower == problem.upper) | fixed[:, None]] = 0.0
     history = np.fmax(np.fmin.accumulate([*costs[:-1], cost]), cost) / count
-    dof = round(dof.sum()) if abs(dof.sum() - np.rint(dof.sum())) < 1e-5 else dof.sum()
-    return x, history, MESSAGES[status], status == CONVERGED, covariance, dof
+    params, errors = ({k: a[places[k]] for k in places} for a in (x, covariance.diagonal() ** 0.5))
+    dof = round(dof) if abs(dof - np.rint(dof)) < 1e-5 else dof
+    return params, history[-1], history, MESSAGES[status], converged, errors, covariance, dof

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.runtime.compact.dense import DenseProblem, dense_model
+from morgen.runtime.compact.dense import DenseProblem, dense_model, values_at
 from morgen.runtime.convergence.degeneracy import has_blown_up
-from morgen.runtime.convergence.verdict import Solution
+from morgen.runtime.convergence.verdict import COLLAPSED, Solution
 from morgen.runtime.linalg.covariance import sandwich
 from morgen.runtime.linearize.objective import Objective, score_sums
 from morgen.runtime.solvers.lbfgs import lbfgs
@@ -29,18 +29,14 @@ class GeneralProblem(DenseProblem):
     def objective(self) -> Objective:
         def scores(x: Array, full: bool) -> Any:
             entries = [(self.table(x)[0], *self.entries[:2])]
-            return score_sums(self.scores(**self.at(x)), entries, full)
+            return score_sums(self.scores(**values_at(self, x)), entries, full)
 
         return Objective(
-            evaluate=lambda x: self.cost(**self.at(x)), scores=scores, count=self.count,
-            penalty=self.penalty and (lambda x: self.penalty(**self.at(x))[1:]), lower=self.lower,
-            upper=self.upper, l1=self.count * self.l1 + np.zeros(len(self.lower)),
+            evaluate=lambda x: self.cost(**values_at(self, x)), scores=scores, count=self.count,
+            penalty=self.penalty and (lambda x: self.penalty(**values_at(self, x))[1:]),
+            lower=self.lower, upper=self.upper, l1=self.count * self.l1 + np.zeros(len(self.lower)),
             in_model=self.in_model, leave_corner=self.leave_corner, report=self.report,
         )  # fmt: skip
-
-    def is_degenerate(self, x: Array) -> bool:
-        flat = (self.objective().scatter(x).diagonal() == 0) & (self.lower < self.upper)
-        return bool(flat.all() or (flat & ~self.linear).any() or has_blown_up(self, x))
 
     def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
         free = free & ((self.l1 == 0) | (x != 0))
@@ -53,4 +49,7 @@ class GeneralProblem(DenseProblem):
 
 
 def solve_general(problem: GeneralProblem, x: Array) -> Solution:
-    return lbfgs(problem.objective(), x)
+    found = lbfgs(objective := problem.objective(), x)
+    flat = (objective.scatter(found.x).diagonal() == 0) & (problem.lower < problem.upper)
+    is_flat = flat.all() or (flat & ~problem.linear).any()
+    return found.faulted(is_flat or has_blown_up(problem, found.x), COLLAPSED)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.runtime.convergence.optimality import is_optimal
+from morgen.runtime.convergence.optimality import FAINT, rounding_error
 from morgen.runtime.convergence.verdict import check_termination
 from morgen.runtime.linalg.extended import exact_slopes
 from morgen.runtime.solvers.direct import refined
@@ -24,5 +24,6 @@ def solve_linear_model(problem: Any, x: Array) -> tuple[Array, Any, Any]:
 def solve_quadratic(problem: Any, x: Array, gradient_at: Any = None) -> tuple[Array, Any, Any]:
     gradient_at = gradient_at or (lambda x: problem.linearize(x).gradient)
     model = problem.linearize(x := refined(problem, x, problem.linearize(x), gradient_at))
-    optimal = is_optimal(problem, x, model, False)[0]
+    optimal = problem.damped_step(x, model, 0.0)[1] <= rounding_error(problem, x, model)[0]
+    optimal &= not ((model.diagonal < FAINT) & (model.gradient != 0)).any()
     return x, model.cost, check_termination(optimal, True, model.cost)

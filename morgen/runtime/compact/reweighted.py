@@ -8,6 +8,7 @@ import numpy as np
 from morgen.runtime.aliases import Array
 from morgen.runtime.compact.dense import dense_model
 from morgen.runtime.compact.penalized import PenalizedProblem
+from morgen.runtime.convergence.degeneracy import degeneracy
 from morgen.runtime.convergence.optimality import is_optimal
 from morgen.runtime.convergence.verdict import Solution, check_termination
 from morgen.runtime.linalg.covariance import sandwich
@@ -17,8 +18,10 @@ from morgen.runtime.solvers.levenberg_marquardt import levenberg_marquardt
 
 
 @dataclass(kw_only=True)
-class WeightedProblem(PenalizedProblem):
+class ReweightedProblem(PenalizedProblem):
     declared: Any = None  # from each entry's residual to its cost and two derivatives
+    roots: bool = True
+    refinements = ()
 
     def observed(self, x: Array) -> tuple[Observed, Array, Array]:
         """The data, the prediction and the Jacobian."""
@@ -34,7 +37,7 @@ class WeightedProblem(PenalizedProblem):
         rows, size = np.sqrt(weight)[:, None] * jacobian, weight @ observed.y**2
         return self.penalized(dense_model(cost.sum(), size, slope @ jacobian, rows), x)
 
-    def smooth_errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
+    def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
         (observed, hat, jacobian), channel = self.observed(x), self.entries[4].astype(int)
         weight, terms = self.loss.moments(observed, hat, self.declared)
         *sums, known = (np.bincount(channel, each) for each in (*terms, self.entries[3]))
@@ -43,18 +46,15 @@ class WeightedProblem(PenalizedProblem):
         leverage = ((whitened := rows @ factor.whitening) ** 2).sum(axis=1)
         noise = self.loss.noise(sums, np.bincount(channel, leverage), known)
         moves, variance = whitened @ factor.whitening.T, noise.variance[channel]
-        return factor, sandwich(moves, np.where(leverage > 0, variance, 0), moves), noise.dof
-
-
-@dataclass(kw_only=True)
-class ReweightedProblem(WeightedProblem):
-    roots: bool = True
-    refinements = ()
+        return factor, sandwich(moves, np.where(leverage > 0, variance, 0), moves), noise.dof.sum()
 
     def iterate(self, x: Array, settings: Any) -> Solution:
         step = levenberg_marquardt(self, x, *settings)
         (x, cost), (optimal, inflation) = step.end, is_optimal(self, *step[:2], step.done)
-        return Solution(x, cost, check_termination(optimal, step.done, cost), inflation)
+        status = max(
+            check_termination(optimal, step.done, cost), degeneracy(replace(self, loss=None), x)
+        )
+        return Solution(x, cost, status, inflation)
 
     def retry(self, chosen: Any, solution: Solution, again: Any) -> Any:
         return again(self, solution) if chosen else solution

@@ -67,7 +67,7 @@ def compiled_methods(record: Any, numpy: Any) -> dict[str, Any]:
     numba, defined = import_numba(), vars(record).items()
     own = {name: f for name, f in defined if isinstance(f, types.FunctionType) and name[0] != "_"}
     record.compiled = {name: for_numba(method, numpy) for name, method in own.items()}
-    for name, method in own.items():
+    for name in own:
 
         def choose(self: Any, *arguments: Any, name: str = name) -> Any:
             return getattr(self.instance_class, "compiled", {}).get(name)

@@ -65,14 +65,14 @@ def has_collapsed(problem: Any, solution: Solution) -> Any:
     return suspect & lost & (abs(model.cost) > EXACT * model.size)
 
 
-def may_be_degenerate(problem: Any, x: Array) -> bool:
-    """For a fit with no search to ask: whether terms are flat, or so alike that they may merge."""
+def degeneracy(problem: Any, x: Array) -> int:
+    """With no search to ask, terms that are flat or nearly merged count as collapsed."""
     model, movable, linear = problem.linearize(x), problem.lower < problem.upper, problem.linear
     inflations = (model.factor(0.0, movable).stretched ** 2).sum(axis=1)
     is_flat = (model.diagonal < FAINT) & movable
     is_flat &= ~linear & ~((x == 0) & linear & ~is_flat).any()  # unless a term is switched off
     is_merged = inflations > np.where(linear, SINGULAR, NEARLY_SINGULAR)
-    return bool((is_flat | is_merged).any() and not linear.all())
+    return COLLAPSED if (is_flat | is_merged).any() and not linear.all() else CONVERGED
 
 
 def has_blown_up(problem: Any, x: Array) -> Any:

@@ -11,7 +11,7 @@ from morgen.runtime.linalg.box import unblocked
 
 EPSILON = float(np.finfo(float).eps)
 ILL_CONDITIONED = 1e8  # a variance inflation that costs the normal equations half of their digits
-NEARLY_SINGULAR = 1e11  # one at which they no longer see the weakest direction
+NEARLY_SINGULAR = 1e11  # a variance inflation that hides a direction from normal equations
 SINGULAR = 1e20  # one beyond which the Jacobian has lost rank
 FAINT = 1e-290  # a derivative whose square is less has no curvature to be judged by
 EXACT = 1e-24  # a sum of squares so small beside that of the data is rounding error

@@ -58,7 +58,7 @@ class Regression:
             limits = read_limits(start, options.bounds, options.fixed, options.asked, *layout)
             self.start, self.lower, self.upper = (each[None] for each in limits)
         else:
-            self.start = as_vector("start", start, np.nan, *layout)[None]
+            self.start = as_vector("start", start, *layout)[None]
         self.l1 = structure.l1 and structure.l1(self)
 
     def params(self, theta: Array) -> Values:

@@ -9,11 +9,7 @@ from morgen.runtime.linearize.subproblem import layout_for
 
 LARGE_NETWORK = 500  # nonlinear parameters that act together, beyond which L-BFGS is the faster
 FIRST_ORDER = ("lbfgs", "gradient_descent", "adam")
-METHOD_ALIASES = {
-    "lm": "levenberg_marquardt",
-    "varpro": "variable_projection",
-    "irls": "reweighted",
-}
+ALIASES = {"lm": "levenberg_marquardt", "varpro": "variable_projection", "irls": "reweighted"}
 
 
 class Strategy(NamedTuple):
@@ -50,7 +46,7 @@ def read_strategy(regression: Any, method: Any, restarts: Any, seed: Any) -> Str
     else:
         name = str(method).lower().replace("l-bfgs", "lbfgs").replace("-", "_")
         reason = "it was asked for"
-        if (name := METHOD_ALIASES.get(name, name)) not in methods:
+        if (name := ALIASES.get(name, name)) not in methods:
             choices = f"Choose from: auto, {', '.join(methods)}."
             raise ValueError(f"The method {method!r} does not suit this problem. {choices}")
     return Strategy(name, methods[name][0], reason, restarts, seed)

@@ -26,10 +26,9 @@ def numeric(name: str, given: Any) -> Array:
 
 def require_known(argument: str, given: Any, known: Any = (), every: bool = False) -> None:
     """`given` must be a dict of `known` names; with `every`, of all of them."""
-    if not isinstance(given, Mapping):
-        raise ValueError(f"{argument} must be a dict by name, not {type(given).__name__}.")
-    faults = [f"Unknown name {name!r} in {argument}" for name in given if name not in known]
-    faults += [f"{argument} lacks {name!r}" for name in known if every and name not in given]
+    faults = [] if isinstance(given, Mapping) else [f"{argument} must be a dict by name"]
+    faults = faults or [f"Unknown name {key!r} in {argument}" for key in given if key not in known]
+    faults = faults or [f"{argument} lacks {key!r}" for key in known if every and key not in given]
     if faults:
         raise ValueError(f"{faults[0]}. Expected: {', '.join(known) or 'none'}.")
 

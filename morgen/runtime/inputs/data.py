@@ -10,7 +10,7 @@ from morgen.runtime.aliases import Array, Values
 from morgen.runtime.evaluation.blocks import fold, rows_per_block, threads_pay
 from morgen.runtime.inputs.arrays import all_finite, first_entry, numeric, require_known
 from morgen.runtime.inputs.shapes import Lengths, shape_of
-from morgen.runtime.inputs.weights import fill_holes, per_entry, require_weights_by_row
+from morgen.runtime.inputs.weights import fill_holes, per_entry
 from morgen.runtime.spec import ROWS, Key, Spec
 
 SMALL_DATA = 1_000_000  # elements, up to which data are copied and what follows from them is kept
@@ -52,7 +52,8 @@ class Data:
         for name, value in self.constants.items():
             lengths.add(name, value.shape, spec.constants[name])
         # Flat arrays and outputs are the likeliest to be the right way round, so they come first.
-        for name in sorted([*self.arrays][::-1], key=lambda name: bool(self.axes[name])):
+        outputs_first = reversed(self.arrays)
+        for name in sorted(outputs_first, key=lambda name: bool(self.axes[name])):
             shape, axes = self.arrays[name].shape, (ROWS, *self.axes[name])
             lengths.add(name, shape[-len(axes) :] if batched else shape, axes)
         for name, value in params.items():
@@ -71,9 +72,9 @@ class Data:
             for key, given in ((Key("weights", y), weights), (Key("sigma", y), sigma)):
                 array, self.axes[key] = read(key.role, given, spec.outputs, y, shape), axes
                 self.arrays[key] = array[None] if self.lead else array
-        if weights is not None and not spec.separable:
+        if weights is not None and spec.by_row:
             arrays = [(self.arrays[Key("weights", y)], len(a)) for y, a in spec.outputs.items()]
-            require_weights_by_row(*arrays)
+            spec.by_row(*arrays)
         by_output = sigma if isinstance(sigma, Mapping) else dict.fromkeys(spec.outputs, sigma)
         self.known_sigma = [y for y in spec.outputs if by_output.get(y) is not None]
         self.weighted = True
@@ -108,7 +109,7 @@ class Data:
 
     def filled(self, block: Values, axis: int = 0) -> tuple[Values, Array]:
         keys = [(y, Key("weights", y), Key("sigma", y)) for y in self.spec.outputs]
-        return fill_holes(block, self.spec.inputs if self.spec.separable else block, keys, axis)
+        return fill_holes(block, block if self.spec.by_row else self.spec.inputs, keys, axis)
 
     def changed(self, change: Callable[[Array], Array]) -> "Data":
         """A copy with `change` applied to each array."""

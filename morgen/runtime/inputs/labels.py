@@ -15,10 +15,9 @@ def coded(name: str, given: Any, levels: Any) -> tuple[Array, list[Any]]:
     present = {x for x in labels.flat if isinstance(x, str) or str(x) not in "nan None <NA> NaT"}
     levels = sorted(present, key=lambda x: (isinstance(x, str), x)) if levels is None else levels
     place = {label: at for at, label in enumerate(np.asarray(levels, dtype=object).tolist())}
-    if len(place) < len(levels):
-        raise ValueError(f"levels[{name!r}] lists a label twice.")
-    if unseen := sorted(map(repr, present - place.keys())):
-        raise ValueError(f"{name} has the unseen label {unseen[0]}. Levels: {[*place]}.")
+    if (unseen := sorted(map(repr, present - place.keys()))) or len(place) < len(levels):
+        fault = f"has the unseen label {unseen[0]}" if unseen else "lists a level twice"
+        raise ValueError(f"{name} {fault}. Levels: {[*place][:20]}.")
     return np.reshape([place.get(x, np.nan) for x in labels.flat], labels.shape), [*place]
 
 

@@ -4,7 +4,6 @@ A key is a parameter's name, or an element such as "W[0, 1]" or "Vm[treated]". `
 parameter's positions in the vector, and `ticks` the labels or positions along each of its axes.
 """
 
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,10 +15,9 @@ from morgen.runtime.inputs.arrays import numeric, require_known
 
 def merged(argument: str, declared: Values, given: Any, names: Any) -> Values:
     """The declared defaults under what the call gives. None removes a default."""
-    if not isinstance(given := {} if given is None else given, Mapping):
-        require_known(argument, given)
-    given = {str(key): value for key, value in given.items()}
-    require_known(argument, {key.partition("[")[0]: key for key in given}, names)
+    stems = {str(k).partition("[")[0]: 0 for k in given} if isinstance(given, Mapping) else given
+    require_known(argument, {} if given is None else stems, names)
+    given = {str(key): given[key] for key in given or ()}
     kept = {key: value for key, value in declared.items() if key.partition("[")[0] not in given}
     return {key: value for key, value in (kept | given).items() if value is not None}
 
@@ -35,46 +33,36 @@ def place_of(key: str, places: Values, ticks: Values) -> Any:
     return places[name][tuple(map(dict.get, known, at))]
 
 
-def as_vector(title: str, given: Values, default: float, places: Values, ticks: Values) -> Array:
-    """The values at their places. Elements go last."""
+def as_vector(title: str, given: Values, places: Values, ticks: Values, side: int = -1) -> Array:
+    """The values at their places, or NaN; for bounds, those on one `side`. Elements go last."""
+    default = (-np.inf, np.inf, np.nan)[side]
     vector = np.full(sum([place.size for place in places.values()]), default)
     for key in sorted(given, key=lambda key: "[" in key):
-        place, name = place_of(key, places, ticks), f"{title}[{key!r}]"
-        value = numeric(name, default if given[key] is None else given[key])
-        if value.dtype == bool or not (title == "bounds" or np.isfinite(value).all()):
-            rule = "the value itself" if value.dtype == bool else "finite"
-            raise ValueError(f"{name} must be {rule}, not {value}.")
-        try:
-            vector[place] = np.broadcast_to(value, place.shape) if value.ndim else value
-        except ValueError:
-            raise ValueError(f"{name} has shape {value.shape}, not {place.shape}.") from None
+        place, name, value = place_of(key, places, ticks), f"{title}[{key!r}]", given[key]
+        if side >= 0 and (not np.iterable(value) or type(value) is set or len([*value]) != 2):
+            raise ValueError(f"{name} must be a pair (lower, upper), not {value!r}.")
+        value = value if side < 0 else default if [*value][side] is None else [*value][side]
+        if (value := numeric(name, value)).dtype == bool:
+            raise ValueError(f"{name} must be the value itself, not {value}.")
+        fits = all(n in (1, m) for n, m in zip(value.shape[::-1], place.shape[::-1], strict=False))
+        if not (fits and value.ndim <= place.ndim and (side >= 0 or np.isfinite(value).all())):
+            raise ValueError(f"{name} must be finite, and broadcast to {place.shape}: {value}.")
+        vector[place] = value
     return vector
 
 
-def side_of(bounds: Values, at: int) -> Values:
-    for key, pair in bounds.items():
-        if not np.iterable(pair) or isinstance(pair, set | dict) or len([*pair]) != 2:
-            raise ValueError(f"bounds[{key!r}] must be a pair (lower, upper), not {pair!r}.")
-    return {key: [*pair][at] for key, pair in bounds.items()}
-
-
-def read_limits(start: Any, bounds: Any, fixed: Any, asked: Any, *layout: Any) -> list[Array]:
+def read_limits(start: Any, bounds: Any, fixed: Any, asked: Any, places: Any, ticks: Any) -> Any:
     """The start or NaN, and the bounds. A start that was not `asked` for moves inside them."""
-    lower = as_vector("bounds", side_of(bounds, 0), -np.inf, *layout)
-    upper = as_vector("bounds", side_of(bounds, 1), np.inf, *layout)
-    held = as_vector("fixed", fixed, np.nan, *layout)
+    lower, upper = (as_vector("bounds", bounds, places, ticks, side) for side in (0, 1))
     stated = {key: start[key] for key in map(str, asked or ()) if key in start}
-    inside = np.where(np.isnan(held), as_vector("start", stated, np.nan, *layout), held)
+    first, inside = (as_vector("start", each, places, ticks) for each in (start, stated))
+    inside = np.where(np.isnan(held := as_vector("fixed", fixed, places, ticks)), inside, held)
     has_room = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
     for at in np.flatnonzero(~has_room | (inside < lower) | (inside > upper)):
-        name = element_names(layout[1])[at]
+        name, place = next((name, place) for name, place in places.items() if at in place)
+        labels = [str(t[i]) for t, i in zip(ticks[name], np.argwhere(place == at)[0], strict=True)]
+        name += f"[{', '.join(labels)}]" * bool(labels)
         outside = f"The start or fixed value of {name} is outside its bounds."
         raise ValueError(outside if has_room[at] else f"The bounds of {name} leave no room.")
     lower, upper = np.where(np.isnan(held), [lower, upper], held)
-    start = as_vector("start", start, np.nan, *layout).clip(lower, upper)
-    return [np.where(lower == upper, lower, start), lower, upper]
-
-
-def element_names(ticks: Values) -> list[str]:
-    elements = ((name, at) for name in ticks for at in itertools.product(*ticks[name]))
-    return [f"{name}[{', '.join(map(str, at))}]" if at else name for name, at in elements]
+    return np.where(lower == upper, lower, first.clip(lower, upper)), lower, upper

@@ -7,11 +7,9 @@ import numpy as np
 from morgen.runtime.aliases import Array
 
 
-def active_set_step(
-    model: Any, damping: Any, gradient: Array, low: Array, high: Array, step: Any = 0.0
-) -> Any:
+def active_set_step(model: Any, damping: Any, gradient: Any, low: Any, high: Any, step: Any) -> Any:
     """Take on or let go one bound at a time (Lawson and Hanson, 1974). It is always downhill."""
-    step, size = step + 0 * gradient, np.sqrt(model.diagonal + damping + 1e-300)
+    size = np.sqrt(model.diagonal + damping + 1e-300)
     held, slope = (step <= low) | (step >= high), gradient + model.times(step) + damping * step
     for _ in range(10 + 5 * min(gradient.shape[-1], 200)):
         move = -model.factor(damping, ~held).solve(slope)
@@ -28,15 +26,14 @@ def active_set_step(
     return step
 
 
-def pivoting_step(model: Any, damping: Any, gradient: Array, low: Array, high: Array) -> Any:
+def pivoting_step(model: Any, damping: Any, gradient: Any, low: Any, high: Any, best: Any) -> Any:
     """For a batch: guess which bounds hold, solve, and mend the guess (Judice and Pires, 1994)."""
 
     def slope_after(step: Array) -> Any:
         return gradient + model.times(step) + damping * step if step.any() else gradient
 
     at_low, at_high = (low >= 0) & (gradient >= 0), (high <= 0) & (gradient < 0)
-    best, best_gain = np.zeros_like(gradient), np.zeros(len(gradient))
-    fewest, patience = np.full(len(gradient), np.inf), np.zeros(len(gradient))
+    fewest, (patience, best_gain) = np.full(len(gradient), np.inf), np.zeros((2, len(gradient)))
     for _ in range(50 + 2 * min(gradient.shape[1], 200)):
         step = np.where(at_low, low, np.where(at_high, high, 0.0))
         step = step - model.factor(damping, ~(at_low | at_high)).solve(slope_after(step))

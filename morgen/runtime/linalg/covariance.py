@@ -15,11 +15,6 @@ def sandwich(left: Array, noise: Array, right: Array) -> Any:
     return (left * noise[..., None]).swapaxes(-1, -2) @ right
 
 
-def unseen_directions(factor: Any) -> Any:
-    """The directions of the parameters that no row feels, as columns."""
-    return factor.directions * ~factor.seen * factor.scale[..., None]
-
-
 class Sandwich:
     """For an arrowhead, without a matrix of all parameters. Arrays start with the fits.
 
@@ -76,8 +71,8 @@ class Sandwich:
 
     def is_undetermined(self, slopes: Array | None = None) -> Any:
         """Whether quantities, or else the parameters, move along a direction that no row feels."""
-        factor = self.factor
-        own, shared = map(unseen_directions, (factor.own, factor.shared))
+        factor, halves = self.factor, (self.factor.own, self.factor.shared)
+        own, shared = (each.directions * ~each.seen * each.scale[..., None] for each in halves)
         scale = joined(factor.own.scale + np.zeros(self.follow.shape[:3]), factor.shared.scale)
         if slopes is None:
             by_block = (own**2).sum(axis=3) + ((self.follow @ shared[:, None]) ** 2).sum(axis=3)

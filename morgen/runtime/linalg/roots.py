@@ -21,9 +21,8 @@ class RootFactor:
     """The inverse of H + diag(damping) among the `free` parameters, as `whitening` squared."""
 
     def __init__(self, rows: Array, diagonal: Array, damping: Any, free: Any) -> None:
-        # Scaling each parameter to a diagonal of 1 makes the rank blind to units.
         self.active = free & (diagonal + damping > 0)
-        self.scale = np.where(self.active, diagonal + damping, np.inf) ** -0.5
+        self.scale = np.where(self.active, diagonal + damping, np.inf) ** -0.5  # removes the units
         below = np.sqrt(damping + 0 * diagonal)[..., None] * np.eye(rows.shape[-1])
         scaled = np.nan_to_num(np.concatenate([rows, below], axis=-2) * self.scale[..., None, :])
         self.basis, values, directions = np.linalg.svd(scaled, full_matrices=False)
@@ -33,10 +32,9 @@ class RootFactor:
         self.whitening = self.stretched * self.seen * self.scale[..., None]
 
     def solve(self, right: Array) -> Any:
-        return matvec(self.whitening, matvec(self.whitening.swapaxes(-1, -2), right))
+        return (self.whitening @ (self.whitening.swapaxes(-1, -2) @ right[..., None]))[..., 0]
 
     def variance_inflation(self) -> Any:
-        """About the square of the condition number."""
         return abs(self.stretched).max(axis=(-1, -2), initial=1.0) ** 2
 
 
@@ -47,10 +45,10 @@ class RootModel(NamedTuple):
     size: Any  # the squares of the data, which set the rounding error
     gradient: Array
     diagonal: Array  # of H
-    rows: Array
+    rows: Any
 
     def times(self, vector: Array) -> Any:
-        return matvec(self.rows.swapaxes(-1, -2), matvec(self.rows, vector))
+        return (self.rows.swapaxes(-1, -2) @ (self.rows @ vector[..., None]))[..., 0]
 
     def factor(self, damping: Any, free: Any) -> RootFactor:
         return RootFactor(self.rows, self.diagonal, damping, free)

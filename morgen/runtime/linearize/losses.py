@@ -94,9 +94,8 @@ class Central(Loss):
     """The square that a robust cost is like near a residual of 0."""
 
     def entries(self, observed: Observed, hat: Array, declared: Any) -> list[Any]:
-        curvature = declared(0 * observed.y)[2] * 0.5 / observed.sigma**2
-        residual = hat - observed.y
-        return [curvature * residual**2, curvature * residual, curvature, curvature]
+        bend, residual = declared(0 * observed.y)[2] / 2 / observed.sigma**2, hat - observed.y
+        return [bend * residual**2, bend * residual, bend, bend]
 
 
 @dataclass(frozen=True)

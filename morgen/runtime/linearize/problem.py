@@ -38,7 +38,7 @@ class LeastSquares:
         if not self.bounded or not np.count_nonzero((x - back < lower) | (x - back > upper)):
             return x - back, self.dot(gradient + damping * back, back)
         low, high = np.where(free, lower - x, 0.0), np.where(free, upper - x, 0.0)
-        step = self.step_in_box(model, damping, gradient, low, high)
+        step = self.step_in_box(model, damping, gradient, low, high, np.zeros(x.shape))
         trial = np.where(step <= lower - x, lower, np.where(step >= upper - x, upper, x + step))
         return np.clip(trial, lower, upper), -self.dot(2 * gradient + model.times(step), step)
 

@@ -181,7 +181,7 @@ def read_and(work: Any, layout: Any, values: Values, which: Any, data: Data, row
 def merged_sums(layout: Channels, roots: bool, left: list[Sums], right: list[Sums]) -> list[Sums]:
     add = layout.stacked_roots if roots else functools.partial(mapped, np.add)
     return [
-        Sums(add(a.matrix, b.matrix), *map(np.add, a[1:4], b[1:4]), a.factors)
+        Sums._make([add(a.matrix, b.matrix), *map(np.add, a[1:4], b[1:4]), a.factors])
         for a, b in zip(left, right, strict=True)
     ]
 

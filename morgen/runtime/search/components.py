@@ -30,19 +30,3 @@ def swaps(layout: Any) -> Array:
             orders.append(np.arange(layout.size))
             orders[-1][first], orders[-1][second] = second, first
     return np.array(orders, int).reshape(-1, layout.size)
-
-
-@functools.lru_cache(maxsize=16)
-def units(layout: Any) -> dict[str, Array]:
-    """By axis of groups or channels: the places of its nonlinear parameters, a row for each."""
-    spec, found = layout.spec, {}
-    flat_outputs = (spec.outputs[y] for y in layout.form.outputs if len(spec.outputs[y]) == 1)
-    for axis in dict.fromkeys([*spec.labels.values(), *(axes[0] for axes in flat_outputs)]):
-        places = [
-            np.moveaxis(place, spec.parameters[name].index(axis), 0).reshape(layout.sizes[axis], -1)
-            for name, place in layout.places.items()
-            if axis in spec.parameters[name] and name in layout.part.components
-        ]
-        if places and layout.sizes[axis] > 1:
-            found[axis] = np.concatenate(places, axis=1)
-    return found

@@ -4,6 +4,8 @@ A random draw is never right for all of many groups at once. So some draws give 
 same values, and each group then takes its values from the draw that suits it best.
 """
 
+import functools
+import types
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,22 @@ from morgen.runtime.aliases import Array
 from morgen.runtime.evaluation.blocks import slices
 from morgen.runtime.linearize.rows import taken
 from morgen.runtime.linearize.subproblem import row_width
-from morgen.runtime.search.components import units
+
+
+@functools.lru_cache(maxsize=16)
+def units(layout: Any) -> dict[str, Array]:
+    """By axis of groups or channels: the places of its nonlinear parameters, a row for each."""
+    spec, found = layout.spec, {}
+    flat_outputs = (spec.outputs[y] for y in layout.form.outputs if len(spec.outputs[y]) == 1)
+    for axis in dict.fromkeys([*spec.labels.values(), *(axes[0] for axes in flat_outputs)]):
+        places = [
+            np.moveaxis(place, spec.parameters[name].index(axis), 0).reshape(layout.sizes[axis], -1)
+            for name, place in layout.places.items()
+            if axis in spec.parameters[name] and name in layout.part.components
+        ]
+        if places and layout.sizes[axis] > 1:
+            found[axis] = np.concatenate(places, axis=1)
+    return found
 
 
 def tied(problem: Any, x: Array, redrawn: Array) -> Array:
@@ -53,3 +70,6 @@ def unit_misfits(problem: Any, block: Any, x: Array, axis: str) -> Array:
         elif spec.outputs[output.name] == (axis,):
             misfits += squares.sum(axis=2)
     return misfits
+
+
+CROSSOVER = types.SimpleNamespace(units=units, tied=tied, crossed=crossed)

@@ -19,6 +19,7 @@ class Anchor(NamedTuple):
     kind: str
     power: float
     log_factor: float = 0.0  # if not 0, that holds for exp(log_factor * parameter) instead
+    frequencies: Any = None  # draws them, for that kind
 
 
 class Draws:
@@ -54,9 +55,11 @@ class Draws:
             for at, anchor in enumerate(anchors):
                 place = layout.places[anchor.parameter]
                 unit, rest = (self._pairs(results[2 * at + i], place.shape, count) for i in (0, 1))
-                if anchor.kind == "frequency":
+                if anchor.frequencies:
                     units = kernel(self.rows | layout.params(x[:, 0]))[2 * at]
-                    value = self._frequencies(units, place.shape, count) ** (1 / anchor.power)
+                    value = anchor.frequencies(self, units, place.shape, count) ** (
+                        1 / anchor.power
+                    )
                     value = value * self._signs(value, 0.5 if place.ndim > 1 else 1.0)
                 else:
                     value = self._value(anchor, unit, rest)
@@ -114,25 +117,6 @@ class Draws:
             size = rng.uniform(0, np.pi, shape) if anchor.kind == "phase" else decades(-0.7, 0.8)
         return np.asarray(signs * np.abs(size / unit[0]) ** (1 / power))
 
-    def _frequencies(self, units: Array, shape: tuple[int, ...], count: int) -> Array:
-        """Half from the peaks of the misfit's spectrum, and half anywhere that the rows resolve."""
-        rows, size = self.misfit.shape[2], math.prod(shape)
-        units = units.reshape(*units.shape[: 1 + len(shape)], -1, units.shape[-1])[..., 0, :]
-        which: Array = np.arange(math.prod(units.shape[1:-1])).reshape(units.shape[1:-1])
-        which = np.broadcast_to(which, shape).ravel()
-        units = units.reshape(len(units), -1, units.shape[-1])
-        units = np.broadcast_to(units, (self.fits, which.max() + 1, rows))
-        unseen = self.problem.regression.data.rows / rows
-        by_fit = zip(units, self.misfit, strict=True)
-        spectra = np.array([[spectrum(u, misfit, unseen) for u in each] for each, misfit in by_fit])
-        spectra = spectra[:, which]
-        lowest, highest, peaks = spectra[:, None, :, 0], spectra[:, None, :, 1], spectra[:, :, 2:]
-        spread = lowest * (highest / lowest) ** self.rng.random((count, size)) ** 2
-        rank = (self.rng.random((count, size)) ** 2.5 * peaks.shape[2]).astype(int)
-        peak = peaks[:, np.arange(size), rank] + lowest * self.rng.normal(size=(count, size))
-        from_peak = self.rng.random((count, size)) < (0.15 if units.shape[1] > 1 else 0.5)
-        return np.asarray(np.abs(np.where(from_peak, peak, spread)))
-
     def _within_bounds(self, value: Array, place: Array) -> Array:
         value = np.where(np.isfinite(value), value, self.rng.normal(size=value.shape[1:]))
         if not self.problem.bounded:
@@ -148,27 +132,3 @@ class Draws:
         value = np.where((value < lower) | (value > upper), -value, value)
         other = np.where(np.isfinite(upper - lower), between, beyond)
         return np.where((value < lower) | (value > upper), other, value)
-
-
-def spectrum(u: Array, signal: Array, unseen: float, peaks: int = 8) -> list[float]:
-    """The lowest and highest angular frequency along `u` worth trying, then the strongest.
-
-    `unseen` is the number of rows of the data for each row here.
-    """
-    distinct = np.unique(u[np.isfinite(u)])
-    if len(distinct) < 3 or not np.isfinite(u).all():
-        return [0.3, 3.0] + [1.0] * peaks
-    span = distinct[-1] - distinct[0]
-    spacing = np.median(np.diff(distinct)) / (unseen if len(distinct) > len(u) / 2 else 1)
-    cycles = int(np.clip(span / spacing / 2, 1, 20_000))
-    # Eight bins to the shortest cycle, and padding that gives four frequencies to each peak.
-    bins = np.rint((u - distinct[0]) / span * 8 * cycles).astype(int)
-    length = 2 ** math.ceil(math.log2(32 * cycles))
-    power: Any = 0.0
-    for channel in signal[:: max(1, len(signal) // 8)]:
-        gridded = np.bincount(bins, channel - channel.mean())
-        power = power + np.abs(np.fft.rfft(gridded, length)[: length // 16 + 1]) ** 2
-    tops = 1 + np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:]))
-    strongest = np.resize(tops[np.argsort(-power[tops], kind="stable")] if len(tops) else 1, peaks)
-    step = 2 * np.pi * 8 * cycles / span / length
-    return [0.7 / span, 2 * np.pi * cycles / span, *(strongest * step)]

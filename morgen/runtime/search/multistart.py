@@ -12,8 +12,7 @@ from morgen.runtime.evaluation.threads import thread_count
 from morgen.runtime.fitting.progress import silence
 from morgen.runtime.fitting.strategy import is_large_network
 from morgen.runtime.linearize.subproblem import row_width
-from morgen.runtime.search.components import components, units
-from morgen.runtime.search.crossover import crossed, tied
+from morgen.runtime.search.components import components
 from morgen.runtime.search.draws import Draws
 from morgen.runtime.solvers.careful import Settings
 
@@ -49,7 +48,8 @@ def multistart(problem: Any, start: Array, restarts: Any, seed: Any, monitor: An
 def gentle_draw(problem: Any, start: Array, seed: Any) -> Array:
     """For a large network: weights so small that no unit starts out saturated."""
     x, rng = np.nan_to_num(start).clip(problem.lower, problem.upper), np.random.default_rng(seed)
-    layout, by_unit = problem.layout, units(problem.layout)
+    layout, crossover = problem.layout, problem.regression.structure.search.crossover
+    by_unit = crossover.units(layout) if crossover else {}
     for name in dict.fromkeys(each.parameter for _, stage in layout.part.anchors for each in stage):
         place, redrawn = layout.places[name], np.zeros((len(x), 31, layout.size), bool)
         redrawn[..., place] = np.isnan(start[:, None, place])
@@ -85,6 +85,8 @@ class Rounds:
     def __init__(self, problem: Any, start: Array, draws: int, polished: int) -> None:
         self.problem, self.draws = problem, draws
         self.polished, self.open = polished, np.isnan(start)
+        crossover = problem.regression.structure.search.crossover
+        self.crossover = crossover if crossover and crossover.units(problem.layout) else None
         self.start = self.best = np.nan_to_num(start).clip(problem.lower, problem.upper)
         self.cost, self.zero = np.full(len(start), np.inf), np.zeros(len(start))
         self.agreed, self.tried, self.stale = np.zeros((3, len(start)), int)
@@ -116,7 +118,8 @@ class Rounds:
         base = np.where(free & problem.nonlinear, best, self.start[active])
         redrawn = varied & free[:, None]
         drawn = Draws(problem, base, misfit(problem, best if mutate else None), rng).draw(redrawn)
-        costs = screened(problem, drawn := tied(problem, drawn, redrawn))
+        drawn = self.crossover.tied(problem, drawn, redrawn) if self.crossover else drawn
+        costs = screened(problem, drawn)
         if not mutate and not problem.loss:
             # The squares of the data; or if all are 0, as in an equation, those of a good draw.
             size = sum(observed.size for observed in problem.whole().observed)
@@ -128,9 +131,9 @@ class Rounds:
         best_mutants = lowest(costs[:, :mutants], count - fresh)
         chosen = mutants + lowest(costs[:, mutants:], fresh), best_mutants
         x = np.take_along_axis(drawn, np.concatenate(chosen, axis=1)[..., None], axis=1)
-        if units(layout) and count > 1:
+        if self.crossover and count > 1:
             parents = np.concatenate([best[:, None], drawn], axis=1) if mutate else drawn
-            x[:, -1] = crossed(problem, parents, best if mutate else x[:, 0])
+            x[:, -1] = self.crossover.crossed(problem, parents, best if mutate else x[:, 0])
         project = bool(problem.linear.any()) and problem.regression.structure.kind in SQUARES_FIRST
         costs = np.empty(x.shape[:2])
         for some, many, at in in_turns(problem, x):
@@ -145,7 +148,7 @@ class Rounds:
         margin = AGREEMENT * abs(least) + self.zero[active]
         improved = ~(old <= least + margin)
         # Among the many minima of a flexible model, a slightly lower one is no reason to go on.
-        flexible = nonlinear.sum() > FLEXIBLE_MODEL and not units(self.problem.layout)
+        flexible = nonlinear.sum() > FLEXIBLE_MODEL and not self.crossover
         progressed = ~(old <= least + 0.1 * abs(least)) if flexible else improved
         agreed = self.agreed[active] * ~improved + (least + margin >= costs.T)[:fresh].sum(axis=0)
         self.agreed[active] = np.maximum(agreed, np.isfinite(least))

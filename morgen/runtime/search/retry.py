@@ -20,6 +20,7 @@ from morgen.runtime.solvers.careful import Settings
 
 class Search(NamedTuple):
     kinked: bool = False  # whether the model has kinks that parameters can move
+    crossover: Any = None  # if groups or channels have nonlinear parameters of their own
 
     def start(self, problem: Any, start: Array, strategy: Any, monitor: Any) -> Any:
         return multistart(problem, start, strategy.restarts, strategy.seed, monitor)

@@ -10,7 +10,7 @@ from morgen.runtime.aliases import Array
 from morgen.runtime.evaluation.blocks import add_each
 from morgen.runtime.linalg.covariance import Sandwich
 from morgen.runtime.linalg.roots import gram_root
-from morgen.runtime.statistics.noise import residual_noise
+from morgen.runtime.statistics.noise import residual_noise, residual_variance
 
 
 class PartErrors:
@@ -63,3 +63,17 @@ def squares_errors(estimate: Any) -> Any:
         model_at = replace(squares, roots=estimate.careful).linearize
         curved = problem.penalized(rows, x)
         yield PartErrors(problem.layout, rows, curved, free, noise_for, model_at)
+
+
+def curve_errors(estimate: Any) -> Any:
+    """For one plain curve, the sandwich is the noise times the inverse of H. Otherwise None."""
+    data, (problem, model) = estimate.regression.data, estimate.problems()[0]
+    if estimate.careful or problem.bounded or problem.layout.width or data.holes:
+        return None
+    model = model or problem.linearize(problem.layout.gather(estimate.theta))
+    if np.count_nonzero(model.diagonal) < model.diagonal.size or hasattr(model, "own"):
+        return None
+    is_small, used = hasattr(model, "inflations"), estimate.theta.shape[1]
+    inflations = model.inflations if is_small else model.factor(0.0, True).inflations()
+    noise, dof = residual_variance(data.rows, model.cost[:, None], used, bool(estimate.known))
+    return np.sqrt(noise * inflations / model.diagonal), dof + 0 * model.cost

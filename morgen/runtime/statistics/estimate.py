@@ -97,20 +97,8 @@ class Estimate:
         """Then the errors of the derived quantities."""
         derived = self.structure.derived
         derived = np.sqrt(derived.spread(self)[0]) if derived else self.theta[:, :0]
-        data, problem = self.regression.data, self.problems()[0][0]
-        special = self.careful or problem.bounded or problem.layout.part.penalty or data.holes
-        is_one_curve = [*data.spec.outputs.values()] == [()] and not problem.layout.width
-        if special or self.structure.kind != "squares" or not is_one_curve:
-            return [self.stderr(), self.dof(), derived]
-        # With one level of noise, the sandwich is that level times the inverse of H.
-        model = self.solved[0][1] or problem.linearize(problem.layout.gather(self.theta))
-        if np.count_nonzero(model.diagonal) < model.diagonal.size or hasattr(model, "own"):
-            return [self.stderr(), self.dof(), derived]
-        is_small = hasattr(model, "inflations")
-        inflations = model.inflations if is_small else model.factor(0.0, True).inflations()
-        dof = data.rows - self.theta.shape[1]
-        noise = 1.0 if self.known else model.cost[:, None] / dof if dof > 0 else np.nan
-        return [np.sqrt(noise * inflations / model.diagonal), dof + 0 * model.cost, derived]
+        quick = self.structure.curve_errors and self.structure.curve_errors(self)
+        return [*(quick or (self.stderr(), self.dof())), derived]
 
     def reduced_chi_squared(self) -> Array:
         return np.where((dof := self.dof()) > 1e-6, self.total("chi_squared") / dof, np.nan)

@@ -9,6 +9,8 @@ import numpy as np
 
 from morgen.runtime.aliases import Array
 
+legendre_rule = functools.cache(lambda count: np.polynomial.legendre.leggauss(count))
+
 
 def half_width(level: float, dof: Any) -> Array:
     """The t such that a share `level` lies between -t and t, for each number of degrees."""
@@ -22,12 +24,6 @@ def half_width(level: float, dof: Any) -> Array:
     return np.asarray(widths[places].reshape(dof.shape))
 
 
-@functools.cache
-def legendre_rule() -> tuple[Array, Array]:
-    nodes, weights = np.polynomial.legendre.leggauss(64)
-    return (nodes + 1) / 2, weights / 2
-
-
 def student_quantile(level: float, dof: float) -> float:
     """By Newton's method on u, where t = sqrt(dof) * sinh(u) and the density is cosh(u)^-dof."""
     normal = statistics.NormalDist().inv_cdf((1 + level) / 2)
@@ -38,7 +34,8 @@ def student_quantile(level: float, dof: float) -> float:
         return math.nan
     beta = math.sqrt(math.pi) * math.exp(math.lgamma(dof / 2) - math.lgamma((dof + 1) / 2))
     area = level * beta / 2
-    (nodes, weights), u = legendre_rule(), math.asinh(normal / math.sqrt(dof))
+    (nodes, weights), u = legendre_rule(64), math.asinh(normal / math.sqrt(dof))
+    nodes, weights = (nodes + 1) / 2, weights / 2
     for _ in range(100):
         step = (area - u * float(weights @ np.cosh(u * nodes) ** -dof)) * math.cosh(u) ** dof
         u += step

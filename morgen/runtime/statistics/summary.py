@@ -1,5 +1,6 @@
 """A fit in words and a table."""
 
+import itertools
 import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -7,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.fitting.regression import ticks_of
-from morgen.runtime.inputs.limits import element_names
 from morgen.runtime.inputs.vectors import flatten
 from morgen.runtime.statistics.estimate import Estimate
 
@@ -20,6 +20,11 @@ SOURCE_OF_ERRORS = {
     "absolute": "a cost with kinks gives no errors",
     "general": "errors are sandwich estimates from each row's gradient",
 }
+
+
+def element_names(ticks: Any) -> list[str]:
+    elements = ((name, at) for name in ticks for at in itertools.product(*ticks[name]))
+    return [f"{name}[{', '.join(map(str, at))}]" if at else name for name, at in elements]
 
 
 def describe(fit: Any, estimate: Estimate) -> str:
