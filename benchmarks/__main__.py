@@ -5,6 +5,6 @@ import sys
 
 from benchmarks.problems import DATA
 
-for name in ["accuracy"] * DATA.is_dir() + ["gradients", "fits", "startup", "scale"]:
+for name in ["accuracy"] * DATA.is_dir() + ["gradients", "fits", "groups", "startup", "scale"]:
     print(f"\n## {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

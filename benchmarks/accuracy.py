@@ -23,6 +23,19 @@ def from_starts(curves, **options):
             )
 
 
+def linear_fits(include):
+    for curve in problems.curves("nist-linear"):
+        fit = curve.problem.load(include=include).fit(*curve.data)
+        yield curve.name, fit.converged and curve.digits(fit.params, curve.values) >= 7
+
+
+def compact_on_real_data():
+    for each in problems.references():
+        module = each.problem.load(include="solver")
+        fit = module.fit(*each.data, start=getattr(each, "start", None), **each.keywords)
+        yield each.name, fit.converged and each.is_reached(fit)
+
+
 def without_start(curves, seeds):
     return [
         (curve.name, curve.reaches_optimum(curve.problem.load().fit(*curve.data, seed=seed)))
@@ -51,13 +64,15 @@ def main():
     nist, literature = problems.curves("nist-nonlinear"), problems.curves("literature")
     print("| work | right | missed |\n|---|---|---|")
     row("NIST nonlinear from both starts: 9 digits, and errors to 6", list(from_starts(nist)))
+    row('the same with `include="solver"`', list(from_starts(nist, include="solver")))
     row("NIST nonlinear with no start", without_start(nist, [0]))
     row("literature with no start", without_start(literature, [0]))
     row("both lists with no start, five other seeds", without_start(nist + literature, range(1, 6)))
-    linear = [(c, c.problem.load().fit(*c.data)) for c in problems.curves("nist-linear")]
-    row("NIST linear: 7 digits", [(c.name, c.digits(f.params, c.values) >= 7) for c, f in linear])
+    row("NIST linear: 7 digits", list(linear_fits("fit")))
+    row('the same with `include="solver"`', list(linear_fits("solver")))
     real = [(r, r.problem.load().fit(*r.data, **r.keywords)) for r in problems.references()]
     row("real data with no start: g to 1e-8", [(r.name, r.is_reached(fit)) for r, fit in real])
+    row('real data from their starts, with `include="solver"`', list(compact_on_real_data()))
     row("25 other models in random units, with no start", list(on_unseen_models(range(100, 104))))
     efforts = {curve.name: search_effort(curve) for curve in nist + literature}
     worst = max(efforts, key=efforts.get)

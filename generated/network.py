@@ -657,7 +657,7 @@ def levenberg_marquardt(
     problem: Any, x: Any, project: bool, damping: float, iterations: int = 400, rough: float = 0.0
 ) -> Step:
     model = problem.linearize(x)
-    x, model = problem.solve_linear(x, model, True) if project else (x, model)
+    x, model = problem.solve_linear(x, model, project) if project else (x, model)
     step = plan_step(problem, x, model, (damping, (0.0, 0.0), np.float64(0), 0.0), project, rough)
     for _ in range(iterations):
         if problem.report(step.x, step.model.cost) or step.done:

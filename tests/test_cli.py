@@ -55,6 +55,22 @@ def test_generate_writes_and_checks():
     assert Path("m.py").read_text() == source
 
 
+def test_generate_gives_the_length_and_the_shorter_choices():
+    said = run("generate", DECAY, "-o", "m.py").stderr
+    assert f"m.py has {len(Path('m.py').read_text().splitlines()):,} lines" in said
+    assert "--include solver" in said and "--runtime shared" in said
+    assert "--include" not in run("generate", DECAY, "--include", "predict").stderr
+
+
+def test_generate_checks_a_shared_package_too():
+    command = "generate", DECAY, "--runtime", "shared"
+    assert "-o FILE" in run(*command, code=2).stderr
+    run(*command, "-o", "m.py")
+    run(*command, "-o", "m.py", "--check")
+    Path("morgen_runtime/spec.py").unlink()
+    assert "spec.py is missing" in run(*command, "-o", "m.py", "--check", code=1).stderr
+
+
 def test_generate_spares_other_files():
     assert "--force" in run("generate", DECAY, "-o", "d.csv", code=2).stderr
     assert Path("d.csv").read_text().startswith("x,y")

@@ -137,6 +137,10 @@ def test_nist_nonlinear(shared):
 
 
 def test_nist_linear(shared):
-    for curve in problems.curves("nist-linear"):
-        fit = curve.problem.load(include="solver").fit(*curve.data)
-        assert fit.converged and curve.digits(fit.params, curve.values) >= 7, curve.name
+    assert [name for name, is_right in accuracy.linear_fits("solver") if not is_right] == []
+
+
+def test_real_data(shared):
+    """The start of the book's sines leads to a local minimum, in the full module too."""
+    missed = [name for name, is_right in accuracy.compact_on_real_data() if not is_right]
+    assert missed == ["book_sines_ls"]

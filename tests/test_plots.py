@@ -86,6 +86,16 @@ def test_other_data(line, draw):
         draw(line, "a.png")
 
 
+def test_the_fit_of_a_short_file_is_drawn_from_arrays_or_a_frame(draw):
+    data = {"x": [0, 1, 2, 3], "g": [*"ppqq"], "y": [1, 3, 4, 8]}
+    module = morgen.Problem("y ~ a[g] + b*x", inputs="x g").load(include="solver")
+    fit = module.fit(*data.values())
+    for given in (data.values(), [pd.DataFrame(data)]):
+        top = draw(fit, *given)[0]
+        assert top.lines[0].get_ydata().tolist() == [1, 3]
+        assert top.lines[1].get_ydata()[0] == pytest.approx(fit.params["a"][0])
+
+
 def test_a_descent_is_drawn_too(line, draw):
     descent = line.problem.load().gradient_descent(
         {"a": 0, "b": 0}, *D.values(), alpha=0.1, steps=7

@@ -71,7 +71,11 @@ def test_they_pass_the_default_linter_the_formatter_and_strict_mypy(tmp_path):
         for include in SHORT:
             values = stored_values(problem) if at % 2 and problem not in AWKWARD else {}
             problem.write(tmp_path / f"{include}{at}.py", include=include, **values)
-    for tool in ("ruff check --isolated --output-format=concise", "ruff format --isolated --check", "mypy --strict"):
+    for tool in (
+        "ruff check --isolated --output-format=concise",
+        "ruff format --isolated --check",
+        "mypy --strict",
+    ):
         command = [sys.executable, "-m", *tool.split(), "."]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout + run.stderr

@@ -63,7 +63,8 @@ def generate(
         problem = _problem(model_arguments(declaration, overrides))
     else:
         problem, values = _fitted(declaration, overrides, params)
-        settings |= {"include": include or "predict", **values}
+        settings |= values
+        settings["include"] = include or ("predict" if runtime == "inline" else "fit")
     if output is None:
         if check or runtime == "shared":
             option = "--check" if check else "--runtime shared"

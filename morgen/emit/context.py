@@ -23,11 +23,11 @@ _TEMPLATE_NAMES = {
     *_PUBLIC, "params", "weights", "sigma", "missing", "constants", "levels", "alpha", "steps",
     "seed", "start", "bounds", "fixed", "method", "restarts", "callback", "data", "slopes",
     "options", "values", "outcome", "regression", "batch", "each", "like", "name", "at", "omit",
-    "codes", "found", "asked", "vector", "problem", "self", "ticks", "shapes", "axes", "axis", "zeros", "first", "history",
+    "codes", "found", "asked", "vector", "problem", "self", "ticks", "shapes", "first", "history",
     "message", "trial", "reached", "noise", "kind", "places", "lower", "upper", "linear", "entry",
     "in_model", "float", "int", "len", "dict", "zip", "tuple", "range", "any", "map", "abs",
     "isinstance", "ValueError", "Problem", "SPEC", "STRUCTURE", "PARAMETERS", "OUTPUTS", "KEYS",
-    "PARAMS", "START", "BOUNDS", "FIXED", "CONSTANTS", "LEVELS",
+    "PARAMS", "START", "BOUNDS", "FIXED", "CONSTANTS", "LEVELS", "axes", "axis", "zeros",
 }  # fmt: skip
 
 

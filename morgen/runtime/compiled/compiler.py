@@ -73,7 +73,7 @@ def compiled_methods(record: Any, numpy: Any) -> dict[str, Any]:
             return getattr(self.instance_class, "compiled", {}).get(name)
 
         vars(choose)["__signature__"] = inspect.signature(record.compiled[name])
-        options = {"error_model": "numpy", "fastmath": {"contract"}}
+        options = {"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True}
         numba.extending.overload_method(numba.types.NamedTuple, name, jit_options=options)(choose)
     return dict(record.compiled)
 
@@ -87,9 +87,8 @@ def jitted_helper(function: Any, numpy: Any) -> Any:
         function = scalar_chain
     # No flag here lets the compiler assume that a value is finite.
     freedoms = {"contract", "reassoc"} if function.__name__ == "accumulate" else {"contract"}
-    # Only functions of numbers are inlined, so that loops vectorise.
+    # All but functions of arrays are inlined, so that loops vectorise.
     on_arrays = Array in function.__annotations__.values()
-    on_arrays |= "problem" in function.__code__.co_varnames
     options = {"error_model": "numpy", "fastmath": freedoms, "forceinline": not on_arrays}
     return import_numba().njit(**options, no_cpython_wrapper=True)(for_numba(function, numpy))
 

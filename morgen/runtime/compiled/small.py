@@ -90,7 +90,7 @@ def iterate_each(
     table = piece_of(work, table_at, (MATRIX + size, size))
     records = np.empty((len(starts), 3 * size + 3))
     for fit in range(len(starts)):
-        history[0], projects = 0, False
+        history[0], projects = 0, np.False_
         for i in range(size):
             table[LOWER, i] = lower[fit % len(lower), i]
             table[UPPER, i] = upper[fit % len(upper), i]

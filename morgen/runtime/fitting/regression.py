@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array, Values
-from morgen.runtime.inputs.arrays import numeric
+from morgen.runtime.inputs.arrays import is_finite_float, numeric
 from morgen.runtime.inputs.data import Data
 from morgen.runtime.inputs.limits import as_vector, merged, read_limits
 from morgen.runtime.inputs.shapes import shapes_of
@@ -19,9 +19,12 @@ class Options:
     """The start, bounds and fixed values of a call, over the declared ones."""
 
     def __init__(self, spec: Spec, structure: Structure, start: Any, bounds: Any, fixed: Any):
-        self.start = merged("start", structure.start, start, spec.parameters)
-        self.bounds = merged("bounds", structure.bounds, bounds, spec.parameters)
-        self.fixed = merged("fixed", structure.fixed, fixed, spec.parameters)
+        self.start, self.bounds, self.fixed = structure.start, structure.bounds, structure.fixed
+        for name, given in ("start", start), ("bounds", bounds), ("fixed", fixed):
+            if type(given) is dict and given.keys() == spec.parameters.keys():
+                setattr(self, name, {key: v for key, v in given.items() if v is not None})
+            elif given is not None:
+                setattr(self, name, merged(name, getattr(self, name), given, spec.parameters))
         self.asked, self.shaped = start, {}  # stand-ins for the arrays whose shapes they give
         for argument, given in (("fixed", self.fixed), ("start", self.start)):
             for key in filter(spec.parameters.get, given):
@@ -53,12 +56,17 @@ class Regression:
         self.places, self.lower, self.upper = pack_order(*self.shapes.items())
         self.bounded = bool(options and (options.bounds or options.fixed))
         start = options.start if options else {}
-        layout = self.places, ticks_of(data, data.spec.parameters)
         if options and self.bounded:
-            limits = read_limits(start, options.bounds, options.fixed, options.asked, *layout)
-            self.start, self.lower, self.upper = (each[None] for each in limits)
+            limits = options.bounds, options.fixed, options.asked
+            vectors = read_limits(start, *limits, self.places, ticks_of(data, data.spec.parameters))
+            self.start, self.lower, self.upper = (each[None] for each in vectors)
+        elif all(k in self.places and is_finite_float(value) for k, value in start.items()):
+            self.start = np.full(self.lower.shape, np.nan)  # plain numbers need no more checks
+            for name, value in start.items():
+                self.start[0][self.places[name]] = value
         else:
-            self.start = as_vector("start", start, *layout)[None]
+            ticks = ticks_of(data, data.spec.parameters)
+            self.start = as_vector("start", start, self.places, ticks)[None]
         self.l1 = structure.l1 and structure.l1(self)
 
     def params(self, theta: Array) -> Values:

@@ -44,8 +44,12 @@ def all_finite(array: Array) -> bool:
     return bool(np.count_nonzero(np.isfinite(array)) == array.size)
 
 
+def is_finite_float(given: Any) -> bool:
+    return isinstance(given, float) and math.isfinite(given)
+
+
 def finite_floats(name: str, given: Any) -> Any:
-    if isinstance(given, float) and math.isfinite(given):
+    if is_finite_float(given):
         return np.float64(given)
     array = numeric(name, given).astype(float, copy=False)
     if not all_finite(array):

@@ -11,6 +11,8 @@ from morgen.runtime.inputs.data import Data, complaint, unrepeated
 from morgen.runtime.inputs.weights import require_missing
 from morgen.runtime.spec import Key
 
+FEW_ROWS = 256  # which are checked in one piece, however wide
+
 
 class Census(NamedTuple):
     complaint: str  # about the first value that can never be right
@@ -52,7 +54,10 @@ def scan(data: Data, missing: str, are_counts: bool = False) -> Census:
     """For a single fit, a faulty value is an error."""
     require_missing(missing)
     work = functools.partial(block_census, missing, are_counts)
-    census: Census = data.fold(work, Census.merged, rows_per_block(data.spec, data.sizes))
+    if data.is_local and data.rows <= FEW_ROWS:
+        census = work(data, slice(0, None))
+    else:
+        census = data.fold(work, Census.merged, rows_per_block(data.spec, data.sizes))
     if census.complaint:
         raise ValueError(census.complaint)
     data.scanned, data.holes, data.count = True, census.holes, census.counted

@@ -111,7 +111,7 @@ class Channels(Layout):
         own = self._stacked(owned, height, self.width)
         coupling = [to_shared(o, s, m[..., o.own :]) for m, (o, s) in zip(rows, pairs, strict=True)]
         border = self._stacked(coupling, height, self.shared)
-        border = np.broadcast_to(border, (len(cost), self.channels, height, self.shared))
+        border = border + np.zeros((len(cost), self.channels, 1, 1))
         if roots:
             return root_arrowhead(head, own, border, np.zeros((len(cost), 0, self.shared)))
         by_block = own.diagonal(axis1=2, axis2=3) + np.zeros((self.channels, 1))

@@ -28,13 +28,13 @@ def refined(problem: Any, x: Array, model: Any, gradient_at: Any) -> Array:
 
 
 def solve_directly(problem: Any, x: Array) -> Any:
-    free = problem.lower < problem.upper
-    origin = np.where(free, 0.0, x)
-    unbounded = replace(problem, lower=np.where(free, -np.inf, x), upper=np.where(free, np.inf, x))
-    solution = solve_unbounded(unbounded, origin, free)
-    x = solution.x.clip(problem.lower, problem.upper)
-    if (solution.x != x).any() and problem.bounded:
-        return solve_by_projection(problem, x)
+    free, unbounded = problem.lower < problem.upper, problem
+    if problem.bounded:
+        lower, upper = np.where(free, -np.inf, x), np.where(free, np.inf, x)
+        unbounded = replace(problem, lower=lower, upper=upper)
+    solution = solve_unbounded(unbounded, np.where(free, 0.0, x), free)
+    if problem.bounded and ((solution.x < problem.lower) | (solution.x > problem.upper)).any():
+        return solve_by_projection(problem, solution.x.clip(problem.lower, problem.upper))
     problem.report(solution.x, solution.cost)
     return solution
 

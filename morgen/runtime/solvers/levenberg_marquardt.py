@@ -68,7 +68,7 @@ def levenberg_marquardt(
     problem: Any, x: Any, project: bool, damping: float, iterations: int = 400, rough: float = 0.0
 ) -> Step:
     model = problem.linearize(x)
-    x, model = problem.solve_linear(x, model, True) if project else (x, model)
+    x, model = problem.solve_linear(x, model, project) if project else (x, model)
     step = plan_step(problem, x, model, (damping, (0.0, 0.0), np.float64(0), 0.0), project, rough)
     for _ in range(iterations):
         if problem.report(step.x, step.model.cost) or step.done:
@@ -80,5 +80,6 @@ def levenberg_marquardt(
 def finds_nothing_to_do(problem: Any, step: Step) -> Any:
     """The test of optimality on the normal equations: even an undamped plan would stop here."""
     _, extremes, idle, last_gain = step.memory
-    step = plan_step(problem, step.x, step.model, (0.0, extremes, 0 * idle, last_gain), False, 0.0)
+    memory = 0.0, extremes, 0 * idle, last_gain
+    step = plan_step(problem, step.x, step.model, memory, np.False_, 0.0)
     return step.done & (step.trial[1] <= step.noise)
