@@ -361,7 +361,7 @@ def read_limits(start: Any, bounds: Any, fixed: Any, asked: Any, places: Any, ti
     inside = np.where(np.isnan(held := as_vector("fixed", fixed, places, ticks)), inside, held)
     has_room = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
     for at in np.flatnonzero(~has_room | (inside < lower) | (inside > upper)):
-        name, place = next((name, place) for name, place in places.items() if at in place)
+        name, place = next(item for item in places.items() if np.any(item[1] == at))
         labels = [str(t[i]) for t, i in zip(ticks[name], np.argwhere(place == at)[0], strict=True)]
         name += f"[{', '.join(labels)}]" * bool(labels)
         outside = f"The start or fixed value of {name} is outside its bounds."

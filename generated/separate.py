@@ -444,7 +444,7 @@ def read_limits(start: Any, bounds: Any, fixed: Any, asked: Any, places: Any, ti
     inside = np.where(np.isnan(held := as_vector("fixed", fixed, places, ticks)), inside, held)
     has_room = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
     for at in np.flatnonzero(~has_room | (inside < lower) | (inside > upper)):
-        name, place = next((name, place) for name, place in places.items() if at in place)
+        name, place = next(item for item in places.items() if np.any(item[1] == at))
         labels = [str(t[i]) for t, i in zip(ticks[name], np.argwhere(place == at)[0], strict=True)]
         name += f"[{', '.join(labels)}]" * bool(labels)
         outside = f"The start or fixed value of {name} is outside its bounds."
@@ -633,7 +633,7 @@ class Step(NamedTuple):
     end: Any  # the point and its cost, if the fit ends now
 
 
-def plan_step(problem: Any, x: Any, model: Any, memory: Any, project: bool, rough: float) -> Step:
+def plan_step(problem: Any, x: Any, model: Any, memory: Any, project: Any, rough: float) -> Step:
     """With `rough`, a fit is done once a step would gain less than that share of its cost."""
     damping, extremes, idle, last_gain = memory
     trial, gain, length, extremes = problem.scaled_step(x, model, extremes, damping, project)
@@ -674,7 +674,7 @@ def take_step(problem: Any, step: Step, project: bool, rough: float) -> Step:
 
 
 def levenberg_marquardt(
-    problem: Any, x: Any, project: bool, damping: float, iterations: int = 400, rough: float = 0.0
+    problem: Any, x: Any, project: Any, damping: float, iterations: int = 400, rough: float = 0.0
 ) -> Step:
     model = problem.linearize(x)
     x, model = problem.solve_linear(x, model, project) if project else (x, model)

@@ -19,7 +19,9 @@ LIMIT = 64e6
 
 @functools.cache
 def load(name):
-    return morgen.Problem.from_toml(ROOT / "examples" / f"{name}.toml").load()
+    """Without its start, so that the search is measured too."""
+    arguments = morgen.Problem.from_toml(ROOT / "examples" / f"{name}.toml").arguments
+    return morgen.Problem(**arguments | {"start": None}).load()
 
 
 def peak(call):

@@ -71,20 +71,22 @@ def print_short_kernel(
     variables = Variables(kernel, _declared(objective), reserved, common)
     name, docstring, loops = f"_{kernel.name}", f'    """{kernel.summary}"""', []
     if compiled:
-        body, named = loop_body(kernel, variables), variables.arguments
-        head = signature(f"{name}_loops", [f"{each}: Any" for each in named.values()], " -> Any")
+        body, listed = loop_body(kernel, variables), argument_kinds(kernel, variables).split()
+        kinds = dict(zip(variables.arguments.values(), listed, strict=True))
+        head = signature(f"{name}_loops", [f"{each}: Any" for each in kinds], " -> Any")
         loops = [head, docstring, *body, "", ""]
-        given = [f"{name}_loops", f'"{argument_kinds(kernel, variables)}"', *named.values()]
+        given = [f"{name}_loops", f'"{" ".join(kinds.values())}"', *kinds]
         body = ["    " + formatted("return call_compiled", "(", given, ")", 4)]
     else:
-        body, named = NumpyPrinter(kernel, variables, plain=True).body(), variables.arguments
-        labels = [each for node, each in named.items() if node.role == "labels"]
+        body = NumpyPrinter(kernel, variables, plain=True).body()
+        labels = [each for node, each in variables.arguments.items() if node.role == "labels"]
         body[:0] = [f"    {each} = {each}.astype(int)" for each in labels]
-    typed = [f"{each}: {_annotation(node)}" for node, each in named.items()]
+    # P is both the number of rows and the divisor of the cost, which are one here.
+    typed = dict.fromkeys(f"{each}: {_annotation(n)}" for n, each in variables.arguments.items())
     result = "Array" if kernel.name == "model" else "Any"
     returns = f" -> Sequence[{result}]" if compiled else f" -> tuple[{result}, ...]"
     head = signature(name, [*typed, "**_: Any"], returns)
-    return "\n".join([*loops, head, docstring, *body]), list(named)
+    return "\n".join([*loops, head, docstring, *body]), list(variables.arguments)
 
 
 def _annotation(argument: Node) -> str:

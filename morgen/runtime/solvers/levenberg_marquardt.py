@@ -24,7 +24,7 @@ class Step(NamedTuple):
     end: Any  # the point and its cost, if the fit ends now
 
 
-def plan_step(problem: Any, x: Any, model: Any, memory: Any, project: bool, rough: float) -> Step:
+def plan_step(problem: Any, x: Any, model: Any, memory: Any, project: Any, rough: float) -> Step:
     """With `rough`, a fit is done once a step would gain less than that share of its cost."""
     damping, extremes, idle, last_gain = memory
     trial, gain, length, extremes = problem.scaled_step(x, model, extremes, damping, project)
@@ -65,7 +65,7 @@ def take_step(problem: Any, step: Step, project: bool, rough: float) -> Step:
 
 
 def levenberg_marquardt(
-    problem: Any, x: Any, project: bool, damping: float, iterations: int = 400, rough: float = 0.0
+    problem: Any, x: Any, project: Any, damping: float, iterations: int = 400, rough: float = 0.0
 ) -> Step:
     model = problem.linearize(x)
     x, model = problem.solve_linear(x, model, project) if project else (x, model)
