@@ -101,6 +101,17 @@ def test_of_two_crossed_labels_the_larger_is_eliminated(inputs):
     assert (abs(fit.params["c"] - [5, 6, 7]) < 5 * fit.stderr["c"]).all()
 
 
+@pytest.mark.parametrize("cost", ["least_squares", "huber", "poisson"])
+def test_no_group_is_sacrificed_to_a_step_that_helps_the_others(cost):
+    rng, groups = np.random.default_rng(0), 10_000
+    g = rng.permutation(np.arange(groups).repeat(rng.integers(6, 15, groups)))
+    t, k = rng.uniform(0, 4, len(g)), rng.uniform(0.5, 1, groups)
+    y = 30 * np.exp(-k[g] * t) + 5 + 0.3 * rng.normal(size=len(g))
+    module = loaded(DECAYS, "t g", cost=cost)
+    fit, best = (module.fit(t, g, y, start=each) for each in ({"k": 1}, {"a": 30, "k": k, "c": 5}))
+    assert fit.converged and fit.cost == pytest.approx(best.cost, rel=1e-10)
+
+
 def test_json_keeps_the_blocks_of_a_covariance_that_is_too_large(monkeypatch):
     fit = morgen.fit(DECAYS, dict(zip("tgy", decays(30), strict=True)), start={"k": 0.7})
     whole = fit.covariance

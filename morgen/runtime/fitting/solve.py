@@ -46,6 +46,8 @@ def solve(regression: Regression, strategy: Strategy, monitor: Any = None) -> So
             monitor.follow(params_of, np.add.reduce(offset, axis=None), count[0])
         x, found = starting_point(problem, strategy, monitor)
         if strategy.method not in FIRST_ORDER:
+            if problem.loss and structure.search and structure.search.crossover:
+                x = structure.search.crossover.projected(problem, x)
             solution, dead = strategy.solve(problem, x), None
             if structure.search:
                 solution, dead = structure.search.review(problem, x, solution, found, strategy)

@@ -6,14 +6,17 @@ same values, and each group then takes its values from the draw that suits it be
 
 import functools
 import types
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.evaluation.blocks import slices
+from morgen.runtime.fitting.progress import silence
 from morgen.runtime.linearize.rows import taken
 from morgen.runtime.linearize.subproblem import row_width
+from morgen.runtime.solvers.careful import Settings
 
 
 @functools.lru_cache(maxsize=16)
@@ -72,4 +75,12 @@ def unit_misfits(problem: Any, block: Any, x: Array, axis: str) -> Array:
     return misfits
 
 
-CROSSOVER = types.SimpleNamespace(units=units, tied=tied, crossed=crossed)
+def projected(problem: Any, x: Array) -> Any:
+    """Near the optimum by projection. Without it, a step that helps most units can ruin one."""
+    if not (units(problem.layout) and problem.linear.any()):
+        return x
+    found = replace(problem, report=silence).iterate(x, Settings(True, iterations=100, rough=1e-5))
+    return problem.where(found.cost < problem.linearize(x).cost, found.x, x)
+
+
+CROSSOVER = types.SimpleNamespace(units=units, tied=tied, crossed=crossed, projected=projected)
