@@ -1,0 +1,193 @@
+"""Families of models to try the search on: random true values, units, sizes and orders of rows.
+
+A family makes data in natural units. It names the parameters that scale with the input or the
+output, so that `draw` can change both units.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import morgen
+
+
+class Family(NamedTuple):
+    formula: str
+    make: Callable[..., Any]  # from a generator to the inputs and the true parameters
+    units: str  # as in "a=y k=/x": the others have none
+    noise: float = 0.03  # as a share of the range of the prediction
+    inputs: str = "x"
+
+
+def grid(rng, fewest, most, end=100.0):
+    return np.linspace(0, end, int(np.exp(rng.uniform(np.log(fewest), np.log(most)))))
+
+
+def decades(rng, low, high, size=None):
+    return 10 ** rng.uniform(low, high, size)
+
+
+def wave(rng, x, w):
+    return [x], {"c": rng.normal(), "a": rng.uniform(1, 2), "w": w, "p": rng.uniform(-3, 3)}
+
+
+def fast_sine(rng):
+    x = grid(rng, 60, 3000)
+    return wave(rng, x, rng.uniform(0.3, 0.95) * np.pi / x[1])
+
+
+def irregular_sine(rng):
+    x = rng.uniform(0, 100, rng.integers(60, 400))
+    return wave(rng, x, rng.uniform(0.2, 4) * np.pi * len(x) / 100)
+
+
+def long_recording(rng):
+    x = grid(rng, 50_000, 200_000)
+    return wave(rng, x, rng.uniform(0.05, 0.9) * np.pi / x[1])
+
+
+def cycle_on_a_trend(rng):
+    (x,), truth = wave(rng, grid(rng, 400, 2000), rng.uniform(1, 8))
+    return [x], truth | {"b": rng.uniform(0.2, 0.5), "d": rng.uniform(-0.004, 0.004)}
+
+
+def fringes(rng):
+    side = rng.integers(24, 80)
+    x, z = np.mgrid[:side, :side].reshape(2, -1) * 1.0
+    truth = wave(rng, x, rng.uniform(0.2, 2.2))[1]
+    return [x, z], truth | {"v": rng.uniform(0.2, 2.2) * rng.choice([-1, 1])}
+
+
+def chirp(rng):
+    (x,), truth = wave(rng, grid(rng, 600, 3000), rng.uniform(0.3, 2))
+    return [x], truth | {"k": rng.uniform(0.002, 0.02)}
+
+
+def of_a_sine(rng):
+    return wave(rng, grid(rng, 500, 3000), rng.uniform(0.3, 3))
+
+
+def two_tones(rng):
+    (x,), truth = wave(rng, grid(rng, 300, 2000), rng.uniform(0.5, 7))
+    return [x], truth | {"b": rng.uniform(0.2, 1), "v": rng.uniform(0.5, 7), "q": rng.normal()}
+
+
+def ringdown(rng):
+    (x,), truth = wave(rng, grid(rng, 400, 3000), rng.uniform(0.5, 10))
+    return [x], truth | {"tau": rng.uniform(8, 80)}
+
+
+def narrow_line(rng):
+    x = grid(rng, 5000, 50_000)
+    truth = {"m": rng.uniform(5, 95), "s": x[1] * rng.uniform(1.5, 6)}
+    return [x], truth | {"c": rng.normal(), "h": rng.choice([-3, 5])}
+
+
+def peaks(rng, count, gap):
+    """Neighbours lie about `gap` widths apart."""
+    places = (np.arange(count) + rng.uniform(0.3, 0.7, count)) * 80 / count + 10
+    truth = {"m": places, "s": 80 / count / gap * rng.uniform(0.7, 1.2, count)}
+    return [grid(rng, 700, 1500)], truth | {"h": rng.uniform(1, 3, count), "c": 0.5}
+
+
+def step(rng):
+    return [grid(rng, 40, 20_000)], {"c": 1, "a": rng.choice([-1, 1]), "m": rng.uniform(10, 90)}
+
+
+def hinge(rng):
+    truth = {"c": 1, "a": rng.uniform(0.5, 1), "b": rng.uniform(-2, -0.5), "m": rng.uniform(15, 85)}
+    return [grid(rng, 20, 2000)], truth
+
+
+def peak_in_each_group(rng):
+    count = int(decades(rng, 1.5, 3.3))
+    x, g = np.tile(np.linspace(0, 100, 40), count), np.arange(count).repeat(40)
+    truth = {"m": rng.uniform(10, 90, count), "s": rng.uniform(3, 6, count)}
+    return [x, g], truth | {"h": rng.uniform(1, 2, count), "c": 1}
+
+
+def far_decays(rng):
+    truth = {"a": rng.uniform(1, 3, 4), "k": 10 ** (2 * np.arange(-3, 1) + rng.uniform(0, 1, 4))}
+    return [np.geomspace(1e-3, 1e7, rng.integers(100, 400))], truth
+
+
+def dose_response(rng):
+    truth = {"c": 1, "a": 8, "e": decades(rng, -2, 1), "n": rng.uniform(0.7, 3)}
+    return [np.geomspace(1e-4, 1e3, rng.integers(12, 60))], truth
+
+
+def saturation(rng):
+    return [grid(rng, 8, 200)], {"a": 2, "e": decades(rng, 0.5, 1.6)}
+
+
+def decay(rng):
+    return [grid(rng, 15, 5000)], {"c": rng.normal(), "a": 2, "k": decades(rng, -1.7, -0.8)}
+
+
+def logistic(rng):
+    truth = {"a": 5, "k": rng.uniform(0.1, 0.8), "m": rng.uniform(1920, 1980)}
+    return [1900 + grid(rng, 40, 500)], truth
+
+
+WAVE, PEAK = "c=y a=y w=/x", "c=y h=y m=x s=x"
+SINE, PEAKS = "c + a*sin(w*x + p)", "c + sum(h[b]*exp(-((x - m[b])/s[b])^2/2), b)"
+TUNED = {
+    "a fast sine": Family(SINE, fast_sine, WAVE, 0.1),
+    "irregular times": Family(SINE, irregular_sine, WAVE, 0.05),
+    "a long recording": Family(SINE, long_recording, WAVE, 0.2),
+    "a cycle on a trend": Family(
+        f"{SINE} + b*x + d*x^2", cycle_on_a_trend, f"{WAVE} b=y/x d=y/x/x", 0.01
+    ),
+    "fringes": Family("c + a*sin(w*x + v*z + p)", fringes, WAVE, 0.05, "x z"),
+    "a chirp": Family("c + a*sin(w*x + k*x^2 + p)", chirp, f"{WAVE} k=/x/x", 0.05),
+    "a squared cosine": Family("c + a*cos(w*x + p)^2", of_a_sine, WAVE),
+    "a rectified sine": Family("c + a*abs(sin(w*x + p))", of_a_sine, WAVE),
+    "the exponential of a sine": Family("c + a*exp(2*sin(w*x + p))", of_a_sine, WAVE),
+    "two tones": Family(f"{SINE} + b*sin(v*x + q)", two_tones, f"{WAVE} b=y v=/x"),
+    "a ringdown": Family("c + a*exp(-x/tau)*cos(w*x + p)", ringdown, f"{WAVE} tau=x"),
+    "a narrow line": Family("c + h*exp(-((x - m)/s)^2/2)", narrow_line, PEAK, 0.02),
+    "12 peaks": Family(PEAKS, lambda rng: peaks(rng, 12, 7), PEAK, 0.01),
+    "30 peaks": Family(PEAKS, lambda rng: peaks(rng, 30, 7), PEAK, 0.01),
+    "8 peaks that overlap": Family(PEAKS, lambda rng: peaks(rng, 8, 2.5), PEAK, 0.005),
+    "a step": Family("c + a*heaviside(x - m)", step, "c=y a=y m=x", 0.15),
+    "a hinge": Family("c + a*x + b*max(x - m, 0)", hinge, "c=y a=y/x b=y/x m=x"),
+    "a peak in each group": Family(
+        "c + h[g]*exp(-((x - m[g])/s[g])^2/2)", peak_in_each_group, PEAK, 0.025, "x g"
+    ),
+    "rates over 7 decades": Family("sum(a[b]*exp(-k[b]*x), b)", far_decays, "a=y k=/x", 0.003),
+    "a dose and its response": Family("c + a/(1 + (x/e)^n)", dose_response, "c=y a=y e=x"),
+    "saturation": Family("a*x/(e + x)", saturation, "a=y e=x"),
+    "a decay": Family("c + a*exp(-k*x)", decay, "c=y a=y k=/x"),
+    "growth by the year": Family("a/(1 + exp(-k*(x - m)))", logistic, "a=y k=/x m=x"),
+}
+
+
+@cache
+def _module(formula, inputs, components):
+    sizes = {"b": components} if components else None
+    return morgen.Problem(f"y ~ {formula}", inputs=inputs, sizes=sizes).load()
+
+
+def draw(family, seed):
+    """The module, its data, and the parameters that made them."""
+    rng = np.random.default_rng(seed)
+    (x, *others), truth = family.make(rng)
+    unit = dict(zip("xy", decades(rng, -5, 5, 2), strict=True))
+    for name, _, written in (each.partition("=") for each in family.units.split()):
+        above, *below = written.split("/")
+        truth[name] = truth[name] * unit.get(above, 1) / np.prod([unit[each] for each in below])
+    order = rng.permutation(len(x)) if rng.random() < 0.5 else np.arange(len(x))
+    inputs = [each[order] for each in (x * unit["x"], *others)]
+    components = "[b]" in family.formula and max(map(np.size, truth.values()))
+    module = _module(family.formula, family.inputs, components)
+    y = module.model(truth, *inputs)
+    return module, [*inputs, y + family.noise * np.ptp(y) * rng.normal(size=y.shape)], truth
+
+
+def is_found(family, seed):
+    """Whether a fit with no start is as good as the truth; and whether it says so."""
+    module, data, truth = draw(family, seed)
+    fit = module.fit(*data)
+    return bool(fit.cost <= module.cost(truth, *data)), fit.converged
