@@ -219,7 +219,7 @@ class Fit:
     def predict(self, x: ArrayLike) -> Any:
         """The prediction y (P, C) at the fitted parameters."""
         if np.ndim(x) == 1:
-            return model(self.params, np.array([x]))[0]
+            return model(self.params, np.asanyarray(x)[None])[0]
         return model(self.params, x)
 
     def __repr__(self) -> str:
@@ -230,8 +230,8 @@ class Fit:
 # ---- Checks and general code. `values` gathers the arguments, and the length of each axis
 
 
-def _inputs(values: Values, x: Any, constants: Any = None, levels: Any = None,
-            omit: bool = False) -> Values:
+def _inputs(values: Values, x: Any, omit: bool = False, /, constants: Any = None,
+            levels: Any = None) -> Values:
     require_known("constants or levels", constants or levels or {})
     values["x"] = checked("x", x, values, "P", "N", omit=omit)
     return values
@@ -250,7 +250,7 @@ def _observed(x: Any, y: Any, missing: str = "raise", **options: Any) -> Values:
     noise = {kind: options.pop(kind, None) for kind in ("weights", "sigma")}
     omit, values = missing == "omit", Values()
     values["y"] = checked("y", y, values, "P", "C", omit=omit)
-    _inputs(values, x, omit=omit, **options)
+    _inputs(values, x, omit, **options)
     if omit or any(each is not None for each in noise.values()):
         values |= weighted_rows(values, ["x"], OUTPUTS, omit, noise)
     if not len(values["y"]):
@@ -276,7 +276,7 @@ CONVERGED, COLLAPSED, FLAT, BLOWN_UP, STALLED, EXHAUSTED, STOPPED, NOT_FINITE = 
 MESSAGES = {
     CONVERGED: "Converged: no step can lower the cost by more than its rounding error.",
     COLLAPSED: "Terms of the model have merged or vanished, so this may be a saddle or a plateau. "
-    "Start elsewhere, allow a search, or fix a parameter that is redundant.",
+    "Start elsewhere, or fix a parameter that is redundant.",
     STALLED: "No step lowers the cost, yet its gradient does not vanish. The best point may lie at "
     "a kink, at infinity or where the model stops being defined: add bounds, or simplify it.",
     EXHAUSTED: "The cost was still falling after the last iteration. Continue with "
@@ -344,11 +344,12 @@ def as_vector(title: str, given: Values, places: Values, ticks: Values, side: in
         if side >= 0 and (not np.iterable(value) or type(value) is set or len([*value]) != 2):
             raise ValueError(f"{name} must be a pair (lower, upper), not {value!r}.")
         value = value if side < 0 else default if [*value][side] is None else [*value][side]
-        if (value := numeric(name, value)).dtype == bool:
-            raise ValueError(f"{name} must be the value itself, not {value}.")
+        value = numeric(name, value)
         fits = all(n in (1, m) for n, m in zip(value.shape[::-1], place.shape[::-1], strict=False))
-        if not (fits and value.ndim <= place.ndim and (side >= 0 or np.isfinite(value).all())):
-            raise ValueError(f"{name} must be finite, and broadcast to {place.shape}: {value}.")
+        rule = "" if fits and value.ndim <= place.ndim else f"able to fill the shape {place.shape}"
+        rule = rule or "finite" * (side < 0 and not np.isfinite(value).all())
+        if rule := "the value itself" if value.dtype == bool else rule:
+            raise ValueError(f"{name} must be {rule}, but it is {value}.")
         vector[place] = value
     return vector
 
@@ -593,7 +594,7 @@ class Hinges:
 
 @dataclass(kw_only=True)
 class LeastSquares:
-    """A sum of squares in one vector x. A subclass for many fits adds a first axis."""
+    """A sum of squares in a vector x of parameters. A `model` is its quadratic approximation."""
 
     linear: Array  # which parameters the model is linear in
     lower: Any
@@ -601,7 +602,7 @@ class LeastSquares:
     report: Any = None  # hears of each point and its cost, and stops the fit by returning True
     bounded: bool = True
     loss: Any = None  # the cost of an entry, if it is not a plain square
-    linearize: ClassVar[Any]  # from x to the quadratic model of the cost around it
+    linearize: ClassVar[Any]  # from x to the model around it
     dot: ClassVar[Any] = staticmethod(np.dot)
     any: ClassVar[Any] = bool
     step_in_box: ClassVar[Any] = staticmethod(active_set_step)
@@ -804,12 +805,11 @@ def hinge_slopes(y: Array, sigma: Any, declared: Any) -> tuple[Any, Any]:
 
 def degeneracy(problem: Any, x: Array) -> int:
     """With no search to ask, terms that are flat or nearly merged count as collapsed."""
-    model, movable, linear = problem.linearize(x), problem.lower < problem.upper, problem.linear
-    inflations = (model.factor(0.0, movable).stretched ** 2).sum(axis=1)
-    is_flat = (model.diagonal < FAINT) & movable
-    is_flat &= ~linear & ~((x == 0) & linear & ~is_flat).any()  # unless a term is switched off
+    movable, linear = problem.lower < problem.upper, problem.linear
+    inflations = (problem.linearize(x).factor(0.0, movable).stretched ** 2).sum(axis=1)
+    is_flat = problem.linearize(x + (x == 0) * linear).diagonal < FAINT  # with every term on
     is_merged = inflations > np.where(linear, SINGULAR, NEARLY_SINGULAR)
-    return COLLAPSED if (is_flat | is_merged).any() and not linear.all() else CONVERGED
+    return COLLAPSED * bool((is_flat & movable & ~linear | is_merged).any() and not linear.all())
 
 
 def by_entry(results: Any, count: int) -> Array:
@@ -824,7 +824,7 @@ class DenseProblem(LeastSquares):
     jacobian: Any  # the kernel
     values: Values
     places: Values  # of each parameter in x
-    entries: Array  # its rows are y, weights, sigma, whether that is known, and the channel
+    entries: Array  # by row: y, weights, sigma, whether that is known, and which output it is
 
     def table(self, x: Array) -> Array:
         """The prediction, then its derivative by each parameter."""
@@ -842,7 +842,7 @@ class DenseProblem(LeastSquares):
         return dense_model(residual @ residual, size, residual @ jacobian, jacobian)
 
     def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
-        """The factor of H, the covariance for each channel's noise, and the degrees of freedom."""
+        """The factor of H, the covariance for each output's noise, and the degrees of freedom."""
         factor, (residual, jacobian, _) = self.linearize(x).factor(0.0, free), self.weighted(x)
         whitened, channel = jacobian @ factor.whitening, self.entries[4].astype(int)
         terms = self.entries[1] > 0, residual**2, (whitened**2).sum(axis=1), self.entries[3]
@@ -876,7 +876,7 @@ def fit_dense(problem: Any, start: Array, method: Any, count: int, places: Value
     """The fields of a `Fit`, from `params` to `dof`. The data have `count` rows."""
     advice, costs = 'Or generate the full module, with include="fit".', list[float]()
     if len(start) * max(len(start), problem.entries.shape[1]) > LARGEST_JACOBIAN:
-        raise ValueError(f"The Jacobian exceeds {LARGEST_JACOBIAN:,} elements. Fit less. {advice}")
+        raise ValueError(f"The Jacobian has over {LARGEST_JACOBIAN:,} elements. Cut rows. {advice}")
     lost = np.isnan(start) & ~problem.linear
     if names := ", ".join(name for name, at in places.items() if lost[at].any()):
         raise ValueError(f"Give a start for {names}, since this file makes no search. {advice}")

@@ -250,8 +250,8 @@ def fit(x: ArrayLike, y1: ArrayLike, y2: ArrayLike, /, *, start: Any = None, bou
         fixed: Any = None, **options: Any) -> "Fit":
     """Minimise g for x (P, N), y1 (P) and y2 (P) by variable projection.
 
-    It needs a start for u, U, v, V. `start` and `fixed` hold values by name or as in "u[0]", and
-    `bounds` pairs (lower, upper). For the rest, see `cost`.
+    The start defaults to START, which broadcasts. `start` and `fixed` hold values by name or as in
+    "u[0]", and `bounds` pairs (lower, upper). For the rest, see `cost`.
     """
     values, asked = _observed(x, y1, y2, **options), start
     start = merged("start", START, start, PARAMETERS)
@@ -290,7 +290,7 @@ class Fit:
     def predict(self, x: ArrayLike) -> Any:
         """The prediction y1 (P) and y2 (P) at the fitted parameters."""
         if np.ndim(x) == 1:
-            return tuple(each[0] for each in model(self.params, np.array([x])))
+            return tuple(each[0] for each in model(self.params, np.asanyarray(x)[None]))
         return model(self.params, x)
 
     def __repr__(self) -> str:
@@ -301,8 +301,8 @@ class Fit:
 # ---- Checks and general code. `values` gathers the arguments, and the length of each axis
 
 
-def _inputs(values: Values, x: Any, constants: Any = None, levels: Any = None,
-            omit: bool = False) -> Values:
+def _inputs(values: Values, x: Any, omit: bool = False, /, constants: Any = None,
+            levels: Any = None) -> Values:
     require_known("constants or levels", constants or levels or {})
     values["x"] = checked("x", x, values, "P", "N", omit=omit)
     return values
@@ -325,7 +325,7 @@ def _observed(x: Any, y1: Any, y2: Any, missing: str = "raise", **options: Any) 
     omit, values = missing == "omit", Values()
     values["y1"] = checked("y1", y1, values, "P", omit=omit)
     values["y2"] = checked("y2", y2, values, "P", omit=omit)
-    _inputs(values, x, omit=omit, **options)
+    _inputs(values, x, omit, **options)
     if omit or any(each is not None for each in noise.values()):
         values |= weighted_rows(values, ["x"], OUTPUTS, omit, noise)
     if not len(values["y1"]):
@@ -357,7 +357,7 @@ CONVERGED, COLLAPSED, FLAT, BLOWN_UP, STALLED, EXHAUSTED, STOPPED, NOT_FINITE = 
 MESSAGES = {
     CONVERGED: "Converged: no step can lower the cost by more than its rounding error.",
     COLLAPSED: "Terms of the model have merged or vanished, so this may be a saddle or a plateau. "
-    "Start elsewhere, allow a search, or fix a parameter that is redundant.",
+    "Start elsewhere, or fix a parameter that is redundant.",
     STALLED: "No step lowers the cost, yet its gradient does not vanish. The best point may lie at "
     "a kink, at infinity or where the model stops being defined: add bounds, or simplify it.",
     EXHAUSTED: "The cost was still falling after the last iteration. Continue with "
@@ -427,11 +427,12 @@ def as_vector(title: str, given: Values, places: Values, ticks: Values, side: in
         if side >= 0 and (not np.iterable(value) or type(value) is set or len([*value]) != 2):
             raise ValueError(f"{name} must be a pair (lower, upper), not {value!r}.")
         value = value if side < 0 else default if [*value][side] is None else [*value][side]
-        if (value := numeric(name, value)).dtype == bool:
-            raise ValueError(f"{name} must be the value itself, not {value}.")
+        value = numeric(name, value)
         fits = all(n in (1, m) for n, m in zip(value.shape[::-1], place.shape[::-1], strict=False))
-        if not (fits and value.ndim <= place.ndim and (side >= 0 or np.isfinite(value).all())):
-            raise ValueError(f"{name} must be finite, and broadcast to {place.shape}: {value}.")
+        rule = "" if fits and value.ndim <= place.ndim else f"able to fill the shape {place.shape}"
+        rule = rule or "finite" * (side < 0 and not np.isfinite(value).all())
+        if rule := "the value itself" if value.dtype == bool else rule:
+            raise ValueError(f"{name} must be {rule}, but it is {value}.")
         vector[place] = value
     return vector
 
@@ -561,7 +562,7 @@ def rounding_error(problem: Any, x: Any, model: Any) -> tuple[Any, Any]:
 
 @dataclass(kw_only=True)
 class LeastSquares:
-    """A sum of squares in one vector x. A subclass for many fits adds a first axis."""
+    """A sum of squares in a vector x of parameters. A `model` is its quadratic approximation."""
 
     linear: Array  # which parameters the model is linear in
     lower: Any
@@ -569,7 +570,7 @@ class LeastSquares:
     report: Any = None  # hears of each point and its cost, and stops the fit by returning True
     bounded: bool = True
     loss: Any = None  # the cost of an entry, if it is not a plain square
-    linearize: ClassVar[Any]  # from x to the quadratic model of the cost around it
+    linearize: ClassVar[Any]  # from x to the model around it
     dot: ClassVar[Any] = staticmethod(np.dot)
     any: ClassVar[Any] = bool
     step_in_box: ClassVar[Any] = staticmethod(active_set_step)
@@ -620,7 +621,7 @@ def damping_metric(extremes: Any, diagonal: Any, x: Any, size: Any) -> Any:
     return (steepest, largest), np.maximum(steepest, size / largest)
 
 
-# Levenberg-Marquardt (Marquardt, 1963), scaled as in MINPACK (More, 1978).
+# Levenberg-Marquardt (Marquardt, 1963), scaled as in MINPACK (Moré, 1978).
 # With `project`, linear parameters are not damped, and are solved for anew when a step falls short:
 # variable projection (Golub and Pereyra, 1973), in the form of Hong, Zach and Fitzgibbon (2017).
 class Step(NamedTuple):
@@ -647,7 +648,7 @@ def plan_step(problem: Any, x: Any, model: Any, memory: Any, project: Any, rough
         negligible = gain * rate <= GAIN_TOLERANCE * abs(cost) + floor / 16
         done &= problem.is_near(trial, x, STEP_TOLERANCE / rate**0.5) | negligible | (idle > 3)
         end = problem.where(last, trial, x), problem.where(last, cost - gain, cost)
-    memory, is_nan = (damping, extremes, idle, last_gain), gain + noise != gain + noise
+    memory, is_nan = (damping, extremes, idle, last_gain), np.isnan(gain + noise)
     return Step(x, model, memory, (trial, gain, length), noise, done | is_nan, end)
 
 
@@ -716,12 +717,11 @@ def residual_variance(count: Any, squares: Any, leverage: Any, known: Any, state
 
 def degeneracy(problem: Any, x: Array) -> int:
     """With no search to ask, terms that are flat or nearly merged count as collapsed."""
-    model, movable, linear = problem.linearize(x), problem.lower < problem.upper, problem.linear
-    inflations = (model.factor(0.0, movable).stretched ** 2).sum(axis=1)
-    is_flat = (model.diagonal < FAINT) & movable
-    is_flat &= ~linear & ~((x == 0) & linear & ~is_flat).any()  # unless a term is switched off
+    movable, linear = problem.lower < problem.upper, problem.linear
+    inflations = (problem.linearize(x).factor(0.0, movable).stretched ** 2).sum(axis=1)
+    is_flat = problem.linearize(x + (x == 0) * linear).diagonal < FAINT  # with every term on
     is_merged = inflations > np.where(linear, SINGULAR, NEARLY_SINGULAR)
-    return COLLAPSED if (is_flat | is_merged).any() and not linear.all() else CONVERGED
+    return COLLAPSED * bool((is_flat & movable & ~linear | is_merged).any() and not linear.all())
 
 
 def by_entry(results: Any, count: int) -> Array:
@@ -736,7 +736,7 @@ class DenseProblem(LeastSquares):
     jacobian: Any  # the kernel
     values: Values
     places: Values  # of each parameter in x
-    entries: Array  # its rows are y, weights, sigma, whether that is known, and the channel
+    entries: Array  # by row: y, weights, sigma, whether that is known, and which output it is
 
     def table(self, x: Array) -> Array:
         """The prediction, then its derivative by each parameter."""
@@ -754,7 +754,7 @@ class DenseProblem(LeastSquares):
         return dense_model(residual @ residual, size, residual @ jacobian, jacobian)
 
     def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
-        """The factor of H, the covariance for each channel's noise, and the degrees of freedom."""
+        """The factor of H, the covariance for each output's noise, and the degrees of freedom."""
         factor, (residual, jacobian, _) = self.linearize(x).factor(0.0, free), self.weighted(x)
         whitened, channel = jacobian @ factor.whitening, self.entries[4].astype(int)
         terms = self.entries[1] > 0, residual**2, (whitened**2).sum(axis=1), self.entries[3]
@@ -773,6 +773,8 @@ def solve_squares(problem: DenseProblem, x: Array) -> tuple[Array, Any, Any]:
     for damping in 1e-3, 0.0:  # a little can hide a weak direction, so the second run has none
         step = levenberg_marquardt(problem, x, bool(problem.linear.any()), damping)
         x, cost = step.end
+    is_idle = problem.linear & (step.model.diagonal * x * x < EPSILON**1.5 * step.model.size)
+    x = np.where(is_idle, 0.0, x).clip(problem.lower, problem.upper)  # what is only rounding error
     optimal = problem.damped_step(step.x, step.model, 0.0)[1] <= step.noise
     return x, cost, max(check_termination(optimal, step.done, cost), degeneracy(problem, x))
 
@@ -792,7 +794,7 @@ def fit_dense(problem: Any, start: Array, method: Any, count: int, places: Value
     """The fields of a `Fit`, from `params` to `dof`. The data have `count` rows."""
     advice, costs = 'Or generate the full module, with include="fit".', list[float]()
     if len(start) * max(len(start), problem.entries.shape[1]) > LARGEST_JACOBIAN:
-        raise ValueError(f"The Jacobian exceeds {LARGEST_JACOBIAN:,} elements. Fit less. {advice}")
+        raise ValueError(f"The Jacobian has over {LARGEST_JACOBIAN:,} elements. Cut rows. {advice}")
     lost = np.isnan(start) & ~problem.linear
     if names := ", ".join(name for name, at in places.items() if lost[at].any()):
         raise ValueError(f"Give a start for {names}, since this file makes no search. {advice}")

@@ -12,9 +12,9 @@ import numpy as np
 from morgen.frontend.options import by_name
 from morgen.frontend.statements import read_statements
 from morgen.problem import Problem
-from morgen.runtime.fitting.result import LARGEST_COVARIANCE
 
 FORMAT = 1  # raise it when a field changes its meaning, but not for a new field
+LARGEST_COVARIANCE = 2_500  # parameters, whose matrix takes 150 MB of text
 
 _FIELDS = (
     "columns", "params", "stderr", "derived", "derived_stderr", "levels", "constants", "cost",

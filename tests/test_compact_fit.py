@@ -84,6 +84,20 @@ def test_a_start_sets_the_size():
     assert_same_fit(both("y ~ sum(a[b]*exp(-k[b]*t), b)"), T, y, start={"k": [2, 0.2]})
 
 
+@pytest.mark.parametrize("at", [0, 1], ids=["compact", "full"])
+def test_only_its_own_amplitude_of_zero_excuses_a_flat_parameter(at):
+    module = both("y ~ a*exp(-(t - m)^2) + c + d*t")[at]
+    options = {"restarts": 0} if at else {}
+    with pytest.warns(module.ConvergenceWarning):
+        module.fit(T, Y, start={"m": 100}, fixed={"d": 0}, **options)
+    assert module.fit(T, Y, start={"m": 2}, fixed={"a": 0}, **options).converged
+
+
+def test_a_constant_determines_no_rate():
+    fit = both(DECAY)[0].fit(T, 2 + 0 * T, start={"k": 1})
+    assert fit.converged and np.isnan(fit.stderr["k"]) and fit.dof == 58
+
+
 def test_what_needs_the_full_file_says_so():
     with pytest.raises(ValueError, match='start for k.*include="fit"'):
         both(DECAY)[0].fit(T, Y)

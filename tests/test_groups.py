@@ -112,6 +112,13 @@ def test_no_group_is_sacrificed_to_a_step_that_helps_the_others(cost):
     assert fit.converged and fit.cost == pytest.approx(best.cost, rel=1e-10)
 
 
+def test_a_ratio_to_a_control_group_keeps_the_summary_linear():
+    module = loaded(f"{DECAYS}; ratio[j] = a[j]/a[0]", "t g")
+    small, large = (module.fit(*decays(count), start={"k": 0.7}) for count in (20, 20_000))
+    assert small.derived_stderr["ratio"][1] > 0 and np.isfinite(large.stderr["k"]).all()
+    assert large.derived["ratio"][0] == 1 and "more of ratio" in large.summary()
+
+
 def test_json_keeps_the_blocks_of_a_covariance_that_is_too_large(monkeypatch):
     fit = morgen.fit(DECAYS, dict(zip("tgy", decays(30), strict=True)), start={"k": 0.7})
     whole = fit.covariance

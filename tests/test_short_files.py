@@ -141,6 +141,25 @@ def test_stored_values_predict_rows_or_one_point(include):
         module.predict([10, 20], "r")
 
 
+@pytest.mark.parametrize("include", [*SHORT, "fit"])
+def test_stored_levels_keep_their_order_in_every_function(include):
+    problem, labels = Problem("y ~ a[g]*t", inputs="t g"), ["low", "high"]
+    module = problem.load(include=include, params={"a": [10, 20]}, levels={"g": labels})
+    assert module.model(module.PARAMS, [1, 1], labels).tolist() == [10, 20]
+    assert module.model(module.PARAMS, [1, 1], labels, levels={"g": labels[::-1]})[0] == 20
+    if include in ("solver", "fit"):
+        assert_allclose(module.fit([1, 2, 1], [*labels, "high"], [3, 8, 4]).params["a"], [3, 4])
+
+
+@pytest.mark.parametrize("include", ["predict", "fit"])
+def test_one_point_keeps_its_mask_and_gets_the_blame(include):
+    problem = Problem("y ~ sum(x[n]*W[n], n)", inputs="x")
+    with pytest.raises(ValueError, match="is nan"):
+        problem.load(include=include, params={"W": [1, 1]}).predict(np.ma.masked_less([1, -9], 0))
+    with pytest.raises(ValueError, match="x should have shape"):
+        problem.load(include="predict", params={"W": [1, 1]}).predict([1, 2, 3])
+
+
 @pytest.mark.parametrize("include", ["solver", "fit"])
 def test_stored_values_are_the_start_for_other_groups_too(include):
     params, levels = {"a": [1, 2], "k": [1, 2], "c": 0}, {"g": ["p", "q"]}

@@ -83,7 +83,7 @@ def compact_fit(file: ShortFile) -> dict[str, Any]:
         "columns": columns,
         "ticks": _ticks(file),
         "element": f" or as in {element}" if element else "",
-        "needs_start": f"It needs a start for {needed}." if needed else "It needs no start.",
+        "needs_start": f"The nonlinear {needed} must have a start." * bool(needed),
     }
 
 

@@ -44,7 +44,7 @@ def template_context(
     if include != "predict":
         kept = {"PARAMETERS": list(declaration.parameters), **kept, "START": start}
     if include == "fit":
-        full = FullModule(objective, target, constants, Verbatim("START") if start else None)
+        full = FullModule(objective, target, constants, start and Verbatim("START"), stored.levels)
         context: dict[str, Any] = {"kernels": full.sources, "methods": list(full.found.methods)}
         context |= {"spec": full.spec, "structure": full.structure}
         context["exported"] = _PUBLIC + ["predict"] * bool(stored.params)
@@ -58,13 +58,14 @@ def template_context(
         if include != "predict":
             kept |= {"KEYS": short["keys"], "OUTPUTS": short["output_keys"]}
     context |= _of_problem(objective, arguments)
-    has_groups = any(group["slots"] for group in _groups(objective, arguments))
+    default = "LEVELS[{}]" if include == "predict" else "in_stored_order(LEVELS[{}], {})"
+    context["groups"] = groups = _groups(objective, arguments, default * bool(stored.levels))
     return context | {
         "include": include,
         "kept": {name: value for name, value in kept.items() if value},
         "stored": bool(stored.params),
         "has_start": bool(start),
-        "regroups": bool(stored.params) and has_groups,
+        "regroups": bool(stored.params) and any(group["slots"] for group in groups),
     }
 
 
@@ -77,7 +78,6 @@ def _of_problem(objective: Objective, arguments: Mapping[str, str]) -> dict[str,
         "outputs": list(declaration.outputs),
         "labels": list(declaration.label_axes),
         "label_inputs": [arguments[name] for name in declaration.label_axes],
-        "groups": _groups(objective, arguments),
         "penalized": objective.penalty is not ZERO,
         "separable": objective.terms is not None,
         "takes_sigma": objective.takes_sigma,
@@ -89,21 +89,24 @@ def _of_problem(objective: Objective, arguments: Mapping[str, str]) -> dict[str,
     }
 
 
-def _groups(objective: Objective, arguments: Mapping[str, str]) -> list[dict[str, Any]]:
+def _groups(
+    objective: Objective, arguments: Mapping[str, str], default: str
+) -> list[dict[str, Any]]:
     """For each axis of groups: its columns of labels, and where parameters have it."""
     label_axes, groups = objective.declaration.label_axes, []
     for axis in dict.fromkeys(label_axes.values()):
         names = [name for name in label_axes if label_axes[name] == axis]
-        stated = "None"
+        listed = ", ".join(f"*{arguments[name]}" for name in names)
+        labels = f"[{listed}]" if names[1:] else arguments[names[0]]
+        stated = default.format(literal(names[0]), labels) or "None"
         for name in reversed(names):
             stated = f"(levels or {{}}).get({literal(name)}, {stated})".replace(", None)", ")")
-        listed = ", ".join(f"*{arguments[name]}" for name in names)
         indices = [(p.name, *each) for p in objective.parameters for each in enumerate(p.indices)]
         groups.append({
             "axis": axis,
             "name": names[0],
             "names": [(name, arguments[name]) for name in names],
-            "labels": f"[{listed}]" if names[1:] else arguments[names[0]],
+            "labels": labels,
             "stated": stated,
             "levels": literal(dict.fromkeys(names, Verbatim("found"))),
             "slots": [(name, at) for name, at, index in indices if index.axis == axis],

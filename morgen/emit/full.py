@@ -11,7 +11,7 @@ from morgen.emit.methods import loss_of, refinements, solver_of
 from morgen.emit.targets import axis_key, print_kernel
 from morgen.graph.algebra import ZERO
 from morgen.graph.nodes import POINT, Index, Node
-from morgen.passes.anchors import Anchor, anchor_stages, components
+from morgen.passes.anchors import Anchor, anchor_stages, components, families
 from morgen.passes.jacobian import channel_slots, entries, jacobian
 from morgen.passes.objective import Objective, stabilised
 from morgen.passes.penalties import has_diagonal_curvature
@@ -26,13 +26,14 @@ class FullModule:
     """`sources` are the printed kernels, and `spec` and `structure` are expressions."""
 
     def __init__(
-        self, objective: Objective, target: str, constants: Mapping[str, Any], start: Any
+        self, objective: Objective, target: str, constants: Any, start: Any, levels: Any = None
     ) -> None:
         self.objective, self.target, self.found = objective, target, Structure(objective)
         self.kernels: list[Kernel] = []
         self.sources: list[str] = []
-        self.has_small_fits = False
-        self.spec = self._spec(constants)
+        self.has_small_fits = self.has_components = False
+        self.kinds: set[str] = set()  # of the anchors
+        self.spec = self._spec(constants, levels)
         self.structure = self._structure(start)
 
     def _wired(self, kernel: Kernel) -> Call:
@@ -45,7 +46,7 @@ class FullModule:
         steps, summary = schedule(results, self.objective.names), f"For the solvers: {summary}."
         return self._wired(Kernel(name, summary, steps, True, hot=name.startswith("loss")))
 
-    def _spec(self, constants: Mapping[str, Any]) -> Call:
+    def _spec(self, constants: Mapping[str, Any], levels: Any) -> Call:
         objective, declaration = self.objective, self.objective.declaration
         model = kernels.model_kernel(objective)
         chosen = [model, *kernels.feature_kernels(objective), *kernels.cost_kernels(objective)]
@@ -55,6 +56,7 @@ class FullModule:
             *objective.outputs,
             *declaration.inputs.values(),
         ]
+        reader = "functools.partial(encode_in_order, LEVELS)" if levels else "encode_labels"
         layouts = kernels.feature_layouts(objective).items()
         fields = {
             "parameters": axes_by_name(declaration.parameters),
@@ -71,7 +73,7 @@ class FullModule:
             "labels": declaration.label_axes,
             "read_constants": constants
             and Call("Constants", (dict(constants), declaration.constant_ranges)),
-            "read_labels": declaration.label_axes and Verbatim("encode_labels"),
+            "read_labels": declaration.label_axes and Verbatim(reader),
             "sizes": default_sizes(objective),
             "exact_sizes": declaration.exact_sizes,
             "least_sizes": declaration.least_sizes,
@@ -134,12 +136,16 @@ class FullModule:
         self.has_small_fits |= bool(small)
         predictions = {y: objective.predictions[y.name] for y in part.outputs}
         stages = anchor_stages(predictions, nonlinear, found.linear)
+        like = families(list(predictions.values()), nonlinear, found.linear)
+        self.kinds |= {anchor.kind for stage in stages for anchor in stage}
+        self.has_components |= any(axis or terms[2:] for axis, terms in like)
         optional = {
             "independent": independent,
             "penalty": part.penalty is not ZERO and self._penalty(part, suffix, dense),
             "small": small and self._wired(small),
             "anchors": [self._stage(s, f"anchors{suffix}_{at + 1}") for at, s in enumerate(stages)],
             "components": components(list(predictions.values()), nonlinear),
+            "families": like,
         }
         fields = {"parameters": [each.name for each in part.parameters], "linearizations": forms}
         return Call("Part", keywords=fields | _given(optional))
@@ -201,12 +207,12 @@ class FullModule:
                     free = (index for at, index in enumerate(p.indices) if at not in own.get(p, ()))
                     results.append(Result(f"d_{name}_d_{p.name}", slope, (*array.channels, *free)))
                     columns[name].append(Call("Column", (p.name,), _given({"own": own.get(p)})))
-        summary = "each derived quantity, then its derivatives"
-        return (
-            Call("Derived", (self._batched("derived", summary, results), columns))
-            if columns
-            else None
-        )
+        if not columns:
+            return None
+        values = [each for each in results if each.name in columns]
+        plain = self._batched("derived", "each derived quantity", values)
+        sloped = self._batched("derived_slopes", "each of those, then its derivatives", results)
+        return Call("Derived", (plain, sloped, columns))
 
     def _stage(self, anchors: list[Anchor], name: str) -> tuple[Call, list[Call]]:
         results = [
@@ -222,7 +228,14 @@ class FullModule:
         flat = [y.indices[1].axis for y in self.objective.outputs if len(y.indices) == 2]
         axes = {index.axis for each in self.found.nonlinear for index in each.indices}
         has_units = axes & {*flat, *declaration.label_axes.values()}
+        is_network = any(each.indices[1:] for each in self.found.nonlinear)
+        moves = {
+            "exchange_components": self.has_components and not is_network,
+            "widen_windows": "frequency" in self.kinds,
+            "redraw_units": has_units,
+        }
         return Call("Search", keywords=_given({
+            "moves": tuple(Verbatim(name) for name, suits in moves.items() if suits),
             "kinked": self.found.is_kinked,
             "crossover": has_units and Verbatim("CROSSOVER"),
         }))  # fmt: skip

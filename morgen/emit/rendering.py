@@ -61,7 +61,7 @@ def _environment() -> jinja2.Environment:
         "if_all": _if_all,
         "doc": wording.docstring,
         "typed": lambda names, kind="ArrayLike": [f"{name}: {kind}" for name in names],
-        "listed_each": lambda names: [f"np.array([{name}])" for name in names],
+        "listed_each": lambda names: [f"np.asanyarray({name})[None]" for name in names],
     }
     environment.filters["literal"] = literal
     return environment

@@ -180,3 +180,38 @@ def components(predictions: Sequence[Node], nonlinear: Sequence[Node]) -> dict[s
         for parameter in symbols([term], "parameter"):
             found.setdefault(parameter.name, at)
     return {each.name: found[each.name] for each in nonlinear if each.name in found}
+
+
+Family = tuple[str, list[tuple[list[str], list[str]]]]
+
+
+def families(
+    predictions: Sequence[Node], nonlinear: Sequence[Node], linear: Sequence[Node]
+) -> list[Family]:
+    """Components that can take each other's place: along the axis of a sum, or as like terms.
+
+    Each has nonlinear parameters of its own, and amplitudes.
+    """
+    terms = [term for prediction in predictions for term in algebra.terms_of(prediction)]
+    inside = [symbols([term], "parameter") for term in terms]
+    found: dict[object, Family] = {}
+    for at, term in enumerate(terms):
+        others = {p for each in inside[:at] + inside[at + 1 :] for p in each}
+        sums = [index.axis for node in walk([term]) if node.op == "sum" for index in node.indices]
+        own = [p for p in inside[at] if p not in others]
+        amplitudes = [p for p in own if p in linear]
+        along = (axis for axis in reversed(sums) if any(_has(p, axis) for p in amplitudes))
+        axis = next(along, "")
+        inner, outer = (
+            [p for p in own if p in kind and _has(p, axis)] for kind in (nonlinear, linear)
+        )
+        if inner and outer:
+            shapes = [[index.axis for index in p.indices] for p in inner + outer]
+            functions = sorted(node.name for node in walk([term]) if node.op == "apply")
+            family = found.setdefault(repr((axis, shapes, functions, axis and at)), (axis, []))
+            family[1].append(([p.name for p in inner], [p.name for p in outer]))
+    return [(axis, members) for axis, members in found.values() if axis or members[1:]]
+
+
+def _has(parameter: Node, axis: str) -> bool:
+    return not axis or any(index.axis == axis for index in parameter.indices)

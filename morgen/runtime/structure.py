@@ -40,6 +40,8 @@ class Part(NamedTuple):
     small: Any = None  # the kernel of a small fit
     anchors: list[Any] = []  # in stages, which use the parameters drawn before
     components: dict[str, int] = {}  # the additive term that has each nonlinear parameter
+    # Like terms, and the axis that any is summed over. Each has nonlinear and linear parameters.
+    families: list[tuple[str, list[tuple[list[str], list[str]]]]] = []
 
 
 class Structure(NamedTuple):

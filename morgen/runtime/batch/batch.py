@@ -13,7 +13,7 @@ from morgen.runtime.fitting.regression import Options, Regression, ticks_of
 from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.inputs.census import scan
 from morgen.runtime.inputs.data import Data
-from morgen.runtime.inputs.limits import as_vector, place_of
+from morgen.runtime.inputs.limits import as_vector, places_of
 from morgen.runtime.inputs.weights import per_entry, require_missing
 from morgen.runtime.structure import Structure
 
@@ -85,8 +85,8 @@ class Batch:
         places, ticks = self.blank.places, ticks_of(self.data, self.data.spec.parameters)
         given = {key: self.some(fits, array, self.rank(key)) for key, array in given.items()}
         vectors = np.full((max([1, *map(len, given.values())]), self.blank.start.size), default)
-        for key in sorted(given, key=lambda key: "[" in key):
-            vectors[:, place_of(key, places, ticks)] = given[key]
+        for key, place in places_of(given, places, ticks):
+            vectors[:, place] = given[key]
         return vectors
 
     def regression(self, fits: Array) -> tuple[Any, Array]:

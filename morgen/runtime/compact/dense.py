@@ -10,6 +10,7 @@ import numpy as np
 
 from morgen.runtime.aliases import Array, Values
 from morgen.runtime.convergence.degeneracy import degeneracy
+from morgen.runtime.convergence.optimality import EPSILON
 from morgen.runtime.convergence.verdict import (
     CONVERGED,
     MESSAGES,
@@ -37,7 +38,7 @@ class DenseProblem(LeastSquares):
     jacobian: Any  # the kernel
     values: Values
     places: Values  # of each parameter in x
-    entries: Array  # its rows are y, weights, sigma, whether that is known, and the channel
+    entries: Array  # by row: y, weights, sigma, whether that is known, and which output it is
 
     def table(self, x: Array) -> Array:
         """The prediction, then its derivative by each parameter."""
@@ -55,7 +56,7 @@ class DenseProblem(LeastSquares):
         return dense_model(residual @ residual, size, residual @ jacobian, jacobian)
 
     def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
-        """The factor of H, the covariance for each channel's noise, and the degrees of freedom."""
+        """The factor of H, the covariance for each output's noise, and the degrees of freedom."""
         factor, (residual, jacobian, _) = self.linearize(x).factor(0.0, free), self.weighted(x)
         whitened, channel = jacobian @ factor.whitening, self.entries[4].astype(int)
         terms = self.entries[1] > 0, residual**2, (whitened**2).sum(axis=1), self.entries[3]
@@ -78,6 +79,8 @@ def solve_squares(problem: DenseProblem, x: Array) -> tuple[Array, Any, Any]:
     for damping in 1e-3, 0.0:  # a little can hide a weak direction, so the second run has none
         step = levenberg_marquardt(problem, x, bool(problem.linear.any()), damping)
         x, cost = step.end
+    is_idle = problem.linear & (step.model.diagonal * x * x < EPSILON**1.5 * step.model.size)
+    x = np.where(is_idle, 0.0, x).clip(problem.lower, problem.upper)  # what is only rounding error
     optimal = problem.damped_step(step.x, step.model, 0.0)[1] <= step.noise
     return x, cost, max(check_termination(optimal, step.done, cost), degeneracy(problem, x))
 
@@ -97,7 +100,7 @@ def fit_dense(problem: Any, start: Array, method: Any, count: int, places: Value
     """The fields of a `Fit`, from `params` to `dof`. The data have `count` rows."""
     advice, costs = 'Or generate the full module, with include="fit".', list[float]()
     if len(start) * max(len(start), problem.entries.shape[1]) > LARGEST_JACOBIAN:
-        raise ValueError(f"The Jacobian exceeds {LARGEST_JACOBIAN:,} elements. Fit less. {advice}")
+        raise ValueError(f"The Jacobian has over {LARGEST_JACOBIAN:,} elements. Cut rows. {advice}")
     lost = np.isnan(start) & ~problem.linear
     if names := ", ".join(name for name, at in places.items() if lost[at].any()):
         raise ValueError(f"Give a start for {names}, since this file makes no search. {advice}")

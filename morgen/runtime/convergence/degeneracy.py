@@ -42,15 +42,15 @@ def without_idle_terms(problem: Any, solution: Solution) -> tuple[Solution, Any]
 def flat_parameters(problem: Any, x: Array, model: Any) -> Any:
     """Nonlinear parameters that no row feels, although the fit could be better; or None.
 
-    That is no fault where an amplitude is exactly 0, on its bound for instance.
+    That is no fault if they would be felt but for an amplitude of 0, on its bound for instance.
     """
     if np.count_nonzero(model.diagonal) == model.diagonal.size:
         return None
     dead = (model.diagonal == 0) & problem.nonlinear & (problem.lower < problem.upper)
-    switched_off = ((x == 0) & problem.linear & (model.diagonal > 0)).any(axis=1)
+    dead &= problem.linearize(x + (x == 0) * problem.linear).diagonal == 0
     exact = abs(model.cost) < EXACT * model.size  # not so if both have underflowed
     exact &= not problem.regression.structure.search.kinked
-    return dead & ~(switched_off | np.isinf(model.cost) | exact)[:, None]
+    return dead & ~(np.isinf(model.cost) | exact)[:, None]
 
 
 def has_collapsed(problem: Any, solution: Solution) -> Any:
@@ -67,12 +67,11 @@ def has_collapsed(problem: Any, solution: Solution) -> Any:
 
 def degeneracy(problem: Any, x: Array) -> int:
     """With no search to ask, terms that are flat or nearly merged count as collapsed."""
-    model, movable, linear = problem.linearize(x), problem.lower < problem.upper, problem.linear
-    inflations = (model.factor(0.0, movable).stretched ** 2).sum(axis=1)
-    is_flat = (model.diagonal < FAINT) & movable
-    is_flat &= ~linear & ~((x == 0) & linear & ~is_flat).any()  # unless a term is switched off
+    movable, linear = problem.lower < problem.upper, problem.linear
+    is_flat = problem.linearize(x + (x == 0) * linear).diagonal < FAINT  # with every term on
+    inflations = problem.linearize(x).factor(0.0, movable).inflations
     is_merged = inflations > np.where(linear, SINGULAR, NEARLY_SINGULAR)
-    return COLLAPSED if (is_flat | is_merged).any() and not linear.all() else CONVERGED
+    return COLLAPSED * bool((is_flat & movable & ~linear | is_merged).any() and not linear.all())
 
 
 def has_blown_up(problem: Any, x: Array) -> Any:
@@ -87,8 +86,8 @@ def has_blown_up(problem: Any, x: Array) -> Any:
         huge &= squares.linearize(x * (1 + 0.05 * ~problem.linear)).diagonal != here.diagonal
         model = replace(squares, roots=True).linearize(x)
         # Amplitudes that are merely redundant are no worse off for the nonlinear parameters.
-        alone = model.factor(0.0, free & problem.linear).variance_inflation()
-        beside = model.factor(0.0, free).variance_inflation()
+        alone = model.factor(0.0, free & problem.linear).inflations.max(axis=-1, initial=1.0)
+        beside = model.factor(0.0, free).inflations.max(axis=-1, initial=1.0)
         huge &= ((beside > 1e7 * alone) & (abs(here.cost) > EXACT * here.size))[..., None]
     return huge.any(axis=-1)
 

@@ -32,7 +32,7 @@ def is_optimal(problem: Any, x: Array, model: Any, rested: Any) -> tuple[Any, An
     """
     gradient, lower, upper = problem.constraints(x, model.gradient)
     factor = model.factor(0.0, free := unblocked(x, gradient, lower, upper))
-    gain, inflation = problem.dot(gradient, factor.solve(gradient)), factor.variance_inflation()
+    gain, inflation = problem.dot(gradient, factor.solve(gradient)), factor.inflations.max(axis=-1)
     noise, cost = rounding_error(problem, x, model)[0], abs(model.cost)
     alone = np.where(factor.active, gradient**2 / model.diagonal, 0.0).max(axis=-1)
     # Steps also fail at the edge of overflow, and along a bend of the cost. A loss of rank

@@ -8,7 +8,7 @@ CONVERGED, COLLAPSED, FLAT, BLOWN_UP, STALLED, EXHAUSTED, STOPPED, NOT_FINITE = 
 MESSAGES = {
     CONVERGED: "Converged: no step can lower the cost by more than its rounding error.",
     COLLAPSED: "Terms of the model have merged or vanished, so this may be a saddle or a plateau. "
-    "Start elsewhere, allow a search, or fix a parameter that is redundant.",
+    "Start elsewhere, or fix a parameter that is redundant.",
     STALLED: "No step lowers the cost, yet its gradient does not vanish. The best point may lie at "
     "a kink, at infinity or where the model stops being defined: add bounds, or simplify it.",
     EXHAUSTED: "The cost was still falling after the last iteration. Continue with "

@@ -62,7 +62,7 @@ class Fit:
         ranks = [*map(len, self.spec.inputs.values())]
         if [*map(np.ndim, self._counted(inputs))] != ranks or not inputs:
             return self._prediction(self.params, inputs)
-        hats = self._prediction(self.params, [[each] for each in inputs])
+        hats = self._prediction(self.params, [np.asanyarray(each)[None] for each in inputs])
         return tuple(each[0] for each in hats) if isinstance(hats, tuple) else hats[0]
 
     @functools.cached_property

@@ -22,31 +22,34 @@ def merged(argument: str, declared: Values, given: Any, names: Any) -> Values:
     return {key: value for key, value in (kept | given).items() if value is not None}
 
 
-def place_of(key: str, places: Values, ticks: Values) -> Any:
-    """In a subscript, a label goes before a position."""
-    name, bracket, written = key.partition("[")
-    axes = ticks[name] if bracket else []
-    at = [text.strip(" '\"]") for text in written.split(",", len(axes) - 1) if bracket]
-    known = [{str(x): i for ids in (range(len(a)), a) for i, x in enumerate(ids)} for a in axes]
-    if len(at) != len(axes) or None in map(dict.get, known, at):
-        raise ValueError(f"{key!r} is not an element. The subscripts can be: {axes or 'none'}.")
-    return places[name][tuple(map(dict.get, known, at))]
+def places_of(keys: Any, places: Values, ticks: Values) -> Any:
+    """Each key with its places, elements last. In a subscript, a label goes before a position."""
+    yield from ((key, places[key]) for key in keys if key in places)
+    along = [a for axes in ticks.values() for a in axes] * (not places.keys() >= {*keys})
+    known = {id(a): {str(x): i for b in (range(len(a)), a) for i, x in enumerate(b)} for a in along}
+    for name, _, rest in (key.partition("[") for key in keys if key not in places):
+        axes, texts = ticks[name], [t.strip(" '\"]") for t in rest.split(",", len(ticks[name]) - 1)]
+        at = tuple(known[id(axis)].get(text) for axis, text in zip(axes, texts, strict=False))
+        if len(texts) != len(axes) or None in at:
+            raise ValueError(f"'{name}[{rest}' is not an element. The subscripts can be: {axes}.")
+        yield f"{name}[{rest}", places[name][at]
 
 
 def as_vector(title: str, given: Values, places: Values, ticks: Values, side: int = -1) -> Array:
-    """The values at their places, or NaN; for bounds, those on one `side`. Elements go last."""
-    default = (-np.inf, np.inf, np.nan)[side]
-    vector = np.full(sum([place.size for place in places.values()]), default)
-    for key in sorted(given, key=lambda key: "[" in key):
-        place, name, value = place_of(key, places, ticks), f"{title}[{key!r}]", given[key]
+    """The values at their places, or NaN. For bounds, those on one `side`, or infinity."""
+    size, default = sum([place.size for place in places.values()]), (-np.inf, np.inf, np.nan)[side]
+    vector = np.full(size, default)
+    for key, place in places_of(given, places, ticks):
+        name, value = f"{title}[{key!r}]", given[key]
         if side >= 0 and (not np.iterable(value) or type(value) is set or len([*value]) != 2):
             raise ValueError(f"{name} must be a pair (lower, upper), not {value!r}.")
         value = value if side < 0 else default if [*value][side] is None else [*value][side]
-        if (value := numeric(name, value)).dtype == bool:
-            raise ValueError(f"{name} must be the value itself, not {value}.")
+        value = numeric(name, value)
         fits = all(n in (1, m) for n, m in zip(value.shape[::-1], place.shape[::-1], strict=False))
-        if not (fits and value.ndim <= place.ndim and (side >= 0 or np.isfinite(value).all())):
-            raise ValueError(f"{name} must be finite, and broadcast to {place.shape}: {value}.")
+        rule = "" if fits and value.ndim <= place.ndim else f"able to fill the shape {place.shape}"
+        rule = rule or "finite" * (side < 0 and not np.isfinite(value).all())
+        if rule := "the value itself" if value.dtype == bool else rule:
+            raise ValueError(f"{name} must be {rule}, but it is {value}.")
         vector[place] = value
     return vector
 

@@ -107,6 +107,7 @@ class RootSchurFactor:
         left[..., :height, :] += model.coupling
         left = left.reshape(*left.shape[:-3], left.shape[-3] * left.shape[-2], left.shape[-1])
         self.shared = RootFactor(np.concatenate([left, model.shared], axis=-2), *shared)
+        self.inflations = joined(self.own.inflations + 0 * own[0], self.shared.inflations)
         self.active = joined(self.own.active | np.zeros(own[0].shape, bool), self.shared.active)
 
     def solve(self, right: Array) -> Any:
@@ -117,5 +118,4 @@ class RootSchurFactor:
         return joined(own, shared)
 
     def variance_inflation(self) -> Any:
-        own = self.own.variance_inflation().max(axis=-1)
-        return np.maximum(own, self.shared.variance_inflation())
+        return self.inflations.max(axis=-1, initial=1.0)

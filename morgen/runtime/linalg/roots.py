@@ -28,14 +28,12 @@ class RootFactor:
         self.basis, values, directions = np.linalg.svd(scaled, full_matrices=False)
         self.seen = values[..., None, :] > RANK_FLOOR
         self.directions = directions.swapaxes(-1, -2) * self.active[..., None]
-        self.stretched = self.directions / np.maximum(values[..., None, :], RANK_FLOOR)
-        self.whitening = self.stretched * self.seen * self.scale[..., None]
+        stretched = self.directions / np.maximum(values[..., None, :], RANK_FLOOR)
+        self.inflations = (stretched**2).sum(axis=-1)  # each parameter's variance inflation
+        self.whitening = stretched * self.seen * self.scale[..., None]
 
     def solve(self, right: Array) -> Any:
         return (self.whitening @ (self.whitening.swapaxes(-1, -2) @ right[..., None]))[..., 0]
-
-    def variance_inflation(self) -> Any:
-        return abs(self.stretched).max(axis=(-1, -2), initial=1.0) ** 2
 
 
 class RootModel(NamedTuple):

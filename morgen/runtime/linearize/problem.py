@@ -11,7 +11,7 @@ from morgen.runtime.linalg.box import active_set_step
 
 @dataclass(kw_only=True)
 class LeastSquares:
-    """A sum of squares in one vector x. A subclass for many fits adds a first axis."""
+    """A sum of squares in a vector x of parameters. A `model` is its quadratic approximation."""
 
     linear: Array  # which parameters the model is linear in
     lower: Any
@@ -19,7 +19,7 @@ class LeastSquares:
     report: Any = None  # hears of each point and its cost, and stops the fit by returning True
     bounded: bool = True
     loss: Any = None  # the cost of an entry, if it is not a plain square
-    linearize: ClassVar[Any]  # from x to the quadratic model of the cost around it
+    linearize: ClassVar[Any]  # from x to the model around it
     dot: ClassVar[Any] = staticmethod(np.dot)
     any: ClassVar[Any] = bool
     step_in_box: ClassVar[Any] = staticmethod(active_set_step)

@@ -1,4 +1,4 @@
-"""The parts of a model that a search can redraw or exchange: peaks, decays, units and groups."""
+"""The parts of a model that a search can redraw or exchange: peaks, decays and units."""
 
 import functools
 import itertools
@@ -30,3 +30,33 @@ def swaps(layout: Any) -> Array:
             orders.append(np.arange(layout.size))
             orders[-1][first], orders[-1][second] = second, first
     return np.array(orders, int).reshape(-1, layout.size)
+
+
+@functools.lru_cache(maxsize=16)
+def families(layout: Any) -> list[tuple[Array, Array]]:
+    """For each set of like components, a row for each: its nonlinear places, and its amplitudes."""
+
+    def rows(names: Any, axis: str) -> Array:
+        along = [(layout.places[name], layout.spec.parameters[name]) for name in names]
+        turned = [np.moveaxis(a, axes.index(axis), 0) if axis else a[None] for a, axes in along]
+        return np.hstack(
+            [np.zeros((len(turned[0]), 0), int), *(a.reshape(len(a), -1) for a in turned)]
+        )
+
+    return [
+        (
+            np.vstack([rows(inner, axis) for inner, _ in terms]),
+            np.vstack([rows(outer, axis) for _, outer in terms]),
+        )
+        for axis, terms in layout.part.families
+    ]
+
+
+def of_kind_of_anchor(layout: Any, *kinds: str) -> Any:
+    anchors = (anchor for _, stage in layout.part.anchors for anchor in stage)
+    return layout.mask([anchor.parameter for anchor in anchors if anchor.kind in kinds])
+
+
+def located(layout: Any) -> Any:
+    """The parameters that say where a component lies, and not what shape it has."""
+    return of_kind_of_anchor(layout, "location", "frequency", "phase")

@@ -16,7 +16,13 @@ from morgen.runtime.evaluation.blocks import slices
 from morgen.runtime.fitting.progress import silence
 from morgen.runtime.linearize.rows import taken
 from morgen.runtime.linearize.subproblem import row_width
+from morgen.runtime.search.components import located
+from morgen.runtime.search.draws import Draws
+from morgen.runtime.search.polish import SEARCH_ELEMENTS, polished, screened
+from morgen.runtime.search.sampling import misfit
 from morgen.runtime.solvers.careful import Settings
+
+MOST_REDRAWS = 12  # of all units, in one round
 
 
 @functools.lru_cache(maxsize=16)
@@ -73,6 +79,42 @@ def unit_misfits(problem: Any, block: Any, x: Array, axis: str) -> Array:
         elif spec.outputs[output.name] == (axis,):
             misfits += squares.sum(axis=2)
     return misfits
+
+
+def redraw_units(rounds: Any, rng: np.random.Generator) -> None:
+    """With the shared parameters at their best, each unit is a small search of its own."""
+    layout = rounds.problem.layout
+    for axis, places in units(layout).items():
+        for fit in np.arange(len(rounds.best))[rounds.active, None]:
+            problem, failed = rounds.problem.take(fit), 0
+            for _ in range(MOST_REDRAWS):
+                best, old = rounds.best[fit], rounds.cost[fit]
+                misfits = unit_misfits(problem, problem.whole(), best, axis)
+                if failed > (misfits.max() > 6 * np.median(misfits)) or old <= rounds.zero[fit]:
+                    break
+                fresh = best_by_unit(problem, best, places, rounds.open[fit], rng)
+                fresh = polished(problem, fresh[:, None], 15)[0]
+                child = crossed(problem, np.concatenate([best[:, None], fresh], axis=1), best)
+                rounds.offer(fit, child[:, None])
+                failed = 0 if old - rounds.cost[fit] > 0.1 * np.median(misfits) else failed + 1
+
+
+def best_by_unit(problem: Any, best: Array, places: Array, is_open: Array, rng: Any) -> Array:
+    """Each unit's best among draws, in which it borrows some of the values of another."""
+    draws, winners = Draws(problem, best, misfit(problem, best), rng), best[:, None, :][:, :0]
+    total = int(np.clip(3e7 / (problem.data.rows * problem.layout.channels), 24, 160))
+    chance = np.where(located(problem.layout)[places[0]], 0.85, 0.4)
+    for some in slices(total, max(1, SEARCH_ELEMENTS // 4 // best.size)):
+        x = best[:, None].repeat(count := len(range(total)[some]), axis=1)
+        borrowed = best[0, places[rng.integers(len(places), size=(count, len(places)))]]
+        x[..., places] = np.where(is_open[:, None, places], borrowed, x[..., places])
+        redrawn = np.zeros(x.shape, bool)
+        redrawn[..., places] = rng.random((count, *places.shape)) < chance
+        x = draws.draw(redrawn & is_open[:, None], x).clip(problem.lower, problem.upper)
+        screened(problem, x)
+        parents = np.concatenate([winners, x], axis=1)
+        screened(problem, winners := crossed(problem, parents, best)[:, None])
+    return winners[:, 0]
 
 
 def projected(problem: Any, x: Array) -> Any:

@@ -31,7 +31,12 @@ class Draws:
         self.problem, self.best, self.misfit, self.rng = problem, best, misfit, rng
         self.rows = problem.values | problem.whole().values
         self.fits, count = len(best), misfit.shape[2]
-        shares = np.cumsum((misfit**2).sum(axis=1) + 1e-300, axis=1)
+        # Half of the weight goes by the fourth power, lest much noise hide a few large residuals.
+        squares = ((misfit / (abs(misfit).max(axis=(1, 2), keepdims=True) + 1e-300)) ** 2).sum(1)
+        weights = [
+            each / each.sum(axis=1)[:, None] for each in (squares + 1e-30, squares**2 + 1e-30)
+        ]
+        shares = np.cumsum(np.nan_to_num(weights[0] + weights[1]), axis=1)
         marks = (np.arange(PROBES) + rng.random()) / PROBES
         poor = np.array([np.searchsorted(row, marks * row[-1]) for row in shares])
         anywhere = np.broadcast_to(rng.integers(count, size=PROBES), poor.shape)
@@ -42,10 +47,11 @@ class Draws:
             at = chosen.reshape(self.fits, *(1,) * (array.ndim - 2), -1)
             self.probes[name] = np.take_along_axis(array, at, axis=-1)
 
-    def draw(self, redrawn: Array) -> Array:
-        """Copies of `best` by fit and draw, with new values where `redrawn` says."""
+    def draw(self, redrawn: Array, x: Any = None) -> Any:
+        """`x` or else copies of `best`, by fit and draw, with new values where `redrawn` says."""
         layout, count = self.problem.layout, redrawn.shape[1]
-        x = np.repeat(self.best[:, None], count, axis=1)
+        x = np.repeat(self.best[:, None], count, axis=1) if x is None else x
+        periodic = [each for _, stage in layout.part.anchors for each in stage if each.frequencies]
         # Parameters of one kind tend to share their sign, whichever the formula makes it.
         self.positive = self.rng.choice([1.0, 0.5, 0.0], p=[0.55, 0.3, 0.15], size=(count, 1))
         probes = taken(self.probes, np.repeat(np.arange(self.fits), count))
@@ -60,7 +66,7 @@ class Draws:
                     value = anchor.frequencies(self, units, place.shape, count) ** (
                         1 / anchor.power
                     )
-                    value = value * self._signs(value, 0.5 if place.ndim > 1 else 1.0)
+                    value = value * self._signs(value, 0.6 if place.ndim > 1 or periodic[1:] else 1)
                 else:
                     value = self._value(anchor, unit, rest)
                 if anchor.log_factor:
@@ -74,18 +80,26 @@ class Draws:
         return x
 
     def _pairs(self, array: Array, shape: tuple[int, ...], count: int) -> list[Array]:
-        """For each fit, draw and element, the value at two rows: where the fit is poor, and any."""
+        """For each fit, draw and element: values at a poor row and at any, and a size between."""
         size = math.prod(shape)
         lead = (self.fits, count) if len(array) > 1 else (1, 1)
         array = array.reshape(*lead, *array.shape[1 : 1 + len(shape)], -1, array.shape[-1])
-        array = np.broadcast_to(array, (self.fits, count, *shape, array.shape[-2], 2 * PROBES))
+        sizes = np.log(np.where(array != 0, abs(array), np.nan))
+        ends = np.stack([np.fmin.reduce(sizes, axis=-1), np.fmax.reduce(sizes, axis=-1)], axis=-1)
+        ends = np.broadcast_to(ends, (self.fits, count, *shape, array.shape[-2], 2))
+        array = np.broadcast_to(array, (*ends.shape[:-1], 2 * PROBES))
         element = np.unravel_index(np.arange(size), shape) if shape else ()
         other = (self.rng.random((count, size)) * array.shape[-2]).astype(int)
         first = self.rng.integers(PROBES * 3 // 2, size=(count, size))
         second = PROBES + self.rng.integers(PROBES, size=(count, size))
         draws = np.arange(count)[:, None]
         places: tuple[Any, ...] = (slice(None), draws, *element, other)
-        return [array[(*places, row)] for row in (first, second)]
+        low, high, share = ends[(*places, 0)], ends[(*places, 1)], self.rng.random((count, size))
+        return [
+            array[(*places, first)],
+            array[(*places, second)],
+            np.exp(low + share * (high - low)),
+        ]
 
     def _signs(self, like: Array, positive: Any) -> Array:
         return np.where(self.rng.random(like.shape[1:]) < positive, 1.0, -1.0)
@@ -100,6 +114,7 @@ class Draws:
         if anchor.kind in ("location", "offset"):
             # Either the term cancels the rest near some row, or it is of about the same size.
             spread = np.where(rng.random(shape) < 0.85, 0.02, 2.0) * rng.normal(size=shape)
+            spread *= np.where(rng.random(shape) < 0.5, decades(-4, 0), 1.0)
             cancels = (spread * (rest[1] - rest[0]) - rest[0]) / unit[0]
             cancels = np.sign(cancels) * np.abs(cancels) ** (1 / power)
             alike = signs * (np.abs(rest[1] / unit[1]) * decades(-2, 2)) ** (1 / power)
@@ -109,7 +124,11 @@ class Draws:
             # A rate goes with the distance between rows, unless the data's zero matters too.
             apart = np.abs(unit[1] - unit[0])
             size = np.where((rng.random(shape) < 0.5) & (apart > 0), apart, np.abs(unit[1]))
-            return np.asarray(signs * size ** (-1 / power) * decades(-1, 1.7) ** np.sign(power))
+            usual = size ** (-1 / power) * decades(-1, 1.7) ** np.sign(power)
+            # Or it suits any distance down to the least, as the width of a narrow line does.
+            return np.asarray(
+                signs * np.where(rng.random(shape) < 0.25, unit[2] ** (-1 / power), usual)
+            )
         if anchor.kind == "base":
             apart = np.abs(rest[1] - rest[0]) + 0.1 * np.abs(rest[1])
             size = np.exp(self._signs(unit[0], 0.5) * decades(-1, 1) / apart)

@@ -1,52 +1,97 @@
-"""Draw frequencies, from the periodogram of what is still unexplained."""
+"""Find frequencies: in a periodogram, or on a few neighbouring rows and then on ever more."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from morgen.runtime.aliases import Array
+from morgen.runtime.search.draws import Draws
+from morgen.runtime.search.polish import lowest, polished, screened
+from morgen.runtime.search.sampling import misfit
+
+MOST_CYCLES = 500_000  # that a periodogram resolves; it then takes 0.1 s
+PEAKS = 8  # of each periodogram
 
 
 def draw_frequencies(draws: Any, units: Array, shape: tuple[int, ...], count: int) -> Array:
-    """Half from the peaks of the misfit's spectrum, and half anywhere that the rows resolve."""
-    rows, size = draws.misfit.shape[2], math.prod(shape)
+    """Half from the peaks of the misfit's periodogram, and half anywhere that the rows resolve."""
+    rng, rows, size = draws.rng, draws.misfit.shape[2], math.prod(shape)
     units = units.reshape(*units.shape[: 1 + len(shape)], -1, units.shape[-1])[..., 0, :]
     which: Array = np.arange(math.prod(units.shape[1:-1])).reshape(units.shape[1:-1])
     which = np.broadcast_to(which, shape).ravel()
     units = units.reshape(len(units), -1, units.shape[-1])
     units = np.broadcast_to(units, (draws.fits, which.max() + 1, rows))
-    unseen = draws.problem.regression.data.rows / rows
+    unseen = draws.problem.regression.count[0] / draws.problem.count[0]
     by_fit = zip(units, draws.misfit, strict=True)
-    spectra = np.array([[spectrum(u, misfit, unseen) for u in each] for each, misfit in by_fit])
-    spectra = spectra[:, which]
-    lowest, highest, peaks = spectra[:, None, :, 0], spectra[:, None, :, 1], spectra[:, :, 2:]
-    spread = lowest * (highest / lowest) ** draws.rng.random((count, size)) ** 2
-    rank = (draws.rng.random((count, size)) ** 2.5 * peaks.shape[2]).astype(int)
-    peak = peaks[:, np.arange(size), rank] + lowest * draws.rng.normal(size=(count, size))
-    from_peak = draws.rng.random((count, size)) < (0.15 if units.shape[1] > 1 else 0.5)
+    found = np.array([[periodogram(u, signal, unseen) for u in each] for each, signal in by_fit])
+    least, most, peaks = found[:, None, which, 0], found[:, None, which, 1], found[:, which, 2:]
+    share = rng.random((count, size))
+    spread = np.where(
+        share < 0.3, most * share / 0.3, least * (most / least) ** rng.random(share.shape) ** 2
+    )
+    rank = (rng.random((count, size)) ** 2.5 * PEAKS).astype(int)
+    peak = peaks[:, np.arange(size), rank] + least * rng.normal(size=(count, size))
+    # A function of a sine shows its harmonics, and not always its frequency.
+    peak = peak / rng.choice([1, 2, 3, 4], (count, size), p=[0.65, 0.25, 0.05, 0.05])
+    from_peak = rng.random((count, size)) < (0.15 if units.shape[1] > 1 else 0.5)
     return np.asarray(np.abs(np.where(from_peak, peak, spread)))
 
 
-def spectrum(u: Array, signal: Array, unseen: float, peaks: int = 8) -> list[float]:
+def periodogram(u: Array, signal: Array, unseen: float) -> list[float]:
     """The lowest and highest angular frequency along `u` worth trying, then the strongest.
 
     `unseen` is the number of rows of the data for each row here.
     """
-    distinct = np.unique(u[np.isfinite(u)])
-    if len(distinct) < 3 or not np.isfinite(u).all():
-        return [0.3, 3.0] + [1.0] * peaks
-    span = distinct[-1] - distinct[0]
-    spacing = np.median(np.diff(distinct)) / (unseen if len(distinct) > len(u) / 2 else 1)
-    cycles = int(np.clip(span / spacing / 2, 1, 20_000))
-    # Eight bins to the shortest cycle, and padding that gives four frequencies to each peak.
-    bins = np.rint((u - distinct[0]) / span * 8 * cycles).astype(int)
-    length = 2 ** math.ceil(math.log2(32 * cycles))
+    gaps = np.diff(np.unique(u))
+    if len(gaps) < 2 or not np.isfinite(u).all():
+        return [0.3, 3.0] + [1.0] * PEAKS
+    # A grid resolves half a cycle for each step. Irregular times resolve more than their mean gap.
+    span, gaps = gaps.sum(), gaps[gaps > 1e-9 * gaps.mean()]
+    spacing = max(gaps.min(), np.median(gaps) / unseen / 5)
+    cycles = min(span / spacing / 2, MOST_CYCLES)
+    # Four bins to the shortest cycle, and padding that gives two frequencies to each peak.
+    bins = np.rint((u - u.min()) / span * 4 * cycles).astype(int)
+    length = 2 ** math.ceil(math.log2(8 * cycles + 16))
     power: Any = 0.0
     for channel in signal[:: max(1, len(signal) // 8)]:
         gridded = np.bincount(bins, channel - channel.mean())
-        power = power + np.abs(np.fft.rfft(gridded, length)[: length // 16 + 1]) ** 2
+        power = power + np.abs(np.fft.rfft(gridded, length)[: length // 4 + 2]) ** 2
     tops = 1 + np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:]))
-    strongest = np.resize(tops[np.argsort(-power[tops], kind="stable")] if len(tops) else 1, peaks)
-    step = 2 * np.pi * 8 * cycles / span / length
-    return [0.7 / span, 2 * np.pi * cycles / span, *(strongest * step)]
+    strongest = np.resize(tops[np.argsort(-power[tops], kind="stable")] if len(tops) else 1, PEAKS)
+    return [
+        0.7 / span,
+        2 * np.pi * cycles / span,
+        *(strongest * 8 * np.pi * cycles / span / length),
+    ]
+
+
+def widen_windows(rounds: Any, rng: np.random.Generator) -> None:
+    """Over a few cycles a fit has few minima. Doubling the rows then keeps to the right one.
+
+    That finds what no periodogram along one input shows, such as a chirp or fringes.
+    """
+    data, size = rounds.problem.data, rounds.problem.layout.size
+    for share in 64, 16, 6:
+        for fit in rounds.doubtful():
+            whole, base = rounds.problem.take(np.array([fit])), rounds.base(np.array([fit]))
+            inputs = [
+                a.reshape(-1, data.rows)
+                for k, a in whole.whole().values.items()
+                if k in data.spec.inputs
+            ]
+            places = np.concatenate(inputs)
+            offsets = (places - places[:, [rng.integers(data.rows)]]) / places.std(axis=1)[:, None]
+            order = np.argsort(np.nan_to_num(offsets**2).sum(axis=0), kind="stable")
+            count, x = max(data.rows // share, 5 * size), None
+            while count < data.rows:
+                window = replace(whole).reading(data.pick(np.sort(order[:count])))
+                if x is None:
+                    redrawn = np.broadcast_to(rounds.open[fit], (1, rounds.draws, size))
+                    x = Draws(window, base, misfit(window, None), rng).draw(redrawn)
+                    x = x[:, lowest(screened(window, x), 16)[0]]
+                x, costs = polished(window, x, 15)
+                x, count = x[:, lowest(costs, max(x.shape[1] * 2 // 3, 3))[0]], 2 * count
+            if x is not None:
+                rounds.offer(np.array([fit]), x)

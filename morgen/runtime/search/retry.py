@@ -18,9 +18,18 @@ from morgen.runtime.search.symmetry import nearest_equivalent, preferring
 from morgen.runtime.solvers.careful import Settings
 
 
+def as_it_is(problem: Any) -> Any:
+    return problem
+
+
 class Search(NamedTuple):
     kinked: bool = False  # whether the model has kinks that parameters can move
     crossover: Any = None  # if groups or channels have nonlinear parameters of their own
+    moves: tuple[Any, ...] = ()  # further ways to a better point, tried in each round
+    balanced: Any = as_it_is  # gives faint outputs their say in a sample
+
+    def canonical(self, rounds: Any) -> Any:
+        return rounds.best
 
     def start(self, problem: Any, start: Array, strategy: Any, monitor: Any) -> Any:
         return multistart(problem, start, strategy.restarts, strategy.seed, monitor)

@@ -1,4 +1,4 @@
-"""Levenberg-Marquardt (Marquardt, 1963), scaled as in MINPACK (More, 1978).
+"""Levenberg-Marquardt (Marquardt, 1963), scaled as in MINPACK (Moré, 1978).
 
 With `project`, linear parameters are not damped, and are solved for anew when a step falls short:
 variable projection (Golub and Pereyra, 1973), in the form of Hong, Zach and Fitzgibbon (2017).
@@ -38,7 +38,7 @@ def plan_step(problem: Any, x: Any, model: Any, memory: Any, project: Any, rough
         negligible = gain * rate <= GAIN_TOLERANCE * abs(cost) + floor / 16
         done &= problem.is_near(trial, x, STEP_TOLERANCE / rate**0.5) | negligible | (idle > 3)
         end = problem.where(last, trial, x), problem.where(last, cost - gain, cost)
-    memory, is_nan = (damping, extremes, idle, last_gain), gain + noise != gain + noise
+    memory, is_nan = (damping, extremes, idle, last_gain), np.isnan(gain + noise)
     return Step(x, model, memory, (trial, gain, length), noise, done | is_nan, end)
 
 

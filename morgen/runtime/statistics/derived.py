@@ -12,16 +12,23 @@ from morgen.runtime.linalg.covariance import sandwich
 from morgen.runtime.statistics.estimate import by_source, effective_dof
 
 DENSE_SLOPES = 1_000_000  # elements, beyond which the slopes are not spread over all parameters
+MOST_SLOPES = 10_000_000  # as when each of thousands of quantities depends on all the groups
 
 
 class Derived(NamedTuple):
-    kernel: Any
+    kernel: Any  # the values
+    with_slopes: Any
     columns: dict[str, list[Any]]  # the derivatives that follow each quantity among its results
+
+    def values(self, estimate: Any) -> Array:
+        fits, shapes = len(estimate.theta), estimate.derived_shapes.values()
+        found = zip(estimate.regression.evaluate(self.kernel, estimate.theta), shapes, strict=True)
+        return np.hstack([np.broadcast_to(a, (fits, *s)).reshape(fits, -1) for a, s in found])
 
     def evaluate(self, estimate: Any, theta: Array) -> tuple[Array, list[tuple[Array, Array]]]:
         """All values by fit; and for each array, the parameters of each element and its slopes."""
         regression, fits, values, sparse = estimate.regression, len(theta), [], []
-        results = iter(regression.evaluate(self.kernel, theta))
+        results = iter(regression.evaluate(self.with_slopes, theta))
         for name, shape in estimate.derived_shapes.items():
             count = math.prod(shape)
             values.append(np.broadcast_to(next(results), (fits, *shape)).reshape(fits, count))
@@ -44,7 +51,14 @@ class Derived(NamedTuple):
 
     def spread(self, estimate: Any) -> tuple[Array, Array]:
         """As `Estimate.spread`."""
-        found, (fits, size) = [], estimate.theta.shape
+        found, (fits, size), shapes = [], estimate.theta.shape, estimate.regression.shapes
+        widths = [
+            (y, np.delete(shapes[c.parameter], [*c.own]))
+            for y in self.columns
+            for c in self.columns[y]
+        ]
+        if sum(math.prod([*estimate.derived_shapes[y], *w]) for y, w in widths) > MOST_SLOPES:
+            return (unknown := np.nan * self.values(estimate)), unknown
         for places, slopes in self.evaluate(estimate, estimate.theta)[1]:
             if len(places) * size > DENSE_SLOPES and places.shape[1] ** 2 < size:
                 found.append(sparse_spread(estimate, places, slopes))

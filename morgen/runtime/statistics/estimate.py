@@ -154,7 +154,7 @@ class Estimate:
 
     def derived(self) -> Any:
         derived = self.structure.derived
-        return derived.evaluate(self, self.theta)[0] if derived else self.theta[:, :0]
+        return derived.values(self) if derived else self.theta[:, :0]
 
 
 def by_source(part: Any, variance_for: Any) -> tuple[Any, Any]:
