@@ -19,6 +19,7 @@ from morgen.passes.schedule import Result, schedule
 from morgen.passes.structure import Part, Structure
 from morgen.printers.kernel import Kernel
 
+_FAINT = Verbatim("balanced"), Verbatim("refine_faint")
 _ERRORS = {"squares": "squares_errors", "absolute": "squares_errors", "general": "score_errors"}
 
 
@@ -229,6 +230,7 @@ class FullModule:
         axes = {index.axis for each in self.found.nonlinear for index in each.indices}
         has_units = axes & {*flat, *declaration.label_axes.values()}
         is_network = any(each.indices[1:] for each in self.found.nonlinear)
+        has_channels = [len(y.indices) for y in self.objective.outputs] != [1]
         moves = {
             "exchange_components": self.has_components and not is_network,
             "widen_windows": "frequency" in self.kinds,
@@ -236,7 +238,9 @@ class FullModule:
         }
         return Call("Search", keywords=_given({
             "moves": tuple(Verbatim(name) for name, suits in moves.items() if suits),
-            "kinked": self.found.is_kinked,
+            "scan": self.found.is_kinked and Verbatim("scan_flat"),
+            "faint": has_channels and self.found.loss == "squares" and _FAINT,
+            "by_own_cost": self.found.loss == "general" and Verbatim("search_by_own_cost"),
             "crossover": has_units and Verbatim("CROSSOVER"),
         }))  # fmt: skip
 

@@ -13,7 +13,16 @@ from morgen.runtime.convergence.optimality import (
     SINGULAR,
     rounding_error,
 )
-from morgen.runtime.convergence.verdict import BLOWN_UP, COLLAPSED, CONVERGED, FLAT, Solution
+from morgen.runtime.convergence.runaway import grows_without_limit
+from morgen.runtime.convergence.verdict import (
+    BLOWN_UP,
+    COLLAPSED,
+    CONVERGED,
+    FLAT,
+    RUNAWAY,
+    STOPPED,
+    Solution,
+)
 from morgen.runtime.linearize.objective import FULL_MATRIX
 from morgen.runtime.linearize.subproblem import subproblem
 
@@ -49,7 +58,7 @@ def flat_parameters(problem: Any, x: Array, model: Any) -> Any:
     dead = (model.diagonal == 0) & problem.nonlinear & (problem.lower < problem.upper)
     dead &= problem.linearize(x + (x == 0) * problem.linear).diagonal == 0
     exact = abs(model.cost) < EXACT * model.size  # not so if both have underflowed
-    exact &= not problem.regression.structure.search.kinked
+    exact &= not problem.regression.structure.search.scan
     return dead & ~(np.isinf(model.cost) | exact)[:, None]
 
 
@@ -111,7 +120,17 @@ def review_first_order(regression: Any, objective: Any, solution: Solution) -> t
         x = (problem := subproblem(regression, part)).layout.gather(theta)
         problem.layout.scatter(without_idle_terms(problem, solution._replace(x=x))[0].x, theta)
         solution = solution.faulted(has_blown_up(problem, x).any(), BLOWN_UP)
+    if objective.leave_corner and objective.penalty:  # the steps only near a corner of a norm
+        snapped = np.where(abs(theta) < 1e-9 * objective.scatter(theta[0]).scale, 0.0, theta)
+        snapped = snapped.clip(objective.lower, objective.upper)
+        is_as_good = objective(snapped[0])[0] <= solution.cost + 1e-14 * abs(solution.cost)
+        theta = snapped if is_as_good else theta
     solution, x = solution._replace(x=theta[0]), theta[0]
+    if (
+        solution.status < STOPPED
+        and (astray := grows_without_limit(objective, x, solution.cost)).any()
+    ):
+        return solution.faulted(True, RUNAWAY), astray[None]
     if solution.status != CONVERGED:
         return solution, None
     dead = (objective.scatter(x).diagonal() == 0) & (objective.lower < objective.upper)

@@ -7,14 +7,20 @@ import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.convergence.verdict import EXHAUSTED, STALLED, Solution
+from morgen.runtime.linalg.box import unblocked
 
 MOST_KINKED = 100  # nonlinear parameters; each takes two passes over the rows
+MOST_SLIDES = 20
 
 
 def rest_on_kinks(problem: Any, solution: Solution, settings: Any) -> Solution:
     """A parameter from which the cost rises both ways is at its best. Hold it, and fit the rest."""
 
     def held(some: Any, found: Solution) -> Any:
+        for _ in range(MOST_SLIDES):
+            if not (moved := ((x := slid(some, found.x)) != found.x).any(axis=1)).any():
+                break
+            found = some.retry(moved, found._replace(x=x), lambda s, at: s.iterate(at.x, settings))
         pinned = in_a_notch(some, found.x)
         lower, upper = (np.where(pinned, found.x, side) for side in (some.lower, some.upper))
         some_held = replace(some, lower=lower, upper=upper, bounded=True)
@@ -24,6 +30,24 @@ def rest_on_kinks(problem: Any, solution: Solution, settings: Any) -> Solution:
     for _ in range(4 if problem.nonlinear.sum() <= MOST_KINKED else 0):
         solution = problem.retry(np.isin(solution.status, (STALLED, EXHAUSTED)), solution, held)
     return solution
+
+
+def slid(problem: Any, x: Array) -> Any:
+    """A lower point along a kink that blocks the step, if there is one.
+
+    The jump of the gradient is normal to the kink, and the step is confined to run beside it.
+    """
+    here = problem.linearize(x)
+    factor = here.factor(0.0, unblocked(x, *problem.constraints(x, here.gradient)))
+    downhill, best, least = -factor.solve(here.gradient), x, here.cost - 1e-13 * abs(here.cost)
+    jump = problem.linearize(x + 1e-6 * downhill).gradient - here.gradient
+    across = factor.solve(jump)
+    share = np.nan_to_num(problem.dot(jump, downhill) / problem.dot(jump, across)).clip(0, None)
+    for length in 1.0, 0.3, 0.05:
+        trial = x + length * (downhill - share[:, None] * across)
+        cost = problem.linearize(trial := trial.clip(problem.lower, problem.upper)).cost
+        best, least = problem.where(cost < least, trial, best), np.fmin(cost, least)
+    return best
 
 
 def in_a_notch(problem: Any, x: Array) -> Array:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-CONVERGED, COLLAPSED, FLAT, BLOWN_UP, STALLED, EXHAUSTED, STOPPED, NOT_FINITE = range(8)
+CONVERGED, COLLAPSED, FLAT, STALLED, EXHAUSTED, RUNAWAY, BLOWN_UP, STOPPED, NOT_FINITE = range(9)
 MESSAGES = {
     CONVERGED: "Converged: no step can lower the cost by more than its rounding error.",
     COLLAPSED: "Terms of the model have merged or vanished, so this may be a saddle or a plateau. "
@@ -19,7 +19,10 @@ MESSAGES = {
 FULL_MESSAGES = MESSAGES | {
     FLAT: "The cost is flat in {names}, so the fit cannot locate {names} by gradient. Smooth any "
     "step in the model, start where the data feel it, or fix it.",
-    BLOWN_UP: "Terms far larger than the data cancel each other, so the best point lies at "
+    RUNAWAY: "From here the cost never rises as {names} grow without limit, so this is no minimum, "
+    "and the data may not determine them. Bound or fix them. If an amplitude is among them, "
+    "shifting the input may help, as in exp(k*(x - 2000)).",
+    BLOWN_UP: "Terms far larger than the data cancel each other, on a way that leads to "
     "infinity. Bound their amplitudes, or fit fewer terms.",
     STOPPED: "The callback stopped the fit at the best point so far. Resume with start=fit.params.",
 }

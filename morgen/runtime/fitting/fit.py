@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Values
-from morgen.runtime.convergence.verdict import CONVERGED, ConvergenceWarning
+from morgen.runtime.convergence.verdict import CONVERGED, RUNAWAY, ConvergenceWarning
 from morgen.runtime.fitting.progress import Monitor
 from morgen.runtime.fitting.regression import Options, Regression
 from morgen.runtime.fitting.result import Fit
@@ -38,6 +38,7 @@ def fit_one(regression: Regression, method: Any, restarts: Any, seed: Any, callb
         solved = solve(regression, strategy, Monitor(callback, strategy.method))
         theta, (cost,), (status,), inflation, _ = solved.solution
         estimate = Estimate(regression, theta, inflation, solved.parts)
+        estimate.astray = solved.flat if status == RUNAWAY else estimate.astray
         if not is_own and (solved.parts or theta.size <= FULL_MATRIX):
             _ = estimate.parts  # measured now, since the caller may change the data
     # The best so far: the last steps differ by rounding, and a search may have seen only a sample.

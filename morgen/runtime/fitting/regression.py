@@ -67,6 +67,7 @@ class Regression:
         else:
             ticks = ticks_of(data, data.spec.parameters)
             self.start = as_vector("start", start, self.places, ticks)[None]
+        self.twins: list[str] = []  # words for changes that a search found to keep the cost
         self.l1 = structure.l1 and structure.l1(self)
 
     def params(self, theta: Array) -> Values:

@@ -7,27 +7,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.aliases import Array, Values
-from morgen.runtime.convergence.verdict import FLAT, FULL_MESSAGES, Solution
+from morgen.runtime.convergence.verdict import FLAT, FULL_MESSAGES, RUNAWAY, Solution
 from morgen.runtime.fitting.progress import silence
-from morgen.runtime.fitting.regression import Regression
+from morgen.runtime.fitting.regression import Regression, ticks_of
 from morgen.runtime.fitting.strategy import FIRST_ORDER, Strategy
 from morgen.runtime.linearize.objective import objective_of
 from morgen.runtime.linearize.subproblem import Subproblem, subproblem
+from morgen.runtime.statistics.summary import element_names, listing
 
 
 class Solved(NamedTuple):
     """The outcome for each fit."""
 
     solution: Solution  # in all parameters, with g as its cost
-    flat: Any  # the parameters on which the cost does not depend
+    flat: Any  # the parameters at fault: they are flat, or they run off
     votes: Array  # how many restarts agreed, and how many there were
     history: list[float]
     parts: list[tuple[Subproblem, Any]]  # each with its last model, from a method that has one
 
     def message(self, regression: Regression, at: Any) -> str:
-        status = int(self.solution.status[at])
-        parts = regression.params(self.flat[at]).items() if status == FLAT else ()
-        return FULL_MESSAGES[status].format(names=", ".join(name for name, a in parts if a.any()))
+        status, data = int(self.solution.status[at]), regression.data
+        if status not in (FLAT, RUNAWAY):
+            return FULL_MESSAGES[status]
+        names = listing(element_names(ticks_of(data, data.spec.parameters)), self.flat[at])
+        whole = ", ".join(name for name, a in regression.params(self.flat[at]).items() if a.any())
+        return FULL_MESSAGES[status].format(names=whole if status == FLAT else names)
 
 
 def solve(regression: Regression, strategy: Strategy, monitor: Any = None) -> Solved:
@@ -58,6 +62,8 @@ def solve(regression: Regression, strategy: Strategy, monitor: Any = None) -> So
             parts.append((problem, solution.model))
             x, problem.report = solution.x, silence
         layout.scatter(x, theta)
+        if structure.search and structure.search.by_own_cost and found.any():
+            theta[:] = structure.search.by_own_cost(problem, theta, strategy.seed)
         if np.count_nonzero(found):  # keep the search that had the least agreement
             every = np.concatenate([votes[:, None], found.reshape(fits, -1, 2)], axis=1)
             share = np.where(every[..., 1] > 0, every[..., 0] / every[..., 1], np.inf)

@@ -107,9 +107,10 @@ class Poisson(Loss):
     """
 
     softness: float = 0.0
+    barrier: float = 0.0  # added to every count, which keeps each rate above 0
 
     def entries(self, observed: Observed, hat: Array, declared: Any) -> list[Any]:
-        y, rate = observed.y, hat
+        y, rate = observed.y + self.barrier, hat
         if self.softness:
             extra = 0.01 * y.mean(axis=-1, keepdims=True) + 1e-100
             y, rate = y + extra, np.maximum(hat, self.softness * extra)

@@ -28,17 +28,18 @@ MOST_REDRAWS = 12  # of all units, in one round
 @functools.lru_cache(maxsize=16)
 def units(layout: Any) -> dict[str, Array]:
     """By axis of groups or channels: the places of its nonlinear parameters, a row for each."""
-    spec, found = layout.spec, {}
+    spec, nonlinear = layout.spec, layout.part.components
     flat_outputs = (spec.outputs[y] for y in layout.form.outputs if len(spec.outputs[y]) == 1)
-    for axis in dict.fromkeys([*spec.labels.values(), *(axes[0] for axes in flat_outputs)]):
-        places = [
-            np.moveaxis(place, spec.parameters[name].index(axis), 0).reshape(layout.sizes[axis], -1)
-            for name, place in layout.places.items()
-            if axis in spec.parameters[name] and name in layout.part.components
-        ]
-        if places and layout.sizes[axis] > 1:
-            found[axis] = np.concatenate(places, axis=1)
-    return found
+    axes = dict.fromkeys([*spec.labels.values(), *(axes[0] for axes in flat_outputs)])
+    owned = (axis for axis in axes if any(axis in spec.parameters[name] for name in nonlinear))
+    return {axis: unit_places(layout, axis, nonlinear) for axis in owned if layout.sizes[axis] > 1}
+
+
+def unit_places(layout: Any, axis: str, names: Any = None) -> Array:
+    """A row for each unit: the places of those of `names`, or of all, that have this axis."""
+    along = [(layout.places[name], layout.spec.parameters[name]) for name in names or layout.places]
+    turned = [np.moveaxis(place, axes.index(axis), 0) for place, axes in along if axis in axes]
+    return np.hstack([each.reshape(len(each), -1) for each in turned])
 
 
 def tied(problem: Any, x: Array, redrawn: Array) -> Array:
@@ -125,4 +126,7 @@ def projected(problem: Any, x: Array) -> Any:
     return problem.where(found.cost < problem.linearize(x).cost, found.x, x)
 
 
-CROSSOVER = types.SimpleNamespace(units=units, tied=tied, crossed=crossed, projected=projected)
+CROSSOVER = types.SimpleNamespace(
+    units=units, unit_places=unit_places, misfits=unit_misfits, tied=tied, crossed=crossed,
+    projected=projected,
+)  # fmt: skip

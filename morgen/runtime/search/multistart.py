@@ -10,7 +10,8 @@ from morgen.runtime.evaluation.blocks import slices
 from morgen.runtime.evaluation.threads import thread_count
 from morgen.runtime.fitting.strategy import is_large_network
 from morgen.runtime.linearize.subproblem import row_width
-from morgen.runtime.search.components import components
+from morgen.runtime.search.canonical import canonical
+from morgen.runtime.search.components import components, of_kind_of_anchor
 from morgen.runtime.search.draws import Draws
 from morgen.runtime.search.polish import SEARCH_ELEMENTS, lowest, polished, screened
 from morgen.runtime.search.sampling import has_structure, misfit, outlying_rows, sampled
@@ -25,7 +26,8 @@ def multistart(problem: Any, start: Array, restarts: Any, seed: Any, monitor: An
     `start` is NaN where the search may choose.
     """
     layout, search = problem.layout, problem.regression.structure.search
-    sample = search.balanced(sampled(problem, np.random.default_rng(seed)))
+    sample = sampled(problem, np.random.default_rng(seed))
+    sample = search.faint[0](sample) if search.faint else sample
     if restarts is None and is_large_network(layout):
         return gentle_draw(sample, start, seed), np.zeros((len(start), 2), int)
     draws, monitor = Rounds(sample, start).draws, monitor if len(start) == 1 else None
@@ -35,13 +37,14 @@ def multistart(problem: Any, start: Array, restarts: Any, seed: Any, monitor: An
         rounds = Rounds(sample.take(np.arange(len(start))[some]), start[some], start)
         x[some], votes[some] = rounds.run(restarts, seed, monitor)
     for fit in np.arange(len(x) if sample.data.rows < problem.data.rows else 0)[:, None]:
-        whole, seen, rows = problem.take(fit), sample.take(fit), np.zeros(0, int)
+        whole, rows = problem.take(fit), np.zeros(0, int)
+        plain = sampled(whole, np.random.default_rng(seed))
         for turn in range(1, MOST_SAMPLES):
-            more = np.setdiff1d(outlying_rows(whole, seen, x[fit]), rows)
+            more = np.setdiff1d(outlying_rows(whole, plain, x[fit]), rows)
             if not len(more) or (monitor and monitor.stopped):
                 break
             rng = np.random.default_rng([seed, turn])
-            rounds = Rounds(seen := sampled(whole, rng, rows := np.union1d(rows, more)), start[fit])
+            rounds = Rounds(sampled(whole, rng, rows := np.union1d(rows, more)), start[fit])
             rounds.offer(np.arange(1), x[fit, None])
             found, agreed = rounds.run(restarts, rng.integers(2**62), None)
             (both,), (costs,) = polished(whole, np.stack([x[fit], found], axis=1), 20)
@@ -115,7 +118,7 @@ class Rounds:
                 monitor and monitor(self.best, self.cost * share, "search")
             ) or not self.active.size:
                 break
-        return self.search.canonical(self), np.stack([self.agreed, self.tried], axis=1)
+        return canonical(self), np.stack([self.agreed, self.tried], axis=1)
 
     def doubtful(self, strictly: bool = False) -> Any:
         """The active fits whose residuals have structure; or else, whose optimum was found once."""
@@ -176,10 +179,12 @@ class Rounds:
         self.agreed[fits] = np.maximum(agreed, np.isfinite(least))
         self.tried[fits] += fresh
         self.stale[fits] *= ~progressed
-        # Among equally good points, take one with few negative values: a width, say, has no sign.
+        # Among equally good points, take one with low frequencies and few negative values.
         x = np.concatenate([self.best[fits, None], x], axis=1)
         costs = np.concatenate([old[:, None], costs], axis=1)
         close = costs <= (least + 0.1 * margin + self.zero[fits])[:, None]
+        waves = abs(x[..., of_kind_of_anchor(self.problem.layout, "frequency")]).sum(axis=2)
+        close &= waves <= 1.001 * np.where(close, waves, np.inf).min(axis=1, keepdims=True)
         negatives = ((x < 0) * (1 + x.shape[2] * nonlinear)).sum(axis=2)
         choice = np.where(close & np.isfinite(costs), negatives, np.inf).argmin(axis=1)
         self.best, self.cost[fits] = self.best.copy(), least

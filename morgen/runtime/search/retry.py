@@ -1,5 +1,6 @@
 """What a nonlinear model needs around its method: a search for a start, and again after a doubt."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,24 +13,21 @@ from morgen.runtime.convergence.degeneracy import (
     without_idle_terms,
 )
 from morgen.runtime.convergence.optimality import FLEXIBLE_MODEL, NEARLY_SINGULAR
-from morgen.runtime.convergence.verdict import CONVERGED, STOPPED, Solution
+from morgen.runtime.convergence.runaway import running_off
+from morgen.runtime.convergence.verdict import CONVERGED, RUNAWAY, STOPPED, Solution
 from morgen.runtime.search.multistart import multistart
 from morgen.runtime.search.symmetry import nearest_equivalent, preferring
 from morgen.runtime.solvers.careful import Settings
 
-
-def as_it_is(problem: Any) -> Any:
-    return problem
+AGAIN = 36  # restarts in a second search
 
 
 class Search(NamedTuple):
-    kinked: bool = False  # whether the model has kinks that parameters can move
-    crossover: Any = None  # if groups or channels have nonlinear parameters of their own
     moves: tuple[Any, ...] = ()  # further ways to a better point, tried in each round
-    balanced: Any = as_it_is  # gives faint outputs their say in a sample
-
-    def canonical(self, rounds: Any) -> Any:
-        return rounds.best
+    scan: Any = None  # if the model has kinks or steps that parameters can move
+    crossover: Any = None  # if groups or channels have nonlinear parameters of their own
+    faint: Any = None  # if it has several channels: how to balance them, and to refine faint ones
+    by_own_cost: Any = None  # if least squares may be no guide to the cost
 
     def start(self, problem: Any, start: Array, strategy: Any, monitor: Any) -> Any:
         return multistart(problem, start, strategy.restarts, strategy.seed, monitor)
@@ -39,32 +37,71 @@ class Search(NamedTuple):
         return problem.take(np.arange(len(x))).iterate(x, Settings(iterations=100, rough=1e-6)).x
 
     def review(self, problem: Any, x: Array, solution: Any, votes: Array, strategy: Any) -> Any:
-        """`solution` came from the start `x`. A search is also made if restarts are asked for."""
+        """`solution` came from the start `x`. Returns it improved, and the parameters at fault."""
         solution, model = without_idle_terms(problem, solution)
-        dead, inflation = flat_parameters(problem, solution.x, model), solution.variance_inflation
-        doubtful = (inflation > NEARLY_SINGULAR) & (inflation < np.inf)
-        doubtful |= solution.status != CONVERGED
-        doubtful |= dead is not None and dead.any(axis=1)
-        if strategy.restarts is not None or np.count_nonzero(problem.nonlinear) > FLEXIBLE_MODEL:
-            doubtful[:] = bool(strategy.restarts)
-        elif problem.bounded:
-            doubtful |= has_collapsed(problem, solution)
-        if doubtful.any() and (problem.nonlinear & (problem.lower < problem.upper)).any():
-            doubtful &= (votes[:, 1] == 0) & (solution.status != STOPPED)
-            which = np.flatnonzero(doubtful)
-
-            def searched(some: Any, old: Solution) -> Solution:
-                some = some.take(np.arange(len(which)))
-                start = np.where(some.lower < some.upper, np.nan, x[which])
-                found, votes[which] = self.start(some, start, strategy, None)
-                new = strategy.solve(some, found)
-                margin = 1e-9 * abs(new.cost) * np.where(new.status < old.status, -1, 1)
-                return preferring(some, new.cost < old.cost - margin, new, old)
-
-            if (better := problem.retry(doubtful, solution, searched)) is not solution:
-                solution, model = without_idle_terms(problem, better)
-                dead = flat_parameters(problem, solution.x, model)
-                problem.report(solution.x, solution.cost)
+        dead = flat_parameters(problem, solution.x, model)
+        doubtful = in_doubt(problem, solution, dead, strategy.restarts)
+        # A search that ended in a fault gets one more try.
+        doubtful &= (votes[:, 1] == 0) | (strategy.restarts is None and dead is None)
+        better = problem.retry(
+            doubtful, solution, partial(self.searched, x, doubtful, votes, strategy)
+        )
+        if self.faint and not problem.loss:
+            better = self.faint[1](problem, better)
+        if better is not solution:
+            solution, model = without_idle_terms(problem, better)
+            dead = flat_parameters(problem, solution.x, model)
+            problem.report(solution.x, solution.cost)
+        if dead is not None and self.scan and strategy.restarts != 0:
+            x, dead = self.scan(problem, solution.x, dead & (solution.status < STOPPED)[:, None])
+            moved = (x != solution.x).any(axis=1)
+            solution = problem.retry(
+                moved, solution._replace(x=x), lambda some, at: strategy.solve(some, at.x)
+            )
         start = problem.layout.gather(problem.regression.start, problem.data.fits)
         solution = nearest_equivalent(problem, solution, start, strategy.solve)
-        return diagnosed(problem, solution, dead, strategy.restarts != 0)
+        solution, dead = diagnosed(problem, solution, dead, strategy.restarts != 0)
+        if (astray := running_off(problem, solution, model)) is None:
+            return solution, dead
+        fails = astray.any(axis=1)
+        return solution.faulted(fails, RUNAWAY), problem.where(
+            fails, astray, dead is not None and dead
+        )
+
+    def searched(
+        self, x: Array, which: Array, votes: Array, strategy: Any, some: Any, old: Any
+    ) -> Any:
+        """The better of `old` and a search, for the fits `which`."""
+        some, is_again = some.take(np.arange(len(old.x))), votes[which, 1] > 0
+        given = some.layout.gather(some.regression.start, some.data.fits)
+        given = np.broadcast_to(given, x.shape)[which]
+        start = np.where(
+            some.lower < some.upper, np.where(is_again[:, None], given, np.nan), x[which]
+        )
+        again = (
+            strategy._replace(seed=strategy.seed + 1, restarts=AGAIN)
+            if is_again.any()
+            else strategy
+        )
+        found, agreed = self.start(some, start, again, None)
+        new = strategy.solve(some, found)
+        margin = 1e-9 * abs(new.cost) * np.where(new.status < old.status, -1, 1)
+        is_better = new.cost < old.cost - margin
+        votes[which] = np.where((is_better | ~is_again)[:, None], agreed, votes[which])
+        return preferring(some, is_better, new, old)
+
+
+def in_doubt(problem: Any, solution: Solution, dead: Any, restarts: int | None) -> Any:
+    """The fits that call for a search. All do if restarts were asked for."""
+    inflation = solution.variance_inflation
+    doubtful = (inflation > NEARLY_SINGULAR) & (inflation < np.inf)
+    doubtful |= solution.status != CONVERGED
+    doubtful |= dead is not None and dead.any(axis=1)
+    if restarts is not None or np.count_nonzero(problem.nonlinear) > FLEXIBLE_MODEL:
+        doubtful[:] = bool(restarts)
+    elif problem.bounded:
+        doubtful |= has_collapsed(problem, solution)
+    if np.count_nonzero(doubtful):
+        doubtful &= (problem.nonlinear & (problem.lower < problem.upper)).any()
+        doubtful &= solution.status != STOPPED
+    return doubtful

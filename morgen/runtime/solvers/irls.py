@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.runtime.convergence.verdict import CONVERGED, STOPPED, Solution, check_termination
+from morgen.runtime.convergence.verdict import (
+    CONVERGED,
+    EXHAUSTED,
+    STALLED,
+    STOPPED,
+    Solution,
+    check_termination,
+)
 from morgen.runtime.fitting.progress import silence
 from morgen.runtime.linearize.losses import Central
 from morgen.runtime.solvers.careful import Settings, converge
@@ -36,7 +43,19 @@ def solve_poisson(problem: Any, x: Array) -> Any:
             break
         soft = with_loss(replace(problem, report=silence), softness=softness)
         x = problem.where(lost, soft.iterate(x, Settings(iterations=100, rough=1e-8)).x, x)
-    return reweighted(problem, x)
+    solution = reweighted(problem, x)
+    stuck = (solution.status == STALLED) | (solution.status == EXHAUSTED)
+    return replace(problem, report=silence).retry(stuck, solution, along_barrier)
+
+
+def along_barrier(problem: Any, old: Solution) -> Any:
+    """Where a count is 0 its best rate may be too. A logarithmic barrier nears it from above."""
+    new = with_loss(problem, softness=1e-2).iterate(old.x, Settings(iterations=100, rough=1e-8))
+    for barrier in 10.0 ** np.arange(-3, -13, -1):  # the cost misses its least by so much a row
+        new = reweighted(with_loss(problem, barrier=barrier), new.x)
+    new = new._replace(cost=problem.linearize(new.x).cost)
+    better = new.cost <= old.cost + 1e-9 * abs(old.cost)
+    return Solution(*(problem.where(better, *pair) for pair in zip(new[:4], old[:4], strict=True)))
 
 
 def solve_robustly(problem: Any, x: Array) -> Any:

@@ -33,19 +33,19 @@ def steepest_descent(problem: Objective, x: Array, seed: Any = None) -> Solution
     return lbfgs(problem, x, memory=0)
 
 
-def minimize(problem: Objective, x: Array, memory: int) -> Solution:
+def minimize(problem: Objective, x: Array, memory: int, most: int = MOST_ITERATIONS) -> Solution:
     cost, gradient = problem(x)
     if not np.isfinite(cost + gradient.sum()):
         return Solution(x, np.inf, check_termination(False, False, np.inf), np.inf)
     pairs: deque[tuple[Array, Array]] = deque(maxlen=memory)  # of steps and changes of gradient
     scatter, idle, corners = problem.scatter(x), 0, 0
     optimal, rested, stopped = False, False, problem.report(x, cost)
-    for iteration in range(1, MOST_ITERATIONS + 1):
+    for iteration in range(1, most + 1):
         if iteration % (10 if iteration < 100 else 100) == 0 and not stopped:
             scatter = problem.scatter(x)
-            strictness = 100 if iteration < MOST_ITERATIONS else 1
+            strictness = 100 if iteration < most else 1
             optimal = scores_cancel(problem, x, gradient, scatter, strictness)
-        if optimal or stopped or iteration == MOST_ITERATIONS:
+        if optimal or stopped or iteration == most:
             break
         slope, lower, upper = problem.constraints(x, gradient)
         scale = unblocked(x, slope, lower, upper) * scatter.scale

@@ -68,7 +68,13 @@ def squares_errors(estimate: Any) -> Any:
 def curve_errors(estimate: Any) -> Any:
     """For one plain curve, the sandwich is the noise times the inverse of H. Otherwise None."""
     data, (problem, model) = estimate.regression.data, estimate.problems()[0]
-    if estimate.careful or problem.bounded or problem.layout.width or data.holes:
+    if (
+        estimate.careful
+        or problem.bounded
+        or problem.layout.width
+        or data.holes
+        or estimate.astray.any()
+    ):
         return None
     model = model or problem.linearize(problem.layout.gather(estimate.theta))
     if np.count_nonzero(model.diagonal) < model.diagonal.size or hasattr(model, "own"):

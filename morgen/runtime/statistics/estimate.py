@@ -18,6 +18,7 @@ class Estimate:
     def __init__(self, regression: Any, theta: Array, inflation: Array, solved: Any = ()) -> None:
         self.regression, self.theta, self.solved = regression, theta, solved
         self.structure, self.known = regression.structure, regression.data.known_sigma
+        self.astray = np.zeros(theta.shape, bool)  # the parameters that the verdict blames
         self.careful = bool(np.count_nonzero(inflation > ILL_CONDITIONED))
 
     @functools.cached_property
@@ -84,7 +85,7 @@ class Estimate:
 
     @property
     def lacks_error(self) -> Any:
-        return self.on_bound | self.kinked | self.undetermined
+        return self.on_bound | self.kinked | self.undetermined | self.astray
 
     def stderr(self) -> Any:
         variance = self.whole(lambda part: part.sandwich.variance(part.noise_by_row), 0.0)
@@ -129,7 +130,7 @@ class Estimate:
         Parameters in `given` are taken as exact, although they have no error.
         """
         (fits, count, _), slopes = slopes.shape, np.where(self.fixed[:, None], 0.0, slopes)
-        blind = (self.on_bound | self.kinked | self.unfelt) & ~np.asarray(given)
+        blind = (self.on_bound | self.kinked | self.unfelt | self.astray) & ~np.asarray(given)
         unknown = ((slopes != 0) & blind[:, None]).any(axis=2)
         (variance, doubt) = np.zeros((2, fits, count))
         for part in self.parts:

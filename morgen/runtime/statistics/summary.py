@@ -32,7 +32,14 @@ def describe(fit: Any, estimate: Estimate) -> str:
     names = element_names(ticks_of(fit.data, fit.spec.parameters))
     method = f"Method: {fit.method}" + (f", because {fit.reason}." if fit.reason else ".")
     search = "Search: {} of {} restarts agreed on the lowest cost.".format(*fit.restarts)
-    remarks = *missing_errors(fit, estimate, names), correlations(fit, names), conventions(estimate)
+    others = ", or by ".join(dict.fromkeys(estimate.regression.twins))
+    twins = others and f"Another solution has the same cost. It is reached by {others}."
+    remarks = (
+        twins,
+        *missing_errors(fit, estimate, names),
+        correlations(fit, names),
+        conventions(estimate),
+    )
     paragraphs: list[Iterable[str]] = [
         fit.notes,
         wrapped([fit.message, method, search if fit.restarts[1] else ""]),
@@ -92,6 +99,7 @@ def missing_errors(fit: Any, estimate: Estimate, names: list[str]) -> Iterator[s
     unknown = np.isnan(flatten(fit.stderr))
     for mask, reason in (
         (estimate.on_bound[0], "on a bound. The other errors take that value as exact"),
+        (estimate.astray[0], "the fit does not locate it"),
         (estimate.undetermined[0], "not determined by the data, as other values fit equally well"),
         (estimate.kinked[0], "the cost has kinks there, so it has no curvature to measure"),
         (unknown, "no degrees of freedom are left to estimate the noise"),

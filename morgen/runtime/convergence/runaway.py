@@ -1,0 +1,113 @@
+"""An optimum at infinity: the best cost rises if a parameter turns back, but never if it goes on."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array
+from morgen.runtime.convergence.optimality import EXACT, FLEXIBLE_MODEL, SINGULAR, rounding_error
+from morgen.runtime.convergence.verdict import CONVERGED, STOPPED
+from morgen.runtime.fitting.progress import silence
+from morgen.runtime.solvers.careful import Settings
+
+STRIDE = 8.0  # the factor by which a probe moves a parameter
+LEVEL = 1e-7  # a share of the cost: far out, terms cancel and leave about so much rounding error
+# A parameter is suspect if doubling it changes the cost by less than this share, to second order.
+VAGUE_AT_REST, VAGUE_ON_THE_WAY = 1e-6, 1e-2
+
+
+def running_off(problem: Any, solution: Any, model: Any) -> Any:
+    """By fit, the parameters that grow without limit; or None. `model` is that of the squares."""
+    share = np.where(solution.status == CONVERGED, VAGUE_AT_REST, VAGUE_ON_THE_WAY) * model.cost
+    felt = np.where(problem.nonlinear & (solution.x != 0), model.diagonal * solution.x**2, np.inf)
+    suspect = felt.min(axis=1) <= share * solution.variance_inflation
+    if not np.count_nonzero(suspect):
+        return None
+    found = np.zeros(solution.x.shape, bool)
+    suspect &= (solution.status < STOPPED) & (model.cost > EXACT * model.size)
+    for fit in np.flatnonzero(suspect)[:, None]:
+        one, x = replace(problem.take(fit), roots=True), solution.x[fit]
+        squares, free = replace(one, loss=None).linearize(x), (one.lower < x) & (x < one.upper)
+        inflations = squares.factor(0.0, free).inflations
+        vague = free & (felt[fit] <= share[fit] * inflations) & (squares.diagonal > 0)
+        for probed, moving, costs_of in probes(one, x, vague, inflations):
+            found[fit] |= follows(one, x, probed & ~found[fit], moving, costs_of)
+    return found
+
+
+def probes(problem: Any, x: Array, vague: Array, inflations: Array) -> Any:
+    """What to move at once, what may adjust, and a function for the cost that each one feels."""
+    crossover, own = problem.regression.structure.search.crossover, np.zeros(x.shape, bool)
+    for axis, places in crossover.units(problem.layout).items() if crossover else ():
+        own[:, places] = True
+        rows = crossover.unit_places(problem.layout, axis)
+
+        def costs_of(x: Array, axis: str = axis, rows: Array = rows) -> Array:
+            costs = np.zeros(x.shape)
+            costs[:, rows] = crossover.misfits(problem, problem.whole(), x, axis)[..., None]
+            return costs
+
+        # A unit with too few rows fits exactly in many ways, which is no fault.
+        is_loose = (costs_of(x) <= 1e-16 * costs_of(x).max()) & (inflations > SINGULAR)
+        for column in places.T:
+            probed, moving = np.zeros((2, *x.shape), bool)
+            probed[:, column] = (vague & ~is_loose)[:, column]
+            moving[:, rows] = probed[:, rows].any(axis=2, keepdims=True)
+            yield probed, moving, costs_of
+    shared = (
+        np.flatnonzero(vague & ~own) if (problem.nonlinear & ~own).sum() <= FLEXIBLE_MODEL else []
+    )
+    for at in shared[:4]:
+        yield np.arange(x.size)[None] == at, True, lambda x: problem.linearize(x).cost[:, None]
+
+
+def follows(problem: Any, x: Array, probed: Array, moving: Any, costs_of: Any) -> Any:
+    """The parameters that grow along the valley of the `probed` ones, if it has one open end."""
+
+    def best_from(start: Array, held: Any = probed) -> tuple[Array, Array]:
+        start = start.clip(problem.lower, problem.upper)
+        limits = (
+            np.where(held | ~np.asarray(moving), start, a) for a in (problem.lower, problem.upper)
+        )
+        lower, upper = limits
+        some = replace(problem, lower=lower, upper=upper, bounded=True, report=silence)
+        end = some.iterate(start, Settings(True, iterations=25, rough=1e-11)).x
+        return end, np.nan_to_num(costs_of(end), nan=np.inf, posinf=np.inf)
+
+    found = np.zeros(x.shape, bool)
+    if not probed.any():
+        return found
+    x, here = best_from(x)
+    noise = rounding_error(problem, x, problem.linearize(x))[0] * (moving is True)
+    slack = LEVEL * abs(here) + 10 * noise
+    for factor in STRIDE, 1 / STRIDE:
+        near, near_cost = best_from(x * factor**probed)
+        if not ((near_cost <= here + slack) & probed).any():
+            continue
+        # Along a valley the parameters change by fixed factors, which foretell the far probes.
+        rates = np.where(near * x > 0, near / x, 1.0)
+        far, far_cost = best_from(near * rates)
+        is_open, rises = np.fmax(near_cost, far_cost) <= here + slack, np.zeros(x.shape, bool)
+        is_open = is_open & (problem.lower < far) & (far < problem.upper)
+        grows = is_open & (abs(near) > 1.5 * abs(x)) & (abs(far) > 1.5 * abs(near))
+        for strides in 2, 8, 32, 128:
+            if (rises | ~grows).all():
+                break
+            starts = x * rates**-strides, x * (factor**probed) ** -strides
+            rises |= np.fmin(*(best_from(each)[1] for each in starts)) > here + 100 * slack
+        found |= grows & rises
+    return found
+
+
+def grows_without_limit(objective: Any, x: Array, cost: float) -> Array:
+    """For any cost: the parameters of a ray, of all or of one, along which it never rises."""
+    rays = [np.ones(len(x), bool), *np.eye(len(x), dtype=bool)[: FLEXIBLE_MODEL * (len(x) > 1)]]
+    slack, is_free = 1e-13 * abs(cost), (objective.lower < x) & (x < objective.upper) & (x != 0)
+    for ray in (each & is_free for each in rays):
+        far = x * STRIDE ** (2 * ray)
+        is_open = (objective.lower <= far).all() and (far <= objective.upper).all()
+        is_open = is_open and all(objective(at)[0] <= cost + slack for at in (x * 2**ray, far))
+        if is_open and objective(x * 1e-3**ray)[0] > cost + 1e-9 * abs(cost) + 1e-300:
+            return np.asarray(ray)
+    return np.zeros(len(x), bool)
