@@ -118,11 +118,17 @@ def test_complex_and_transposed_data_are_refused():
         loaded("y ~ w + sum(x[n]*W[n], n)").fit(np.ones((2, 4)), Y)
 
 
-@pytest.mark.parametrize("method", ["auto", "lbfgs"])
-@pytest.mark.parametrize("start", [None, {"a": 1, "c": 1.5}])
-def test_a_step_cannot_be_located_by_gradient(method, start):
+@pytest.mark.parametrize("start", [None, {"a": 1, "c": 0.5}])
+def test_a_step_is_placed_between_two_rows(start):
+    fit = loaded("y ~ a*Heaviside(x - c)").fit(X, [0, 0, 2, 2], start=start)
+    assert fit.converged and 1 < fit.params["c"] < 2 and np.isnan(fit.stderr["c"])
+
+
+@pytest.mark.parametrize("options", [{"restarts": 0}, {"method": "lbfgs"}])
+def test_a_step_cannot_be_located_by_gradient(options):
+    module, start = loaded("y ~ a*Heaviside(x - c)"), {"a": 1, "c": 1.5}
     with pytest.warns(RuntimeWarning, match="cannot locate c by gradient"):
-        fit = loaded("y ~ a*Heaviside(x - c)").fit(X, [0, 0, 2, 2], start=start, method=method)
+        fit = module.fit(X, [0, 0, 2, 2], start=start, **options)
     assert not fit.converged
 
 

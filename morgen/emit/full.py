@@ -103,6 +103,10 @@ class FullModule:
             and Verbatim("iterate_small" if self.has_small_fits else "iterate_batch"),
             "refinements": refinements(found),
             "search": found.nonlinear and self._search(),
+            "rescale": found.loss == "squares"
+            and found.linear
+            and "scale" in self.kinds
+            and Verbatim("past_overflow"),
             "review": (found.nonlinear or found.loss == "general")
             and Verbatim("review_first_order"),
             "leave_corner": found.may_have_corners and Verbatim("leave_corner"),

@@ -53,6 +53,7 @@ class Structure(NamedTuple):
     iterate: Any = None  # runs Levenberg-Marquardt
     refinements: tuple[Any, ...] = ()  # for its fits that are in doubt
     search: Any = None  # None for a linear model
+    rescale: Any = None  # goes on where the squares of a derivative overflow
     review: Any = None  # looks for flat and merged terms after a first-order method
     leave_corner: Any = None  # for those methods, if the cost may have corners
     loss: Any = None  # the cost of an entry; None for plain squares

@@ -49,7 +49,7 @@ class GeneralProblem(DenseProblem):
 
 
 def solve_general(problem: GeneralProblem, x: Array) -> Solution:
-    found = lbfgs(objective := problem.objective(), x)
+    found: Solution = lbfgs(objective := problem.objective(), x)
     flat = (objective.scatter(found.x).diagonal() == 0) & (problem.lower < problem.upper)
     is_flat = flat.all() or (flat & ~problem.linear).any()
     return found.faulted(is_flat or has_blown_up(problem, found.x), COLLAPSED)

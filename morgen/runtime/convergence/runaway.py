@@ -81,7 +81,9 @@ def follows(problem: Any, x: Array, probed: Array, moving: Any, costs_of: Any) -
     x, here = best_from(x)
     noise = rounding_error(problem, x, problem.linearize(x))[0] * (moving is True)
     slack = LEVEL * abs(here) + 10 * noise
-    for factor in STRIDE, 1 / STRIDE:
+    for factor in STRIDE, 1 / STRIDE, 2.0:
+        if found.any() and moving is True:
+            break
         near, near_cost = best_from(x * factor**probed)
         if not ((near_cost <= here + slack) & probed).any():
             continue
@@ -90,12 +92,13 @@ def follows(problem: Any, x: Array, probed: Array, moving: Any, costs_of: Any) -
         far, far_cost = best_from(near * rates)
         is_open, rises = np.fmax(near_cost, far_cost) <= here + slack, np.zeros(x.shape, bool)
         is_open = is_open & (problem.lower < far) & (far < problem.upper)
-        grows = is_open & (abs(near) > 1.5 * abs(x)) & (abs(far) > 1.5 * abs(near))
+        grows = is_open & (abs(near) > 1.3 * abs(x)) & (abs(far) > 1.3 * abs(near))
         for strides in 2, 8, 32, 128:
             if (rises | ~grows).all():
                 break
             starts = x * rates**-strides, x * (factor**probed) ** -strides
-            rises |= np.fmin(*(best_from(each)[1] for each in starts)) > here + 100 * slack
+            back = np.fmin(*(best_from(each)[1] for each in starts))
+            rises |= (back > here + 100 * slack) & np.isfinite(back)
         found |= grows & rises
     return found
 

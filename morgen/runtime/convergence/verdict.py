@@ -10,7 +10,7 @@ MESSAGES = {
     COLLAPSED: "Terms of the model have merged or vanished, so this may be a saddle or a plateau. "
     "Start elsewhere, or fix a parameter that is redundant.",
     STALLED: "No step lowers the cost, yet its gradient does not vanish. The best point may lie at "
-    "a kink, at infinity or where the model stops being defined: add bounds, or simplify it.",
+    "a kink, at infinity or at the edge of the model's range: add bounds, or shift an input.",
     EXHAUSTED: "The cost was still falling after the last iteration. Continue with "
     "start=fit.params, add bounds, or fit fewer parameters.",
     NOT_FINITE: "The cost or its gradient is not finite at the start. Start where the model is "
@@ -19,9 +19,8 @@ MESSAGES = {
 FULL_MESSAGES = MESSAGES | {
     FLAT: "The cost is flat in {names}, so the fit cannot locate {names} by gradient. Smooth any "
     "step in the model, start where the data feel it, or fix it.",
-    RUNAWAY: "From here the cost never rises as {names} grow without limit, so this is no minimum, "
-    "and the data may not determine them. Bound or fix them. If an amplitude is among them, "
-    "shifting the input may help, as in exp(k*(x - 2000)).",
+    RUNAWAY: "From here the cost never rises while these grow without limit: {names}. So this is "
+    "no minimum, and the data may not determine them. Bound or fix them, or shift a large input.",
     BLOWN_UP: "Terms far larger than the data cancel each other, on a way that leads to "
     "infinity. Bound their amplitudes, or fit fewer terms.",
     STOPPED: "The callback stopped the fit at the best point so far. Resume with start=fit.params.",

@@ -38,7 +38,8 @@ def fit_one(regression: Regression, method: Any, restarts: Any, seed: Any, callb
         solved = solve(regression, strategy, Monitor(callback, strategy.method))
         theta, (cost,), (status,), inflation, _ = solved.solution
         estimate = Estimate(regression, theta, inflation, solved.parts)
-        estimate.astray = solved.flat if status == RUNAWAY else estimate.astray
+        if status in (CONVERGED, RUNAWAY) and solved.flat is not None:
+            estimate.astray = solved.flat
         if not is_own and (solved.parts or theta.size <= FULL_MATRIX):
             _ = estimate.parts  # measured now, since the caller may change the data
     # The best so far: the last steps differ by rounding, and a search may have seen only a sample.

@@ -55,6 +55,10 @@ def solve(regression: Regression, strategy: Strategy, monitor: Any = None) -> So
             solution, dead = strategy.solve(problem, x), None
             if structure.search:
                 solution, dead = structure.search.review(problem, x, solution, found, strategy)
+            if structure.rescale and (
+                wider := structure.rescale(problem, solution, strategy.solve)
+            ):
+                problem.report, (problem, solution, dead) = silence, wider
             if dead is not None:
                 layout.scatter(dead, flat)
             totals.append((solution.cost + offset, solution.status, solution.variance_inflation))

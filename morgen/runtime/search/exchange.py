@@ -12,28 +12,40 @@ from morgen.runtime.search.sampling import misfit
 
 TRIALS = 48  # draws for each move, of which the best three are polished
 LEAST_MOVES = 3  # that fail in a row, before a fit with no structure in its residuals is left
+MOST_MOVES = 20  # before any is
 
 
 def exchange_components(rounds: Any, rng: np.random.Generator) -> None:
     for places, amplitudes in families(rounds.problem.layout):
-        for fit in np.arange(len(rounds.best))[rounds.active, None]:
-            failed: list[int] = []
-            while len(places) > 2 and len(failed) < 2 * len(places):
-                if len(failed) >= LEAST_MOVES and fit[0] not in rounds.doubtful(strictly=True):
-                    break
-                problem, best = rounds.problem.take(fit), rounds.best[fit]
-                losses, without = removals(problem, best, amplitudes)
-                # One whose sign differs from the rest's often mends another's misfit.
-                signs = np.sign(best[0, amplitudes].sum(axis=1))
-                losses = losses * np.where(signs == np.median(signs), 1.0, 1e-3)
-                tries = np.bincount(failed, minlength=len(places))
-                target = int(np.lexsort((losses, tries))[0])
-                left = misfit(
-                    problem, without[[target]] if len(failed) % 2 or tries[target] else best
-                )
-                x = moved(problem, best, left, places, target, rng, rounds.open[fit])
-                x = x[:, lowest(screened(problem, x), 3)[0]]
-                failed = [] if rounds.offer(fit, x, 20).any() else [*failed, target]
+        for fit in rounds.active[:, None] if len(places) > 2 else ():
+            signs = np.sign(rounds.best[fit, amplitudes.ravel()])
+            if amplitudes.shape[1] == 1 and signs.min() < 0 < signs.max():
+                # Components of opposite sign imitate anything, and trap the fit. Try without.
+                sign = 1 if rng.random() < (signs > 0).mean() + 0.2 else -1
+                alike = rounds.within(fit, *of_one_sign(rounds.problem.take(fit), amplitudes, sign))
+                exchange(alike, np.arange(1), places, amplitudes, rng)
+                rounds.offer(fit, alike.best[:, None])
+            exchange(rounds, fit, places, amplitudes, rng)
+
+
+def of_one_sign(problem: Any, amplitudes: Array, sign: int) -> tuple[Array, Array]:
+    zeros = np.where(np.isin(np.arange(problem.layout.size), amplitudes), 0.0, -sign * np.inf)
+    limit = zeros.clip(problem.lower, problem.upper)
+    return (limit, problem.upper) if sign > 0 else (problem.lower, limit)
+
+
+def exchange(rounds: Any, fit: Array, places: Array, amplitudes: Array, rng: Any) -> None:
+    problem, failed = rounds.problem.take(fit), list[int]()
+    while len(failed) < min(2 * len(places), MOST_MOVES):
+        if len(failed) >= LEAST_MOVES and fit[0] not in rounds.doubtful(strictly=True):
+            break
+        losses, without = removals(problem, best := rounds.best[fit], amplitudes)
+        tries = np.bincount(failed, minlength=len(places))
+        target = int(np.lexsort((losses, tries))[0])
+        left = misfit(problem, without[[target]] if len(failed) % 2 or tries[target] else best)
+        x = moved(problem, best, left, places, target, rng, rounds.open[fit])
+        x = x[:, lowest(screened(problem, x), 3)[0]]
+        failed = [] if rounds.offer(fit, x, 25).any() else [*failed, target]
 
 
 def removals(problem: Any, x: Array, amplitudes: Array) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """The global search: draw many starts, polish the best, then redraw parts of the winner."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -127,6 +128,13 @@ class Rounds:
             return fits
         structured = has_structure(misfit(self.problem.take(fits), self.best[fits]))
         return fits[structured | (not strictly and self.agreed[fits] < 2)]
+
+    def within(self, fit: Array, lower: Array, upper: Array) -> "Rounds":
+        """A search of one fit within other bounds, from its best point."""
+        problem = replace(self.problem.take(fit), lower=lower, upper=upper, bounded=True)
+        other = Rounds(problem, np.where(self.open[fit], np.nan, self.start[fit]))
+        other.offer(np.arange(1), self.best[fit].clip(lower, upper)[:, None])
+        return other
 
     def base(self, fits: Array) -> Array:
         """What the caller gave stays as given, so that a partial start guides every round."""

@@ -9,7 +9,7 @@ from morgen.runtime.aliases import Array
 from morgen.runtime.linearize.objective import objective_of
 from morgen.runtime.search.draws import Draws
 from morgen.runtime.search.sampling import misfit, sampled
-from morgen.runtime.solvers.lbfgs import minimize
+from morgen.runtime.solvers.lbfgs import lbfgs
 
 DRAWS, POLISHED = 150, 4
 
@@ -32,5 +32,5 @@ def search_by_own_cost(problem: Any, theta: Array, seed: Any) -> Array:
     objective = objective_of(regression)
     costs = np.nan_to_num([objective(point)[0] for point in points], nan=np.inf)
     starts = theta[0], *points[costs.argsort()[:POLISHED]]
-    ends = [minimize(objective, start, 30, 150) for start in starts]
+    ends = [lbfgs(objective, start, most=150) for start in starts]
     return np.asarray(min(ends, key=lambda end: (not np.isfinite(end.cost), end.cost)).x[None])

@@ -17,23 +17,22 @@ from morgen.runtime.fitting.progress import silence
 from morgen.runtime.linalg.box import unblocked
 from morgen.runtime.linearize.objective import Objective
 
-MOST_ITERATIONS = 10_000
 MOST_CORNERS = 100
 
 
-def lbfgs(problem: Objective, x: Array, seed: Any = None, memory: int = 30) -> Solution:
+def lbfgs(problem: Any, x: Array, seed: Any = None, memory: int = 30, most: int = 10_000) -> Any:
     """Parameters of the cost alone, such as a width, set the units of the rest. They go first."""
     if not problem.in_model.all():
         lower, upper = np.where(problem.in_model, x, [problem.lower, problem.upper])
-        x = minimize(replace(problem, lower=lower, upper=upper, report=silence), x, memory).x
-    return minimize(problem, x, memory)
+        x = minimize(replace(problem, lower=lower, upper=upper, report=silence), x, memory, most).x
+    return minimize(problem, x, memory, most)
 
 
-def steepest_descent(problem: Objective, x: Array, seed: Any = None) -> Solution:
+def steepest_descent(problem: Objective, x: Array, seed: Any = None) -> Any:
     return lbfgs(problem, x, memory=0)
 
 
-def minimize(problem: Objective, x: Array, memory: int, most: int = MOST_ITERATIONS) -> Solution:
+def minimize(problem: Objective, x: Array, memory: int, most: int) -> Solution:
     cost, gradient = problem(x)
     if not np.isfinite(cost + gradient.sum()):
         return Solution(x, np.inf, check_termination(False, False, np.inf), np.inf)

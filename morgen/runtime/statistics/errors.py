@@ -73,7 +73,7 @@ def curve_errors(estimate: Any) -> Any:
         or problem.bounded
         or problem.layout.width
         or data.holes
-        or estimate.astray.any()
+        or np.count_nonzero(estimate.astray)
     ):
         return None
     model = model or problem.linearize(problem.layout.gather(estimate.theta))

@@ -52,7 +52,12 @@ class Estimate:
 
     @functools.cached_property
     def goodness(self) -> dict[str, Goodness]:
-        found = (measure_goodness(problem, x) for problem, x, _, _ in self.at_optimum())
+        # A problem may have been solved under other weights.
+        data, problems = self.regression.data, [problem for problem, _ in self.problems()]
+        problems = [
+            p if p.data is data else subproblem(self.regression, p.layout.part) for p in problems
+        ]
+        found = (measure_goodness(each, each.layout.gather(self.theta)) for each in problems)
         return {y: goodness for each in found for y, goodness in each.items()}
 
     def total(self, field: str) -> Any:

@@ -99,7 +99,7 @@ def missing_errors(fit: Any, estimate: Estimate, names: list[str]) -> Iterator[s
     unknown = np.isnan(flatten(fit.stderr))
     for mask, reason in (
         (estimate.on_bound[0], "on a bound. The other errors take that value as exact"),
-        (estimate.astray[0], "the fit does not locate it"),
+        (estimate.astray[0], "it runs off, or is too far from 1 for its variance to be a float"),
         (estimate.undetermined[0], "not determined by the data, as other values fit equally well"),
         (estimate.kinked[0], "the cost has kinks there, so it has no curvature to measure"),
         (unknown, "no degrees of freedom are left to estimate the noise"),

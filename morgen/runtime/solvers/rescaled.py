@@ -1,0 +1,33 @@
+"""Go on where the squares of a derivative leave the range of floats, as in a*exp(k*year).
+
+One weight on all rows moves that range, and no optimum.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.convergence.verdict import CONVERGED, STOPPED
+from morgen.runtime.fitting.progress import silence
+from morgen.runtime.search.faint import reweighted_channels
+
+EDGE = 120  # decades from 1, beyond which an amplitude's derivative nears the end of that range
+SHIFTS = 1e70, 1e140, 1e210, 1e260, 1e295
+
+
+def past_overflow(problem: Any, solution: Any, method: Any) -> Any:
+    """For one fit: the weighted problem, its solution, and the parameters whose variance is lost."""
+    if solution.status[0] in (CONVERGED, STOPPED) or len(solution.x) > 1 or problem.data.lead:
+        return None
+    decades = np.log10(abs(solution.x))
+    extreme = problem.linear & (abs(decades) > EDGE) & np.isfinite(decades)
+    for shift in SHIFTS if extreme.any() and not problem.layout.part.penalty else ():
+        weight = shift ** np.sign(decades[extreme][0])
+        weighted = reweighted_channels(problem, np.full(problem.layout.channels, weight))
+        solution = method(weighted := replace(weighted, report=silence), solution.x)
+        if solution.status[0] == CONVERGED and np.isfinite(solution.cost).all():
+            # A known sigma would count the weight as precision, so then all errors are lost.
+            lost = extreme | bool(problem.data.known_sigma)
+            return weighted, solution._replace(cost=solution.cost / weight), lost
+    return None
