@@ -132,7 +132,7 @@ def _ticks(file: ShortFile) -> list[str]:
     """If there are groups, what lies along each axis."""
     declaration = file.objective.declaration
     along = {axis: f"range(values[{key}])" for axis, key in file.size_keys.items()}
-    labels = {a: f'values["levels"][{literal(name)}]' for name, a in declaration.label_axes.items()}
+    labels = {axis: f"levels[{literal(name)}]" for name, axis in declaration.label_axes.items()}
     return [
         f"{literal(each.name)}: [{', '.join((along | labels)[i.axis] for i in each.indices)}]"
         for each in file.objective.parameters

@@ -32,7 +32,7 @@ class FullModule:
         self.objective, self.target, self.found = objective, target, Structure(objective)
         self.kernels: list[Kernel] = []
         self.sources: list[str] = []
-        self.has_small_fits = self.has_components = False
+        self.has_small_fits = self.has_families = self.has_components = False
         self.kinds: set[str] = set()  # of the anchors
         self.spec = self._spec(constants, levels)
         self.structure = self._structure(start)
@@ -103,6 +103,7 @@ class FullModule:
             and Verbatim("iterate_small" if self.has_small_fits else "iterate_batch"),
             "refinements": refinements(found),
             "search": found.nonlinear and self._search(),
+            "explain": (found.nonlinear or found.loss == "general") and Verbatim("explain_fault"),
             "rescale": found.loss == "squares"
             and found.linear
             and "scale" in self.kinds
@@ -143,6 +144,7 @@ class FullModule:
         stages = anchor_stages(predictions, nonlinear, found.linear)
         like = families(list(predictions.values()), nonlinear, found.linear)
         self.kinds |= {anchor.kind for stage in stages for anchor in stage}
+        self.has_families |= bool(like)
         self.has_components |= any(axis or terms[2:] for axis, terms in like)
         optional = {
             "independent": independent,
@@ -235,6 +237,11 @@ class FullModule:
         has_units = axes & {*flat, *declaration.label_axes.values()}
         is_network = any(each.indices[1:] for each in self.found.nonlinear)
         has_channels = [len(y.indices) for y in self.objective.outputs] != [1]
+        symmetries = {
+            "turn_waves": self.kinds & {"frequency", "phase"},
+            "sort_components": self.has_families,
+            "order_twins": self.found.nonlinear[1:],
+        }
         moves = {
             "exchange_components": self.has_components and not is_network,
             "widen_windows": "frequency" in self.kinds,
@@ -242,6 +249,7 @@ class FullModule:
         }
         return Call("Search", keywords=_given({
             "moves": tuple(Verbatim(name) for name, suits in moves.items() if suits),
+            "symmetries": tuple(Verbatim(name) for name, suits in symmetries.items() if suits),
             "scan": self.found.is_kinked and Verbatim("scan_flat"),
             "faint": has_channels and self.found.loss == "squares" and _FAINT,
             "by_own_cost": self.found.loss == "general" and Verbatim("search_by_own_cost"),

@@ -18,7 +18,7 @@ from morgen.emit.literals import Call, Verbatim, literal
 
 PACKAGE = "morgen.runtime"
 _DIRECTORY = Path(__file__).parent.parent / "runtime"
-_WORTH_A_HEADING = 60  # lines
+_WORTH_A_HEADING = 90  # lines
 
 
 class Definition(NamedTuple):

@@ -53,6 +53,7 @@ class Structure(NamedTuple):
     iterate: Any = None  # runs Levenberg-Marquardt
     refinements: tuple[Any, ...] = ()  # for its fits that are in doubt
     search: Any = None  # None for a linear model
+    explain: Any = None  # words the faults that only such a model can have
     rescale: Any = None  # goes on where the squares of a derivative overflow
     review: Any = None  # looks for flat and merged terms after a first-order method
     leave_corner: Any = None  # for those methods, if the cost may have corners

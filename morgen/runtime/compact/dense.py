@@ -101,8 +101,7 @@ def fit_dense(problem: Any, start: Array, method: Any, count: int, places: Value
     advice, costs = 'Or generate the full module, with include="fit".', list[float]()
     if len(start) * max(len(start), problem.entries.shape[1]) > LARGEST_JACOBIAN:
         raise ValueError(f"The Jacobian has over {LARGEST_JACOBIAN:,} elements. Cut rows. {advice}")
-    lost = np.isnan(start) & ~problem.linear
-    if names := ", ".join(name for name, at in places.items() if lost[at].any()):
+    if names := ", ".join(k for k in places if (np.isnan(start) > problem.linear)[places[k]].any()):
         raise ValueError(f"Give a start for {names}, since this file makes no search. {advice}")
     x = np.nan_to_num(start).clip(problem.lower, problem.upper)
     x = problem.damped_step(x, replace(problem, loss=None).linearize(x), 0.0, np.isnan(start))[0]

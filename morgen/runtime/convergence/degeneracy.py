@@ -132,7 +132,7 @@ def review_first_order(regression: Any, objective: Any, solution: Solution) -> t
     ):
         return solution.faulted(True, RUNAWAY), astray[None]
     if solution.status != CONVERGED:
-        return solution, None
+        return solution, np.zeros(theta.shape, bool)
     dead = (objective.scatter(x).diagonal() == 0) & (objective.lower < objective.upper)
     dead = (dead & (objective(x + 1e-6 * (1 + abs(x)))[1] == 0))[None]
     linear = () if dead.all() else structure.linear

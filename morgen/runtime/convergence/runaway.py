@@ -1,4 +1,4 @@
-"""An optimum at infinity: the best cost rises if a parameter turns back, but never if it goes on."""
+"""An optimum at infinity: the best cost rises if a parameter turns back, but not if it goes on."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.runtime.convergence.optimality import EXACT, FLEXIBLE_MODEL, SINGULAR, rounding_error
+from morgen.runtime.convergence.optimality import EXACT, FLEXIBLE_MODEL, rounding_error
 from morgen.runtime.convergence.verdict import CONVERGED, STOPPED
 from morgen.runtime.fitting.progress import silence
 from morgen.runtime.solvers.careful import Settings
 
 STRIDE = 8.0  # the factor by which a probe moves a parameter
+MOST_PROBED = 4  # of the shared parameters
 LEVEL = 1e-7  # a share of the cost: far out, terms cancel and leave about so much rounding error
 # A parameter is suspect if doubling it changes the cost by less than this share, to second order.
 VAGUE_AT_REST, VAGUE_ON_THE_WAY = 1e-6, 1e-2
@@ -38,27 +39,11 @@ def running_off(problem: Any, solution: Any, model: Any) -> Any:
 
 def probes(problem: Any, x: Array, vague: Array, inflations: Array) -> Any:
     """What to move at once, what may adjust, and a function for the cost that each one feels."""
-    crossover, own = problem.regression.structure.search.crossover, np.zeros(x.shape, bool)
+    crossover, shared = problem.regression.structure.search.crossover, problem.nonlinear.copy()
     for axis, places in crossover.units(problem.layout).items() if crossover else ():
-        own[:, places] = True
-        rows = crossover.unit_places(problem.layout, axis)
-
-        def costs_of(x: Array, axis: str = axis, rows: Array = rows) -> Array:
-            costs = np.zeros(x.shape)
-            costs[:, rows] = crossover.misfits(problem, problem.whole(), x, axis)[..., None]
-            return costs
-
-        # A unit with too few rows fits exactly in many ways, which is no fault.
-        is_loose = (costs_of(x) <= 1e-16 * costs_of(x).max()) & (inflations > SINGULAR)
-        for column in places.T:
-            probed, moving = np.zeros((2, *x.shape), bool)
-            probed[:, column] = (vague & ~is_loose)[:, column]
-            moving[:, rows] = probed[:, rows].any(axis=2, keepdims=True)
-            yield probed, moving, costs_of
-    shared = (
-        np.flatnonzero(vague & ~own) if (problem.nonlinear & ~own).sum() <= FLEXIBLE_MODEL else []
-    )
-    for at in shared[:4]:
+        shared[places] = False
+        yield from crossover.probes(problem, x, vague, inflations, axis)
+    for at in np.flatnonzero(vague & shared & (shared.sum() <= FLEXIBLE_MODEL))[:MOST_PROBED]:
         yield np.arange(x.size)[None] == at, True, lambda x: problem.linearize(x).cost[:, None]
 
 

@@ -16,15 +16,7 @@ MESSAGES = {
     NOT_FINITE: "The cost or its gradient is not finite at the start. Start where the model is "
     "defined for every row, or add bounds that keep it there.",
 }
-FULL_MESSAGES = MESSAGES | {
-    FLAT: "The cost is flat in {names}, so the fit cannot locate {names} by gradient. Smooth any "
-    "step in the model, start where the data feel it, or fix it.",
-    RUNAWAY: "From here the cost never rises while these grow without limit: {names}. So this is "
-    "no minimum, and the data may not determine them. Bound or fix them, or shift a large input.",
-    BLOWN_UP: "Terms far larger than the data cancel each other, on a way that leads to "
-    "infinity. Bound their amplitudes, or fit fewer terms.",
-    STOPPED: "The callback stopped the fit at the best point so far. Resume with start=fit.params.",
-}
+STOP_MESSAGE = "The callback stopped the fit at its best point. Continue with start=fit.params."
 
 
 class ConvergenceWarning(RuntimeWarning):

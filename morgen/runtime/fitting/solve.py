@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.aliases import Array, Values
-from morgen.runtime.convergence.verdict import FLAT, FULL_MESSAGES, RUNAWAY, Solution
+from morgen.runtime.convergence.verdict import MESSAGES, STOP_MESSAGE, STOPPED, Solution
 from morgen.runtime.fitting.progress import silence
-from morgen.runtime.fitting.regression import Regression, ticks_of
+from morgen.runtime.fitting.regression import Regression
 from morgen.runtime.fitting.strategy import FIRST_ORDER, Strategy
 from morgen.runtime.linearize.objective import objective_of
 from morgen.runtime.linearize.subproblem import Subproblem, subproblem
-from morgen.runtime.statistics.summary import element_names, listing
 
 
 class Solved(NamedTuple):
@@ -26,12 +25,9 @@ class Solved(NamedTuple):
     parts: list[tuple[Subproblem, Any]]  # each with its last model, from a method that has one
 
     def message(self, regression: Regression, at: Any) -> str:
-        status, data = int(self.solution.status[at]), regression.data
-        if status not in (FLAT, RUNAWAY):
-            return FULL_MESSAGES[status]
-        names = listing(element_names(ticks_of(data, data.spec.parameters)), self.flat[at])
-        whole = ", ".join(name for name, a in regression.params(self.flat[at]).items() if a.any())
-        return FULL_MESSAGES[status].format(names=whole if status == FLAT else names)
+        if (status := int(self.solution.status[at])) in MESSAGES or status == STOPPED:
+            return MESSAGES.get(status, STOP_MESSAGE)
+        return str(regression.structure.explain(regression, status, self.flat[at]))
 
 
 def solve(regression: Regression, strategy: Strategy, monitor: Any = None) -> Solved:

@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from morgen.runtime.linearize.subproblem import layout_for
-
 LARGE_NETWORK = 500  # nonlinear parameters that act together, beyond which L-BFGS is the faster
 FIRST_ORDER = ("lbfgs", "gradient_descent", "adam")
 ALIASES = {"lm": "levenberg_marquardt", "varpro": "variable_projection", "irls": "reweighted"}
@@ -20,14 +18,6 @@ class Strategy(NamedTuple):
     seed: Any
 
 
-def is_large_network(layout: Any) -> bool:
-    """What a block or a group has to itself does not count."""
-    spec = layout.spec
-    grouped = {*spec.labels.values()}
-    names = [name for name in layout.part.components if grouped.isdisjoint(spec.parameters[name])]
-    return bool(layout.mask(names)[layout.owned :].sum() > LARGE_NETWORK)
-
-
 def read_strategy(regression: Any, method: Any, restarts: Any, seed: Any) -> Strategy:
     structure, methods = regression.structure, regression.structure.methods
     if seed is None or isinstance(seed, np.random.Generator):
@@ -39,9 +29,7 @@ def read_strategy(regression: Any, method: Any, restarts: Any, seed: Any) -> Str
         method = ", ".join(dict.fromkeys(map(str, method.flat)))
     if method == "auto":
         name, (_, reason) = next(iter(methods.items()))
-        may_be_large = regression.start.size > LARGE_NETWORK and structure.kind != "absolute"
-        parts = structure.parts if may_be_large else ()
-        if any(is_large_network(layout_for(regression, part, True)[0]) for part in parts):
+        if structure.search and structure.search.is_too_wide(regression):
             name, reason = "lbfgs", f"more than {LARGE_NETWORK} nonlinear parameters act together"
     else:
         name = str(method).lower().replace("l-bfgs", "lbfgs").replace("-", "_")

@@ -37,8 +37,7 @@ def places_of(keys: Any, places: Values, ticks: Values) -> Any:
 
 def as_vector(title: str, given: Values, places: Values, ticks: Values, side: int = -1) -> Array:
     """The values at their places, or NaN. For bounds, those on one `side`, or infinity."""
-    size, default = sum([place.size for place in places.values()]), (-np.inf, np.inf, np.nan)[side]
-    vector = np.full(size, default)
+    vector = np.full(sum(map(np.size, places.values())), default := (-np.inf, np.inf, np.nan)[side])
     for key, place in places_of(given, places, ticks):
         name, value = f"{title}[{key!r}]", given[key]
         if side >= 0 and (not np.iterable(value) or type(value) is set or len([*value]) != 2):

@@ -24,6 +24,7 @@ class Equivalents:
     def __init__(self, rounds: Any) -> None:
         self.problem, self.open, self.x = rounds.problem, rounds.open, rounds.best.copy()
         self.layout, self.names = rounds.problem.layout, [*rounds.problem.layout.part.components]
+        self.twins = rounds.problem.regression.twins
         cost = screened(self.problem, self.x[:, None].copy())[:, 0]
         self.limit = cost + 1e-7 * abs(cost) + rounds.zero
 
@@ -38,74 +39,78 @@ class Equivalents:
             is_same &= changed & (is_wanted is None or is_wanted(x))
             self.x = np.where(is_same[:, None], x, self.x)
 
-    def make_positive(self) -> None:
-        for name in self.names:
-            self.offer(np.where(self.layout.mask([name]), abs(self.x), self.x))
 
-    def turn_waves(self) -> None:
-        """A wave may run either way, and half a turn changes the sign of its amplitude."""
-        numbers, phases = components(self.layout), of_kind_of_anchor(self.layout, "phase")
-        frequencies, linear = of_kind_of_anchor(self.layout, "frequency"), self.problem.linear
-        for number in np.unique(numbers[frequencies])[:MOST_NAMES]:
-            backwards = self.x[:, [np.argmax(frequencies & (numbers == number))]] < 0
-            self.offer(self.x * (-1) ** (backwards & (numbers == number) & (phases | frequencies)))
-        for at in np.flatnonzero(phases)[: 4 * MOST_NAMES]:
-            negatives = ((self.x < 0) & linear).sum(axis=1)
-            turned = self.x + np.pi * (np.arange(len(phases)) == at)
-            self.offer(turned, lambda x, most=negatives: ((x < 0) & linear).sum(axis=1) < most)
-        self.offer(self.x - 2 * np.pi * phases * np.ceil(self.x / (2 * np.pi) - 0.5))
+def make_positive(points: Equivalents) -> None:
+    for name in points.names:
+        points.offer(np.where(points.layout.mask([name]), abs(points.x), points.x))
 
-    def sort_components(self) -> None:
-        for places, _ in families(self.layout):
-            keys = self.x[:, places[:, located(self.layout)[places[0]].argmax()]]
-            x = self.x.copy()
-            x[:, places] = np.take_along_axis(x[:, places], keys.argsort(axis=1)[..., None], axis=1)
-            self.offer(x)
 
-    def order_twins(self) -> Any:
-        """Yield words for each change that leads to a different solution of the same cost."""
-        problem, places, terms = self.problem, self.layout.places, self.layout.part.components
-        for first, second in itertools.combinations(self.names[:MOST_NAMES], 2):
-            if places[first].shape != places[second].shape or terms[first] != terms[second]:
-                continue
-            a, b, pair = places[first], places[second], self.layout.mask([first, second])
-            swapped, ordered = self.x.copy(), self.x.copy()
-            swapped[:, a], swapped[:, b] = self.x[:, b], self.x[:, a]
-            ordered[:, a], ordered[:, b] = (
-                np.fmax(*(both := (self.x[:, a], self.x[:, b]))),
-                np.fmin(*both),
-            )
-            model = problem.linearize(swapped)
-            left = model.cost - problem.damped_step(swapped, model, 0.0, ~pair)[1]
-            is_twin = (left <= self.limit + 0.05 * abs(self.limit) + 1e-9 * model.cost) & self.open[
-                :, pair
-            ].all(1)
-            if is_twin.any() and (self.refitted(swapped, pair)[1] & is_twin).any():
-                x, is_same = self.refitted(ordered, pair)
-                self.x = np.where((is_same & is_twin)[:, None], x, self.x)
-                yield f"exchanging {first} and {second}"
+def turn_waves(points: Equivalents) -> None:
+    """A wave may run either way, and half a turn changes the sign of its amplitude."""
+    numbers, phases = components(points.layout), of_kind_of_anchor(points.layout, "phase")
+    frequencies, linear = of_kind_of_anchor(points.layout, "frequency"), points.problem.linear
+    for number in np.unique(numbers[frequencies])[:MOST_NAMES]:
+        backwards = points.x[:, [np.argmax(frequencies & (numbers == number))]] < 0
+        points.offer(points.x * (-1) ** (backwards & (numbers == number) & (phases | frequencies)))
+    for at in np.flatnonzero(phases)[: 4 * MOST_NAMES]:
+        negatives = ((points.x < 0) & linear).sum(axis=1)
+        turned = points.x + np.pi * (np.arange(len(phases)) == at)
+        points.offer(turned, lambda x, most=negatives: ((x < 0) & linear).sum(axis=1) < most)
+    points.offer(points.x - 2 * np.pi * phases * np.ceil(points.x / (2 * np.pi) - 0.5))
 
-    def refitted(self, x: Array, held: Array) -> tuple[Array, Any]:
-        x = x.clip(self.problem.lower, self.problem.upper)
-        lower, upper = (
-            np.where(held, x, each) for each in (self.problem.lower, self.problem.upper)
+
+def sort_components(points: Equivalents) -> None:
+    for places, _ in families(points.layout):
+        keys = points.x[:, places[:, located(points.layout)[places[0]].argmax()]]
+        x = points.x.copy()
+        x[:, places] = np.take_along_axis(x[:, places], keys.argsort(axis=1)[..., None], axis=1)
+        points.offer(x)
+
+
+def order_twins(points: Equivalents) -> None:
+    """Two parameters may trade places if the others make up for it, as two rates and a volume."""
+    problem, places, terms = points.problem, points.layout.places, points.layout.part.components
+    for first, second in itertools.combinations(points.names[:MOST_NAMES], 2):
+        if places[first].shape != places[second].shape or terms[first] != terms[second]:
+            continue
+        a, b, pair = places[first], places[second], points.layout.mask([first, second])
+        swapped, ordered = points.x.copy(), points.x.copy()
+        swapped[:, a], swapped[:, b] = points.x[:, b], points.x[:, a]
+        ordered[:, a], ordered[:, b] = (
+            np.fmax(*(both := (points.x[:, a], points.x[:, b]))),
+            np.fmin(*both),
         )
-        some = replace(self.problem, lower=lower, upper=upper, bounded=True)
-        return self.tried(polished(some, x[:, None], 60)[0][:, 0])
+        model = problem.linearize(swapped)
+        left = model.cost - problem.damped_step(swapped, model, 0.0, ~pair)[1]
+        is_twin = (
+            left <= points.limit + 0.05 * abs(points.limit) + 1e-9 * model.cost
+        ) & points.open[:, pair].all(1)
+        if is_twin.any() and (refitted(points, swapped, pair)[1] & is_twin).any():
+            x, is_same = refitted(points, ordered, pair)
+            points.x = np.where((is_same & is_twin)[:, None], x, points.x)
+            points.twins.append(f"exchanging {first} and {second}")
 
-    def mirrored(self) -> Any:
-        """Yield words for each change of sign that other values make up for, as top and bottom."""
-        sizes = abs(self.tried(self.x)[0])
-        for name in self.names[:MOST_NAMES]:
-            x, is_same = self.tried(self.x * (-1) ** self.layout.mask([name]))
-            if (is_same & (abs(abs(x) - sizes) > 1e-3 * sizes).any(axis=1)).any():
-                yield f"changing the sign of {name}"
+
+def refitted(points: Equivalents, x: Array, held: Array) -> tuple[Array, Any]:
+    x = x.clip(points.problem.lower, points.problem.upper)
+    lower, upper = (
+        np.where(held, x, each) for each in (points.problem.lower, points.problem.upper)
+    )
+    some = replace(points.problem, lower=lower, upper=upper, bounded=True)
+    return points.tried(polished(some, x[:, None], 60)[0][:, 0])
 
 
-def canonical(rounds: Any) -> Array:
+def note_mirrors(points: Equivalents) -> None:
+    """Note each change of sign that other values make up for, as when top and bottom swap."""
+    sizes = abs(points.tried(points.x)[0])
+    for name in points.names[:MOST_NAMES]:
+        x, is_same = points.tried(points.x * (-1) ** points.layout.mask([name]))
+        if (is_same & (abs(abs(x) - sizes) > 1e-3 * sizes).any(axis=1)).any():
+            points.twins.append(f"changing the sign of {name}")
+
+
+def canonical(rounds: Any) -> Any:
     points = Equivalents(rounds)
-    points.make_positive()
-    points.turn_waves()
-    points.sort_components()
-    rounds.problem.regression.twins += [*points.order_twins(), *points.mirrored()]
+    for change in make_positive, *rounds.search.symmetries, note_mirrors:
+        change(points)
     return points.x

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array
+from morgen.runtime.convergence.optimality import SINGULAR
 from morgen.runtime.evaluation.blocks import slices
 from morgen.runtime.fitting.progress import silence
 from morgen.runtime.linearize.rows import taken
@@ -118,6 +119,24 @@ def best_by_unit(problem: Any, best: Array, places: Array, is_open: Array, rng: 
     return winners[:, 0]
 
 
+def unit_probes(problem: Any, x: Array, vague: Array, inflations: Array, axis: str) -> Any:
+    """As `runaway.probes`, for all units at once. Each is judged by its own rows."""
+    rows = unit_places(problem.layout, axis)
+
+    def costs_of(x: Array) -> Array:
+        costs = np.zeros(x.shape)
+        costs[:, rows] = unit_misfits(problem, problem.whole(), x, axis)[..., None]
+        return costs
+
+    # A unit with too few rows fits exactly in many ways, which is no fault.
+    is_loose = ((costs := costs_of(x)) <= 1e-16 * costs.max()) & (inflations > SINGULAR)
+    for column in units(problem.layout)[axis].T:
+        probed, moving = np.zeros((2, *x.shape), bool)
+        probed[:, column] = (vague & ~is_loose)[:, column]
+        moving[:, rows] = probed[:, rows].any(axis=2, keepdims=True)
+        yield probed, moving, costs_of
+
+
 def projected(problem: Any, x: Array) -> Any:
     """Near the optimum by projection. Without it, a step that helps most units can ruin one."""
     if not (units(problem.layout) and problem.linear.any()):
@@ -127,6 +146,5 @@ def projected(problem: Any, x: Array) -> Any:
 
 
 CROSSOVER = types.SimpleNamespace(
-    units=units, unit_places=unit_places, misfits=unit_misfits, tied=tied, crossed=crossed,
-    projected=projected,
-)  # fmt: skip
+    units=units, probes=unit_probes, tied=tied, crossed=crossed, projected=projected
+)

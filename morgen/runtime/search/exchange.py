@@ -18,14 +18,17 @@ MOST_MOVES = 20  # before any is
 def exchange_components(rounds: Any, rng: np.random.Generator) -> None:
     for places, amplitudes in families(rounds.problem.layout):
         for fit in rounds.active[:, None] if len(places) > 2 else ():
+            # Components of opposite sign imitate anything, and trap the fit. So try without.
             signs = np.sign(rounds.best[fit, amplitudes.ravel()])
-            if amplitudes.shape[1] == 1 and signs.min() < 0 < signs.max():
-                # Components of opposite sign imitate anything, and trap the fit. Try without.
-                sign = 1 if rng.random() < (signs > 0).mean() + 0.2 else -1
-                alike = rounds.within(fit, *of_one_sign(rounds.problem.take(fit), amplitudes, sign))
-                exchange(alike, np.arange(1), places, amplitudes, rng)
-                rounds.offer(fit, alike.best[:, None])
-            exchange(rounds, fit, places, amplitudes, rng)
+            usual, is_mixed = 1 if signs.mean() > -0.4 else -1, signs.min() < 0 < signs.max()
+            for sign in (usual, 0, -usual) if amplitudes.shape[1] == 1 else [0]:
+                is_due = is_mixed if sign == usual else len(places) > 4 and rounds.turn == 0
+                if not sign:
+                    exchange(rounds, fit, places, amplitudes, rng)
+                elif is_due and (sign == usual or fit[0] in rounds.doubtful(strictly=True)):
+                    bounds = of_one_sign(rounds.problem.take(fit), amplitudes, sign)
+                    exchange(alike := rounds.within(fit, *bounds), fit * 0, places, amplitudes, rng)
+                    rounds.offer(fit, alike.best[:, None])
 
 
 def of_one_sign(problem: Any, amplitudes: Array, sign: int) -> tuple[Array, Array]:
@@ -61,7 +64,7 @@ def removals(problem: Any, x: Array, amplitudes: Array) -> tuple[Array, Array]:
 
 def moved(
     problem: Any, best: Array, left: Array, places: Array, target: int, rng: Any, is_open: Array
-) -> Array:
+) -> Any:
     """Draws in which the target has a new place, and often the shape of a sibling."""
     x, own = best[:, None].repeat(TRIALS, axis=1), places[target]
     redrawn, is_place = np.zeros(x.shape, bool), located(problem.layout)[own]

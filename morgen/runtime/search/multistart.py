@@ -9,7 +9,7 @@ from morgen.runtime.aliases import Array
 from morgen.runtime.convergence.optimality import FLEXIBLE_MODEL
 from morgen.runtime.evaluation.blocks import slices
 from morgen.runtime.evaluation.threads import thread_count
-from morgen.runtime.fitting.strategy import is_large_network
+from morgen.runtime.fitting.strategy import LARGE_NETWORK
 from morgen.runtime.linearize.subproblem import row_width
 from morgen.runtime.search.canonical import canonical
 from morgen.runtime.search.components import components, of_kind_of_anchor
@@ -59,6 +59,14 @@ def multistart(problem: Any, start: Array, restarts: Any, seed: Any, monitor: An
     return x, votes
 
 
+def is_large_network(layout: Any) -> bool:
+    """What a block or a group has to itself does not count."""
+    spec = layout.spec
+    grouped = {*spec.labels.values()}
+    names = [name for name in layout.part.components if grouped.isdisjoint(spec.parameters[name])]
+    return bool(layout.mask(names)[layout.owned :].sum() > LARGE_NETWORK)
+
+
 def gentle_draw(problem: Any, start: Array, seed: Any) -> Array:
     """For a large network: weights so small that no unit starts out saturated."""
     x, rng = np.nan_to_num(start).clip(problem.lower, problem.upper), np.random.default_rng(seed)
@@ -94,7 +102,7 @@ class Rounds:
         self.start = self.best = np.nan_to_num(start).clip(problem.lower, problem.upper)
         self.cost, self.zero = np.full(len(start), np.inf), np.zeros(len(start))
         self.agreed, self.tried, self.stale = np.zeros((3, len(start)), int)
-        self.active = np.arange(len(start))
+        self.active, self.turn = np.arange(len(start)), 0
 
     def run(self, restarts: int | None, seed: Any, monitor: Any) -> tuple[Array, Array]:
         is_flexible = (
@@ -105,7 +113,7 @@ class Rounds:
         rounds = 4 + 3 * patience if restarts is None else -(-max(restarts, 1) // each)
         share = self.problem.regression.count[0] / self.problem.count[0]
         for turn in range(rounds):
-            rng = np.random.default_rng([turn, seed])
+            rng, self.turn = np.random.default_rng([turn, seed]), turn
             self._round(rng, turn, min(each, restarts - turn * each) if restarts else each)
             for move in self.search.moves if restarts != 0 else ():
                 move(self, rng)

@@ -15,7 +15,9 @@ from morgen.runtime.convergence.degeneracy import (
 from morgen.runtime.convergence.optimality import FLEXIBLE_MODEL, NEARLY_SINGULAR
 from morgen.runtime.convergence.runaway import running_off
 from morgen.runtime.convergence.verdict import CONVERGED, RUNAWAY, STOPPED, Solution
-from morgen.runtime.search.multistart import multistart
+from morgen.runtime.fitting.strategy import LARGE_NETWORK
+from morgen.runtime.linearize.subproblem import layout_for
+from morgen.runtime.search.multistart import is_large_network, multistart
 from morgen.runtime.search.symmetry import nearest_equivalent, preferring
 from morgen.runtime.solvers.careful import Settings
 
@@ -24,6 +26,7 @@ AGAIN = 36  # restarts in a second search
 
 class Search(NamedTuple):
     moves: tuple[Any, ...] = ()  # further ways to a better point, tried in each round
+    symmetries: tuple[Any, ...] = ()  # changes that may lead to an equally good point
     scan: Any = None  # if the model has kinks or steps that parameters can move
     crossover: Any = None  # if groups or channels have nonlinear parameters of their own
     faint: Any = None  # if it has several channels: how to balance them, and to refine faint ones
@@ -31,6 +34,12 @@ class Search(NamedTuple):
 
     def start(self, problem: Any, start: Array, strategy: Any, monitor: Any) -> Any:
         return multistart(problem, start, strategy.restarts, strategy.seed, monitor)
+
+    def is_too_wide(self, regression: Any) -> bool:
+        """Whether L-BFGS would be faster than any method that factors a matrix."""
+        structure, is_large = regression.structure, regression.start.size > LARGE_NETWORK
+        parts = structure.parts if is_large and structure.kind != "absolute" else ()
+        return any(is_large_network(layout_for(regression, part, True)[0]) for part in parts)
 
     def approach(self, problem: Any, x: Array) -> Any:
         """A point near the optimum of a cost with kinks, found on its smooth stand-in."""

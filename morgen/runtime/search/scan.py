@@ -27,7 +27,7 @@ def scan_flat(problem: Any, x: Array, flat: Array) -> tuple[Array, Array]:
     return x, flat
 
 
-def scanned(problem: Any, x: Array, at: int) -> tuple[Array, bool]:
+def scanned(problem: Any, x: Array, at: Any) -> tuple[Array, bool]:
     def tried(offsets: Array) -> tuple[Array, Array]:
         points = x[:, None].repeat(len(offsets), axis=1)
         points[0, :, at] = (x[0, at] + offsets).clip(problem.lower[0, at], problem.upper[0, at])

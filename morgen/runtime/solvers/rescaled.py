@@ -17,7 +17,7 @@ SHIFTS = 1e70, 1e140, 1e210, 1e260, 1e295
 
 
 def past_overflow(problem: Any, solution: Any, method: Any) -> Any:
-    """For one fit: the weighted problem, its solution, and the parameters whose variance is lost."""
+    """For one fit: the weighted problem, its solution, and the parameters without an error."""
     if solution.status[0] in (CONVERGED, STOPPED) or len(solution.x) > 1 or problem.data.lead:
         return None
     decades = np.log10(abs(solution.x))
