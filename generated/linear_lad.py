@@ -272,13 +272,13 @@ def _zeros(values: Values, start: Values) -> Values:
 
 RANK_FLOOR = 1e-13  # a scaled singular value below this is rounding error
 DRIFT = 1e-14  # the squared share of a quantity, beyond which it lies along an unseen direction
-CONVERGED, COLLAPSED, FLAT, BLOWN_UP, STALLED, EXHAUSTED, STOPPED, NOT_FINITE = range(8)
+CONVERGED, COLLAPSED, FLAT, STALLED, EXHAUSTED, RUNAWAY, BLOWN_UP, STOPPED, NOT_FINITE = range(9)
 MESSAGES = {
     CONVERGED: "Converged: no step can lower the cost by more than its rounding error.",
     COLLAPSED: "Terms of the model have merged or vanished, so this may be a saddle or a plateau. "
     "Start elsewhere, or fix a parameter that is redundant.",
     STALLED: "No step lowers the cost, yet its gradient does not vanish. The best point may lie at "
-    "a kink, at infinity or where the model stops being defined: add bounds, or simplify it.",
+    "a kink, at infinity or at the edge of the model's range: add bounds, or shift an input.",
     EXHAUSTED: "The cost was still falling after the last iteration. Continue with "
     "start=fit.params, add bounds, or fit fewer parameters.",
     NOT_FINITE: "The cost or its gradient is not finite at the start. Start where the model is "
@@ -324,23 +324,24 @@ def merged(argument: str, declared: Values, given: Any, names: Any) -> Values:
     return {key: value for key, value in (kept | given).items() if value is not None}
 
 
-def place_of(key: str, places: Values, ticks: Values) -> Any:
-    """In a subscript, a label goes before a position."""
-    name, bracket, written = key.partition("[")
-    axes = ticks[name] if bracket else []
-    at = [text.strip(" '\"]") for text in written.split(",", len(axes) - 1) if bracket]
-    known = [{str(x): i for ids in (range(len(a)), a) for i, x in enumerate(ids)} for a in axes]
-    if len(at) != len(axes) or None in map(dict.get, known, at):
-        raise ValueError(f"{key!r} is not an element. The subscripts can be: {axes or 'none'}.")
-    return places[name][tuple(map(dict.get, known, at))]
+def places_of(keys: Any, places: Values, ticks: Values) -> Any:
+    """Each key with its places, elements last. In a subscript, a label goes before a position."""
+    yield from ((key, places[key]) for key in keys if key in places)
+    along = [a for axes in ticks.values() for a in axes] * (not places.keys() >= {*keys})
+    known = {id(a): {str(x): i for b in (range(len(a)), a) for i, x in enumerate(b)} for a in along}
+    for name, _, rest in (key.partition("[") for key in keys if key not in places):
+        axes, texts = ticks[name], [t.strip(" '\"]") for t in rest.split(",", len(ticks[name]) - 1)]
+        at = tuple(known[id(axis)].get(text) for axis, text in zip(axes, texts, strict=False))
+        if len(texts) != len(axes) or None in at:
+            raise ValueError(f"'{name}[{rest}' is not an element. The subscripts can be: {axes}.")
+        yield f"{name}[{rest}", places[name][at]
 
 
 def as_vector(title: str, given: Values, places: Values, ticks: Values, side: int = -1) -> Array:
-    """The values at their places, or NaN; for bounds, those on one `side`. Elements go last."""
-    default = (-np.inf, np.inf, np.nan)[side]
-    vector = np.full(sum([place.size for place in places.values()]), default)
-    for key in sorted(given, key=lambda key: "[" in key):
-        place, name, value = place_of(key, places, ticks), f"{title}[{key!r}]", given[key]
+    """The values at their places, or NaN. For bounds, those on one `side`, or infinity."""
+    vector = np.full(sum(map(np.size, places.values())), default := (-np.inf, np.inf, np.nan)[side])
+    for key, place in places_of(given, places, ticks):
+        name, value = f"{title}[{key!r}]", given[key]
         if side >= 0 and (not np.iterable(value) or type(value) is set or len([*value]) != 2):
             raise ValueError(f"{name} must be a pair (lower, upper), not {value!r}.")
         value = value if side < 0 else default if [*value][side] is None else [*value][side]
@@ -439,14 +440,12 @@ class RootFactor:
         self.basis, values, directions = np.linalg.svd(scaled, full_matrices=False)
         self.seen = values[..., None, :] > RANK_FLOOR
         self.directions = directions.swapaxes(-1, -2) * self.active[..., None]
-        self.stretched = self.directions / np.maximum(values[..., None, :], RANK_FLOOR)
-        self.whitening = self.stretched * self.seen * self.scale[..., None]
+        stretched = self.directions / np.maximum(values[..., None, :], RANK_FLOOR)
+        self.inflations = (stretched**2).sum(axis=-1)  # each parameter's variance inflation
+        self.whitening = stretched * self.seen * self.scale[..., None]
 
     def solve(self, right: Array) -> Any:
         return (self.whitening @ (self.whitening.swapaxes(-1, -2) @ right[..., None]))[..., 0]
-
-    def variance_inflation(self) -> Any:
-        return abs(self.stretched).max(axis=(-1, -2), initial=1.0) ** 2
 
 
 class RootModel(NamedTuple):
@@ -806,8 +805,8 @@ def hinge_slopes(y: Array, sigma: Any, declared: Any) -> tuple[Any, Any]:
 def degeneracy(problem: Any, x: Array) -> int:
     """With no search to ask, terms that are flat or nearly merged count as collapsed."""
     movable, linear = problem.lower < problem.upper, problem.linear
-    inflations = (problem.linearize(x).factor(0.0, movable).stretched ** 2).sum(axis=1)
     is_flat = problem.linearize(x + (x == 0) * linear).diagonal < FAINT  # with every term on
+    inflations = problem.linearize(x).factor(0.0, movable).inflations
     is_merged = inflations > np.where(linear, SINGULAR, NEARLY_SINGULAR)
     return COLLAPSED * bool((is_flat & movable & ~linear | is_merged).any() and not linear.all())
 
@@ -877,8 +876,7 @@ def fit_dense(problem: Any, start: Array, method: Any, count: int, places: Value
     advice, costs = 'Or generate the full module, with include="fit".', list[float]()
     if len(start) * max(len(start), problem.entries.shape[1]) > LARGEST_JACOBIAN:
         raise ValueError(f"The Jacobian has over {LARGEST_JACOBIAN:,} elements. Cut rows. {advice}")
-    lost = np.isnan(start) & ~problem.linear
-    if names := ", ".join(name for name, at in places.items() if lost[at].any()):
+    if names := ", ".join(k for k in places if (np.isnan(start) > problem.linear)[places[k]].any()):
         raise ValueError(f"Give a start for {names}, since this file makes no search. {advice}")
     x = np.nan_to_num(start).clip(problem.lower, problem.upper)
     x = problem.damped_step(x, replace(problem, loss=None).linearize(x), 0.0, np.isnan(start))[0]
