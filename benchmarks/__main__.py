@@ -5,6 +5,8 @@ import sys
 
 from benchmarks.problems import DATA
 
-for name in ["accuracy"] * DATA.is_dir() + ["gradients", "fits", "groups", "startup", "scale"]:
+NAMES = ["families", "gradients", "fits", "groups", "startup", "scale"]
+
+for name in ["accuracy"] * DATA.is_dir() + NAMES:
     print(f"\n## {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

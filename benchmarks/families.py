@@ -4,6 +4,8 @@ A family makes data in natural units. It names the parameters that scale with th
 output, so that `draw` can change both units.
 """
 
+import time
+import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -11,6 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import morgen
+
+DRAWS = 20
+SEEDS = range(1000, 1000 + DRAWS)  # not those that the search was tuned on
 
 
 class Family(NamedTuple):
@@ -164,6 +169,81 @@ TUNED = {
 }
 
 
+def between(low, high, rows, spacing=np.linspace, **ranges):
+    """A maker for a plain curve: an input from `low` to `high`, and a range for each parameter."""
+
+    def make(rng):
+        truth = {name: rng.uniform(*limits) for name, limits in ranges.items()}
+        return [spacing(low, high, rng.integers(*rows))], truth
+
+    return make
+
+
+def decay_in_each_group(rng):
+    g = np.arange(count := rng.integers(5, 400)).repeat(15)
+    truth = {"a": rng.uniform(1, 3, count), "k": decades(rng, -1.7, -0.9, count), "c": 0.5}
+    return [np.tile(np.linspace(0, 100, 15), count), g], truth
+
+
+# These ten were written after the search, which has not been tuned on them.
+HELD_OUT = {
+    "a Lorentzian on a slope": Family(
+        "c + d*x + h/(1 + ((x - m)/s)^2)",
+        between(0, 100, (200, 5000), c=(0, 1), d=(-0.02, 0.02), h=(1, 3), m=(10, 90), s=(0.5, 5)),
+        f"{PEAK} d=y/x",
+    ),
+    "Gompertz growth": Family(
+        "a*exp(-u*exp(-k*x))", between(0, 100, (15, 300), a=(1, 2), u=(2, 30), k=(0.06, 0.2)),
+        "a=y k=/x",
+    ),
+    "a stretched exponential": Family(
+        "c + a*exp(-(x/tau)^n)",
+        between(0.01, 1000, (30, 400), np.geomspace, c=(0, 1), a=(1, 2), tau=(1, 30), n=(0.4, 1.5)),
+        "c=y a=y tau=x",
+    ),
+    "a resonance": Family(
+        "a/sqrt((1 - (x/m)^2)^2 + (x/(m*q))^2)",
+        between(1, 100, (300, 3000), a=(1, 2), m=(15, 85), q=(3, 40)), "a=y m=x", 0.01,
+    ),
+    "a slit": Family(
+        "c + h*(sin(w*(x - m))/(w*(x - m)))^2",
+        between(0, 100, (200, 2000), c=(0, 1), h=(1, 2), w=(0.2, 1.5), m=(25, 75)),
+        "c=y h=y w=/x m=x", 0.01,
+    ),
+    "a wave packet": Family(
+        "a*exp(-((x - m)/s)^2)*cos(w*x + p)",
+        between(0, 100, (500, 3000), a=(1, 2), m=(25, 75), s=(4, 15), w=(1, 8), p=(-3, 3)),
+        "a=y m=x s=x w=/x",
+    ),
+    "a modulated carrier": Family(
+        "(a + d*sin(v*x + q))*sin(w*x + p)",
+        between(0, 100, (800, 3000), a=(1, 2), d=(0.3, 0.8), v=(0.15, 0.8), q=(-3, 3), w=(3, 12),
+                p=(-3, 3)),
+        "a=y d=y v=/x w=/x",
+    ),
+    "a rise and a fall": Family(
+        "c + a*(tanh((x - m)/s) - tanh((x - n)/u))",
+        between(0, 100, (100, 2000), c=(0, 1), a=(1, 2), m=(10, 40), s=(1, 5), n=(55, 90),
+                u=(1, 5)),
+        "c=y a=y m=x s=x n=x u=x",
+    ),
+    "substrate inhibition": Family(
+        "a*x/(e + x + x^2/u)",
+        between(0.01, 1000, (15, 100), np.geomspace, a=(1, 2), e=(0.2, 3), u=(10, 100)),
+        "a=y e=x u=x",
+    ),
+    "a decay in each group": Family(
+        "c + a[g]*exp(-k[g]*x)", decay_in_each_group, "c=y a=y k=/x", 0.01, "x g"
+    ),
+}  # fmt: skip
+# Data that bend the wrong way for the model, so that its best fit lies at infinity.
+RUNAWAY = {
+    "saturation without a plateau": ("a*x/(e + x)", lambda x: x + 0.3 * x**2),
+    "a dose without a plateau": ("c + a/(1 + (x/e)^n)", lambda x: 1 + x**1.5 + 0.5 * x**4),
+    "a rise that never slows": ("a*(1 - exp(-x/tau))", lambda x: x + 0.3 * x**2),
+}
+
+
 @cache
 def _module(formula, inputs, components):
     sizes = {"b": components} if components else None
@@ -191,3 +271,30 @@ def is_found(family, seed):
     module, data, truth = draw(family, seed)
     fit = module.fit(*data)
     return bool(fit.cost <= module.cost(truth, *data)), fit.converged
+
+
+def claims_a_runaway(formula, curve, seed):
+    """Whether a fit says that it has converged, although a positive scale has no best value."""
+    rng = np.random.default_rng(seed)
+    x, units = np.linspace(0.05, 1, rng.integers(12, 200)), decades(rng, -5, 5, 2)
+    module, y = _module(formula, "x", False), curve(x) + rng.normal(0, 0.002, len(x))
+    bounds = {"tau" if "tau" in formula else "e": (0, None)}
+    return module.fit(x * units[0], y * units[1], bounds=bounds).converged
+
+
+def main():
+    warnings.simplefilter("ignore")
+    for title, families in ("tuned", TUNED), ("held out", HELD_OUT):
+        print(f"\n| {title} | found, of {DRAWS} | converged | seconds a fit |\n|---|---|---|---|")
+        for name, family in families.items():
+            began = time.perf_counter()
+            found, converged = np.sum([is_found(family, seed) for seed in SEEDS], axis=0)
+            seconds = (time.perf_counter() - began) / DRAWS
+            print(f"| {name} | {found} | {converged} | {seconds:.2f} |", flush=True)
+    print(f"\n| runaway | falsely converged, of {DRAWS} |\n|---|---|")
+    for name, case in RUNAWAY.items():
+        print(f"| {name} | {sum(claims_a_runaway(*case, seed) for seed in SEEDS)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

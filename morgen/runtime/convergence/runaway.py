@@ -11,6 +11,7 @@ from morgen.runtime.convergence.verdict import CONVERGED, STOPPED
 from morgen.runtime.fitting.progress import silence
 from morgen.runtime.solvers.careful import Settings
 
+EDGE = 120  # decades from 1, beyond which the square of an amplitude's derivative nears overflow
 STRIDE = 8.0  # the factor by which a probe moves a parameter
 MOST_PROBED = 4  # of the shared parameters
 LEVEL = 1e-7  # a share of the cost: far out, terms cancel and leave about so much rounding error
@@ -25,14 +26,17 @@ def running_off(problem: Any, solution: Any, model: Any) -> Any:
     suspect = felt.min(axis=1) <= share * solution.variance_inflation
     if not np.count_nonzero(suspect):
         return None
-    found = np.zeros(solution.x.shape, bool)
     suspect &= (solution.status < STOPPED) & (model.cost > EXACT * model.size)
+    # Where an amplitude has run to the edge of the floats, there is no room for a probe.
+    halted = suspect & (solution.status != CONVERGED)
+    found = halted[:, None] & problem.linear & (abs(solution.x) > 10.0**EDGE)
     for fit in np.flatnonzero(suspect)[:, None]:
         one, x = replace(problem.take(fit), roots=True), solution.x[fit]
         squares, free = replace(one, loss=None).linearize(x), (one.lower < x) & (x < one.upper)
         inflations = squares.factor(0.0, free).inflations
-        vague = free & (felt[fit] <= share[fit] * inflations) & (squares.diagonal > 0)
+        vague = free & (felt[fit] <= share[fit] * np.where(felt[fit] > 0, inflations, 1.0))
         for probed, moving, costs_of in probes(one, x, vague, inflations):
+            probed &= (squares.diagonal > 0) | (moving is not True)  # a shared one is just flat
             found[fit] |= follows(one, x, probed & ~found[fit], moving, costs_of)
     return found
 

@@ -31,6 +31,7 @@ class Equivalents:
     def tried(self, x: Array) -> tuple[Array, Any]:
         """`x` with its linear parameters solved for, and whether it is as good."""
         x = np.where(self.open, x, self.x).clip(self.problem.lower, self.problem.upper)[:, None]
+        screened(self.problem, x)  # from far away, one solve leaves too much error
         return x[:, 0], screened(self.problem, x)[:, 0] <= self.limit
 
     def offer(self, x: Array, is_wanted: Any = None) -> None:
@@ -47,8 +48,12 @@ def make_positive(points: Equivalents) -> None:
 
 def turn_waves(points: Equivalents) -> None:
     """A wave may run either way, and half a turn changes the sign of its amplitude."""
-    numbers, phases = components(points.layout), of_kind_of_anchor(points.layout, "phase")
-    frequencies, linear = of_kind_of_anchor(points.layout, "frequency"), points.problem.linear
+    numbers, linear = components(points.layout), points.problem.linear
+    frequencies = of_kind_of_anchor(points.layout, "frequency")
+    shifts, phases = located(points.layout) & ~frequencies, np.zeros(len(linear), bool)
+    for mask in (points.layout.mask([name]) & shifts for name in points.names[:MOST_NAMES]):
+        if mask.any() and points.tried(points.x + 2 * np.pi * mask)[1].any():
+            phases |= mask
     for number in np.unique(numbers[frequencies])[:MOST_NAMES]:
         backwards = points.x[:, [np.argmax(frequencies & (numbers == number))]] < 0
         points.offer(points.x * (-1) ** (backwards & (numbers == number) & (phases | frequencies)))
@@ -96,8 +101,14 @@ def refitted(points: Equivalents, x: Array, held: Array) -> tuple[Array, Any]:
     lower, upper = (
         np.where(held, x, each) for each in (points.problem.lower, points.problem.upper)
     )
+    # The others keep their signs, so that no step of one group leaps over a pole at 0.
+    edge = np.where(points.problem.nonlinear, x * 1e-9, np.nan)
+    lower, upper = (
+        np.where(edge > 0, np.fmax(lower, edge), lower),
+        np.where(edge < 0, np.fmin(upper, edge), upper),
+    )
     some = replace(points.problem, lower=lower, upper=upper, bounded=True)
-    return points.tried(polished(some, x[:, None], 60)[0][:, 0])
+    return points.tried(polished(some, x[:, None], 100)[0][:, 0])
 
 
 def note_mirrors(points: Equivalents) -> None:

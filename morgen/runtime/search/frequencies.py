@@ -55,8 +55,9 @@ def periodogram(u: Array, signal: Array, unseen: float) -> list[float]:
     bins = np.rint((u - u.min()) / span * 4 * cycles).astype(int)
     length = 2 ** math.ceil(math.log2(8 * cycles + 16))
     power: Any = 0.0
+    signal = signal / (abs(signal).max() or 1.0)  # for single precision, which halves the memory
     for channel in signal[:: max(1, len(signal) // 8)]:
-        gridded = np.bincount(bins, channel - channel.mean())
+        gridded = np.bincount(bins, channel - channel.mean()).astype(np.float32)
         power = power + np.abs(np.fft.rfft(gridded, length)[: length // 4 + 2]) ** 2
     tops = 1 + np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:]))
     strongest = np.resize(tops[np.argsort(-power[tops], kind="stable")] if len(tops) else 1, PEAKS)

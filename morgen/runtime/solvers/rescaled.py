@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from morgen.runtime.convergence.optimality import FAINT
+from morgen.runtime.convergence.runaway import EDGE
 from morgen.runtime.convergence.verdict import CONVERGED, STOPPED
 from morgen.runtime.fitting.progress import silence
 from morgen.runtime.search.faint import reweighted_channels
 
-EDGE = 120  # decades from 1, beyond which an amplitude's derivative nears the end of that range
+FEW = 0.05  # as a share of the amplitudes
 SHIFTS = 1e70, 1e140, 1e210, 1e260, 1e295
 
 
@@ -22,11 +24,15 @@ def past_overflow(problem: Any, solution: Any, method: Any) -> Any:
         return None
     decades = np.log10(abs(solution.x))
     extreme = problem.linear & (abs(decades) > EDGE) & np.isfinite(decades)
-    for shift in SHIFTS if extreme.any() and not problem.layout.part.penalty else ():
+    # A weight that suits a few of very many amplitudes would only put the others out of range.
+    suits = np.count_nonzero(extreme) > FEW * np.count_nonzero(problem.linear)
+    for shift in SHIFTS if suits and not problem.layout.part.penalty else ():
         weight = shift ** np.sign(decades[extreme][0])
         weighted = reweighted_channels(problem, np.full(problem.layout.channels, weight))
         solution = method(weighted := replace(weighted, report=silence), solution.x)
-        if solution.status[0] == CONVERGED and np.isfinite(solution.cost).all():
+        model = replace(weighted, loss=None).linearize(solution.x)
+        is_in_range = min(model.size.min(), model.diagonal.min()) > FAINT
+        if solution.status[0] == CONVERGED and np.isfinite(solution.cost).all() and is_in_range:
             # A known sigma would count the weight as precision, so then all errors are lost.
             lost = extreme | bool(problem.data.known_sigma)
             return weighted, solution._replace(cost=solution.cost / weight), lost
