@@ -27,6 +27,9 @@ class Declaration:
     penalty: Node
 
     label_axes: dict[str, str]  # the axis along which each column of labels selects
+    # The column and label of each k['a'], by an axis whose length is that label's position.
+    quoted: dict[str, tuple[str, str]]
+    numbered: tuple[tuple[str, str, int], ...]  # the name, column and position of each group k[0]
     sizes: dict[str, int]  # default length, by axis
     exact_sizes: dict[str, int]  # set by lists
     least_sizes: dict[str, int]  # set by numeric subscripts

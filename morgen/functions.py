@@ -97,6 +97,9 @@ _RECORDS = [
     Function("greater_equal", "Ge", "{u} >= {v}", CONDITION),
     Function("equal", "Eq", "{u} == {v}", CONDITION),
     Function("not_equal", "Ne", "{u} != {v}", CONDITION),
+    # Marks the branch in which a series stands for what was written.
+    Function("is_small", "lambda u, v: Abs(u) < v", "np.less(np.abs({u}), {v})",
+             CONDITION | INTERNAL),
     Function("and", "And", "np.logical_and({u}, {v})", CONDITION),
     Function("or", "Or", "np.logical_or({u}, {v})", CONDITION),
     Function("not", "Not", "np.logical_not({u})", CONDITION),
@@ -163,6 +166,8 @@ _RECORDS = [
     Function("loggamma", "loggamma", "special.gammaln({u})", UNBOUNDED),
     Function("polygamma", "polygamma", "special.polygamma({u}, {v})", UNBOUNDED),
     Function("beta", "beta", "special.beta({u}, {v})", UNBOUNDED),
+    Function("logbeta", "lambda u, v: log(beta(u, v))", "special.betaln({u}, {v})",
+             UNBOUNDED | INTERNAL),
     Function("erfi", "erfi", "special.erfi({u})", UNBOUNDED),
     Function("erfinv", "erfinv", "special.erfinv({u})", UNBOUNDED),
     Function("erfcinv", "erfcinv", "special.erfcinv({u})", UNBOUNDED),

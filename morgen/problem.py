@@ -133,14 +133,14 @@ class Problem:
         """The formulas, in "matrix" or "index" notation, and the structure found."""
         from morgen.formulas.derivation import Derivation
 
-        return Derivation(self.objective, notation)
+        return Derivation(self.objective.unbranched, notation)
 
     @cached_property
     def gradient(self) -> dict[str, Any]:
         """The derivative of the cost by each parameter, as a SymPy expression."""
         from morgen.formulas.gradient import symbolic_gradient
 
-        return symbolic_gradient(self.objective)
+        return symbolic_gradient(self.objective.unbranched)
 
     def _repr_markdown_(self) -> str:
         return self.derivation().notebook("Model", "Cost")

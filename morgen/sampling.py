@@ -16,7 +16,7 @@ class Sample(NamedTuple):
     params: dict[str, Any]
     inputs: list[Any]
     outputs: list[Any]
-    levels: dict[str, list[int]]
+    levels: dict[str, list[Any]]
     weights: Any  # by row
     sigma: dict[str, Any]  # by entry
 
@@ -29,6 +29,7 @@ def samples(declaration: Declaration, seed: int, count: int) -> Iterator[Sample]
     """Samples from ever more varied places, since the model's domain is not known."""
     rng = np.random.default_rng(seed)
     sizes = small_sizes(declaration)
+    levels = {name: _levels(declaration, a, sizes[a]) for name, a in declaration.label_axes.items()}
     nodes = walk([*declaration.predictions.values(), declaration.cost, declaration.penalty])
     literals = [node.value for node in nodes if node.op == "number"]
     literals += [float(np.mean(v)) for v in declaration.constant_values.values() if np.size(v)]
@@ -44,7 +45,8 @@ def samples(declaration: Declaration, seed: int, count: int) -> Iterator[Sample]
         def draw(symbol: Node, attempt: int = attempt) -> Any:
             shape = [sizes[index.axis] for index in symbol.indices]
             if symbol.role == "labels":
-                return rng.permutation(shape[0]) % sizes[declaration.label_axes[symbol.name]]
+                own = levels[symbol.name]
+                return np.array(own)[rng.permutation(shape[0]) % len(own)]
             if symbol.name in starts and attempt % 2:
                 jitter = rng.uniform(0.98, 1.02, shape)
                 return np.asarray(np.resize(starts[symbol.name], shape) * jitter)
@@ -58,10 +60,21 @@ def samples(declaration: Declaration, seed: int, count: int) -> Iterator[Sample]
             params={name: draw(symbol) for name, symbol in declaration.parameters.items()},
             inputs=[draw(symbol) for symbol in declaration.inputs.values()],
             outputs=list(outputs.values()),
-            levels={name: [*range(sizes[axis])] for name, axis in declaration.label_axes.items()},
+            levels=levels,
             weights=rng.uniform(0.5, 2, sizes[POINT.axis]),
             sigma={name: rng.uniform(0.5, 2, y.shape) for name, y in outputs.items()},
         )
+
+
+def _quoted(declaration: Declaration, axis: str) -> list[str]:
+    uses = declaration.quoted.values()
+    return [label for column, label in uses if declaration.label_axes[column] == axis]
+
+
+def _levels(declaration: Declaration, axis: str, size: int) -> list[Any]:
+    quoted = _quoted(declaration, axis)
+    others = [f"group {at}" for at in range(size - len(quoted))]
+    return others + quoted if quoted else [*range(size)]
 
 
 def small_sizes(declaration: Declaration) -> dict[str, int]:
@@ -76,5 +89,7 @@ def small_sizes(declaration: Declaration) -> dict[str, int]:
     for axis in (*axes_of_arrays, *declaration.label_axes.values()):
         if axis not in sizes and axis != POINT.axis:
             unused = next((size for size in (2, 3, 4, 5) if size not in sizes.values()), 3)
-            sizes[axis] = max(unused, declaration.least_sizes.get(axis, 0))
+            sizes[axis] = max(
+                unused, declaration.least_sizes.get(axis, 0), len(_quoted(declaration, axis))
+            )
     return sizes | {POINT.axis: 7}

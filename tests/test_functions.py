@@ -27,7 +27,7 @@ NUMERIC = [
 
 
 def domain(name):
-    if name in BY_ORDER_TOO or name == "beta":
+    if name in BY_ORDER_TOO or name in ("beta", "logbeta"):
         orders = [0.0, 2.0] if name in WITH_ORDER else [0.4, 2.0]
         return [(u, v) for u in orders for v in POINTS if v > 0]
     if FUNCTIONS[name].arity == 2:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from morgen.emit import kernels
-from morgen.emit.literals import formatted, literal
+from morgen.emit.literals import Call, formatted, literal
 from morgen.emit.methods import loss_of
 from morgen.emit.short import ShortFile
 from morgen.graph.algebra import ZERO, add
@@ -44,6 +44,10 @@ def compact_fit(file: ShortFile) -> dict[str, Any]:
     columns = len(objective.parameters) + 1
     file.add(kernels.jacobian_kernel(objective, with_predictions=True))
     statements = [_mask("linear", structure.linear)]
+    if numbered := objective.declaration.numbered:
+        statements.append(
+            f'{literal(Call("NumberedGroups", (numbered,)), 4, 18)}(values["levels"])'
+        )
     fields = {"jacobian": "_jacobian", "values": "values", "places": file.renamed("places")}
     fields |= {"lower": "lower", "upper": "upper", "linear": "linear"}
     fields["entries"] = 'entries_of(values, OUTPUTS, options.get("sigma"))'

@@ -94,6 +94,7 @@ def _groups(
 ) -> list[dict[str, Any]]:
     """For each axis of groups: its columns of labels, and where parameters have it."""
     label_axes, groups = objective.declaration.label_axes, []
+    quoted = objective.declaration.quoted
     for axis in dict.fromkeys(label_axes.values()):
         names = [name for name in label_axes if label_axes[name] == axis]
         listed = ", ".join(f"*{arguments[name]}" for name in names)
@@ -107,6 +108,7 @@ def _groups(
             "name": names[0],
             "names": [(name, arguments[name]) for name in names],
             "labels": labels,
+            "quoted": {key: text for key, (name, text) in quoted.items() if name in names},
             "stated": stated,
             "levels": literal(dict.fromkeys(names, Verbatim("found"))),
             "slots": [(name, at) for name, at, index in indices if index.axis == axis],

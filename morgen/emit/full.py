@@ -17,6 +17,7 @@ from morgen.passes.objective import Objective, stabilised
 from morgen.passes.penalties import has_diagonal_curvature
 from morgen.passes.schedule import Result, schedule
 from morgen.passes.structure import Part, Structure
+from morgen.passes.undefined import suspects
 from morgen.printers.kernel import Kernel
 
 _FAINT = Verbatim("balanced"), Verbatim("refine_faint")
@@ -75,6 +76,7 @@ class FullModule:
             "read_constants": constants
             and Call("Constants", (dict(constants), declaration.constant_ranges)),
             "read_labels": declaration.label_axes and Verbatim(reader),
+            "locate_labels": declaration.quoted and Call("QuotedLabels", (declaration.quoted,)),
             "sizes": default_sizes(objective),
             "exact_sizes": declaration.exact_sizes,
             "least_sizes": declaration.least_sizes,
@@ -96,6 +98,7 @@ class FullModule:
         }
         is_curve = [len(y.indices) for y in objective.outputs] == [1] and found.loss == "squares"
         is_curve &= objective.penalty is ZERO
+        numbered = objective.declaration.numbered
         iterates = found.nonlinear or found.loss not in ("absolute", "general")
         optional = {
             "linear": [each.name for each in found.linear],
@@ -115,6 +118,8 @@ class FullModule:
             "weigh": loss_of(found) and self._reweighting(),
             "l1": found.absolute_penalty is not ZERO and self._abs_penalty(),
             "derived": self._derived(),
+            "check_levels": numbered and Call("NumberedGroups", (numbered,)),
+            "suspects": self._suspects(),
             "curve_errors": is_curve and Verbatim("curve_errors"),
             "products": self.target == "numba" and Verbatim("compiled_products"),
             "start": start,
@@ -140,7 +145,7 @@ class FullModule:
             else None
         )
         self.has_small_fits |= bool(small)
-        predictions = {y: objective.predictions[y.name] for y in part.outputs}
+        predictions = {y: objective.unbranched.predictions[y.name] for y in part.outputs}
         stages = anchor_stages(predictions, nonlinear, found.linear)
         like = families(list(predictions.values()), nonlinear, found.linear)
         self.kinds |= {anchor.kind for stage in stages for anchor in stage}
@@ -220,6 +225,16 @@ class FullModule:
         plain = self._batched("derived", "each derived quantity", values)
         sloped = self._batched("derived_slopes", "each of those, then its derivatives", results)
         return Call("Derived", (plain, sloped, columns))
+
+    def _suspects(self) -> Call | None:
+        cost, names = self.objective.point_cost(weighted=False)
+        if not (found := suspects(cost, self.objective.names)):
+            return None
+        results = [Result("cost", cost, (POINT,))]
+        results += [Result("", n, tuple(dict.fromkeys([POINT, *n.axes]))) for _, n in found]
+        summary = "For messages: the cost of each row, then each operation that can be undefined."
+        kernel = Kernel("suspects", summary, schedule(results, names), hot=False)
+        return Call("Suspects", (self._wired(kernel), [words for words, _ in found]))
 
     def _stage(self, anchors: list[Anchor], name: str) -> tuple[Call, list[Call]]:
         results = [

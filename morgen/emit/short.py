@@ -53,6 +53,7 @@ class ShortFile:
             POINT.axis,
             *declaration.exact_sizes,
             *declaration.label_axes.values(),
+            *declaration.quoted,
             *default_sizes(objective),
         }
         self.sources: list[str] = []
@@ -82,6 +83,7 @@ class ShortFile:
         indices = [POINT, *(index for node in walk(roots) for index in node.indices)]
         indices += [index for feature in declaration.features.values() for index in feature.indices]
         indices += [Index(axis, axis) for axis in declaration.label_axes.values()]
+        indices += [Index(axis, axis) for axis in declaration.quoted]
         by_axis = {index.axis: index for index in reversed(indices)}
         self.common |= {
             algebra.length(index): issue(size_name(index)) for index in by_axis.values()

@@ -11,6 +11,7 @@ from morgen.passes.objective import Objective
 from morgen.runtime.inputs.arrays import read_params, require_known
 from morgen.runtime.inputs.constants import Constants
 from morgen.runtime.inputs.shapes import Lengths
+from morgen.runtime.inputs.subscripts import QuotedLabels
 from morgen.runtime.spec import Spec
 
 
@@ -45,6 +46,7 @@ def stored_values(
             )
         kept_levels[name] = [np.asarray(label).item() for label in (levels or {})[name]]
         lengths.add(f"levels[{name!r}]", (len(kept_levels[name]),), (axis,))
+    QuotedLabels(declaration.quoted)(kept_levels)
     params = read_params(declaration.parameters, params)
     constants = Constants(declaration.constant_values, declaration.constant_ranges)(constants or {})
     for name, value in (params | constants).items():

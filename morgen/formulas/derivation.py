@@ -69,7 +69,8 @@ class Derivation:
         def size(index: Index) -> str:
             return names.size(index).at().text
 
-        ranges = [f"{names.letter(i, ())} < {size(i)}" for i in names.indices if not i.copy]
+        letters = [i for i in names.indices if not i.copy and i.axis not in declaration.quoted]
+        ranges = [f"{names.letter(i, ())} < {size(i)}" for i in letters]
         lengths = [
             f"{size(Index(axis, axis))} = {length}"
             for axis, length in (declaration.sizes | declaration.exact_sizes).items()
@@ -81,6 +82,10 @@ class Derivation:
         ]
         if lengths:
             sentences.append(f"Declared sizes: {', '.join(lengths)}.")
+        sentences += [
+            f"{size(Index(axis, axis))} is the position of {label!r} among the levels of {column}."
+            for axis, (column, label) in declaration.quoted.items()
+        ]
         if sheet.matrices:
             sentences.append(
                 "Vectors are columns, and 1 in a product is a column of ones. Functions, powers, "

@@ -62,6 +62,8 @@ def declare(
     bounds = options.read_bounds(bounds)
     for argument, keys in (("start", start), ("bounds", bounds), ("fixed", fixed)):
         options.check_keys(argument, keys, having("parameter"))
+    for name in having("parameter"):
+        bounds = options.with_signs(bounds, name, {use.sign for use in names.uses[name]})
     constant_ranges = {name: CONSTANT_RANGES[name] for name in built_in}
     options.check_constants(constant_values, having("constant"), constant_ranges)
 
@@ -76,6 +78,8 @@ def declare(
         cost_name=statements.cost_name,
         penalty=penalty,
         label_axes={name: names.axis(name) for name in names.labels},
+        quoted={axis: use for use, axis in scope.quoted.items()},
+        numbered=tuple(dict.fromkeys(scope.numbered)),
         sizes=default_sizes,
         exact_sizes=scope.exact_sizes,
         least_sizes=scope.least_sizes,

@@ -22,6 +22,10 @@ def _number(value: float) -> Expr:
     return Expr("number", value=value)
 
 
+def _sign(name: Any) -> int:
+    return 1 if name.is_extended_nonnegative else -1 if name.is_extended_nonpositive else 0
+
+
 class _Reader:
     def __init__(self) -> None:
         self.count = 0
@@ -53,12 +57,12 @@ class _Reader:
         if value in (sp.true, sp.false):
             return call("equal", _number(1.0), _number(float(bool(value))))
         if isinstance(value, sp.Indexed):
-            return Expr("name", self.each(value.indices, depth), value.base.name)
+            return Expr("name", self.each(value.indices, depth), value.base.name, sign=_sign(value))
         if isinstance(value, sp.Idx):
             stated = value.lower == 0 and value.upper.is_Integer
             return Expr("name", name=value.name, length=int(value.upper) + 1 if stated else None)
         if isinstance(value, sp.Symbol | sp.IndexedBase):
-            return Expr("name", name=value.name)
+            return Expr("name", name=value.name, sign=_sign(value))
         if not value.args or isinstance(value, sp.MatrixExpr):
             raise DeclarationError(f"{value} is not a real number, a name or an indexed name.")
         return None

@@ -65,10 +65,8 @@ class Names:
         slots: list[Index] = []
         for slot in range(len(uses[0].args)):
             axis = self._axes.get(self._root((name, slot)), f"{name}.{slot}")
-            written = (use.args[slot].name for use in uses)
-            letters = (
-                self.index(letter) for letter in written if letter and letter not in self._inputs
-            )
+            written = (use.args[slot].name for use in uses if use.args[slot].kind == "name")
+            letters = (self.index(letter) for letter in written if letter not in self._inputs)
             unused = next((index for index in letters if index not in slots), None)
             slots.append(unused or Index("ijklmnrs"[slot], axis, slot + 1))
         return tuple(slots)
@@ -84,10 +82,10 @@ def _subscripts(everything: list[Expr]) -> Iterator[Expr]:
             for subscript in expr.args:
                 if subscript.kind == "name" and not subscript.args:
                     yield subscript
-                elif subscript.kind != "number" or not _is_element(subscript.value):
+                elif subscript.kind != "label" and not _is_element(subscript):
                     raise subscript.error(
                         f"The subscript {spell(subscript)} of {expr.name!r} must be an index, "
-                        "a column of labels or a whole number from 0."
+                        "a column of labels, a label in quotes or a whole number from 0."
                     )
         elif expr.calls(*REDUCTIONS):
             indices = expr.args[1:]
@@ -98,5 +96,5 @@ def _subscripts(everything: list[Expr]) -> Iterator[Expr]:
             yield from indices
 
 
-def _is_element(value: float) -> bool:
-    return value.is_integer() and 0 <= value < 2**31
+def _is_element(expr: Expr) -> bool:
+    return expr.kind == "number" and expr.value.is_integer() and 0 <= expr.value < 2**31

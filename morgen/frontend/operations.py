@@ -37,6 +37,8 @@ def as_value(node: Node) -> Node:
 def operation(expr: Expr, build: Callable[[Expr], Node]) -> Node:
     if expr.kind == "list":
         raise expr.error("A list must be the whole right side of an equation, as in f[b] = [x, 1].")
+    if expr.kind == "label":
+        raise expr.error(f"A label in quotes can only be a subscript, as in k[{spell(expr)}].")
     if expr.kind == "call":
         node = _call(expr, [build(arg) for arg in expr.args])
     else:

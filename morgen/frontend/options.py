@@ -118,6 +118,20 @@ def read_bounds(given: Any) -> dict[str, Any]:
     return bounds
 
 
+def with_signs(bounds: dict[str, Any], name: str, signs: set[int]) -> dict[str, Any]:
+    """`bounds`, narrowed to the signs that SymPy's assumptions give a parameter."""
+    if not any(signs):
+        return bounds
+    least, most = 0.0 if 1 in signs else -math.inf, 0.0 if -1 in signs else math.inf
+    narrowed = {name: (least, most)} | bounds
+    for key, (lower, upper) in narrowed.items():
+        if key.partition("[")[0] == name:
+            narrowed[key] = np.maximum(lower, least).tolist(), np.minimum(upper, most).tolist()
+            if np.greater(*narrowed[key]).any():
+                raise DeclarationError(f"bounds[{key!r}] contradicts the sign of its SymPy symbol.")
+    return narrowed
+
+
 def read_sizes(given: Any, names: Names) -> dict[str, int]:
     sizes: dict[str, int] = {}
     for letter, size in by_name(given, "sizes").items():

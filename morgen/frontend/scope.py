@@ -20,6 +20,8 @@ class Scope:
         self.features: dict[str, Feature] = {}
         self.exact_sizes: dict[str, int] = {}
         self.least_sizes: dict[str, int] = {}
+        self.quoted: dict[tuple[str, str], str] = {}
+        self.numbered: list[tuple[str, str, int]] = []
 
     def define(self, equation: Equation) -> Feature:
         target, body = equation.target, equation.body
@@ -111,6 +113,10 @@ class Scope:
                     raise subscript.error(f"{spell(use)} is past the end of its list.")
                 self.least_sizes[slot.axis] = max(self.least_sizes.get(slot.axis, 0), element + 1)
                 node = algebra.pick(node, slot, element)
+                if column := self._column(slot):
+                    self.numbered.append((use.name, column, element))
+            elif subscript.kind == "label":
+                node = self._group(node, slot, subscript)
             elif subscript.name in self.names.labels:
                 node = algebra.gather(node, slot, self.symbols[subscript.name])
             elif slot in node.axes:
@@ -124,6 +130,23 @@ class Scope:
             else:
                 self._index(subscript, bound)
         return algebra.rename(node, letters)
+
+    def _column(self, slot: Index) -> str | None:
+        """A column of labels that selects along `slot`."""
+        return next((n for n in self.names.labels if self.names.axis(n) == slot.axis), None)
+
+    def _group(self, node: Node, slot: Index, label: Expr) -> Node:
+        """The data decide the label's position. It is the length of the groups before it."""
+        if not (column := self._column(slot)):
+            raise label.error(
+                f"{spell(label)} is a label, but no column of labels is used in this place. "
+                "List that column in `inputs`, and use it as a subscript of the same name."
+            )
+        before = self.quoted.setdefault((column, label.name), f"{column}.at{len(self.quoted) + 1}")
+        if slot not in node.axes:
+            return node
+        at = algebra.length(Index(before, before))
+        return algebra.total(algebra.only_where(algebra.position(slot), at, node), [slot])
 
 
 def _array(symbol: Node) -> Feature:

@@ -31,14 +31,15 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Expr:
-    """A number, a name with subscripts, a call, a list, or an operation on `args`."""
+    """A number, a name with subscripts, a quoted label, a call, a list, or an operation."""
 
-    kind: Literal["number", "name", "call", "list", "add", "multiply", "negate", "invert"]
+    kind: Literal["number", "name", "label", "call", "list", "add", "multiply", "negate", "invert"]
     args: tuple[Expr, ...] = ()
     name: str = ""
     value: float = 0.0
     place: Place | None = field(default=None, compare=False)
     length: int | None = None  # of an index, where SymPy states it
+    sign: int = field(default=0, compare=False)  # of a name, likewise
 
     def error(self, message: str) -> DeclarationError:
         return DeclarationError(message + (self.place.caret() if self.place else ""))
@@ -104,6 +105,9 @@ def _spelled(expr: Expr) -> tuple[str, int]:
     match expr.kind:
         case "number":
             return expr.name or spell_number(expr.value), 3 if expr.value < 0 else 5
+        case "label":
+            quote = '"' if "'" in expr.name else "'"
+            return f"{quote}{expr.name}{quote}", 5
         case "add":
             rest = (
                 f" - {spell(arg.args[0], 2)}" if arg.kind == "negate" else f" + {spell(arg, 2)}"

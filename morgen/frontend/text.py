@@ -14,6 +14,7 @@ _TOKEN = re.compile(
       | (?P<end>[\n;])
       | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
       | (?P<name>[^\W\d][\w\u0300-\u036f]*)
+      | (?P<label>'[^'\n]*'|"[^"\n]*")
       | (?P<sign>\*\*|[<>=!]=|[-+*/^()\[\],<>=~&|])""",
     re.VERBOSE,
 )
@@ -160,6 +161,9 @@ class _Parser:
         place = self.next.place
         if self.next.kind == "number":
             return Expr("number", value=float(self.advance().text), place=place)
+        if self.next.kind == "label":  # from the text itself, in which a dash stays a dash
+            end = place.offset + len(self.advance().text) - 1
+            return Expr("label", name=place.text[place.offset + 1 : end], place=place)
         if self.accept("("):
             inner = self.disjunction()
             if not self.accept(")"):

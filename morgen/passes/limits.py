@@ -1,74 +1,20 @@
-"""Give a product its limit where, as written, it is 0 / 0 or 0 * inf."""
+"""Give a product its limit where, as written, it is 0 * inf."""
 
-from collections.abc import Iterable
 from itertools import permutations
 
-from morgen.frontend.operations import formula
-from morgen.graph.algebra import (
-    MINUS_ONE,
-    ONE,
-    ZERO,
-    apply,
-    factors_of,
-    flattened,
-    negative,
-    power,
-    split_power,
-    swapped,
-)
+from morgen.graph.algebra import ONE, ZERO, apply, factors_of, split_power, swapped
 from morgen.graph.nodes import POINT, Node, walk
 from morgen.passes.hazards import is_unbounded
 
-# f(u) / u, by f
-_OVER_ARGUMENT = {
-    "sin": "sinc(u)",
-    "tan": "sinc(u)/cos(u)",
-    "asin": "1/sinc(asin(u))",
-    "atan": "1/(sqrt(1 + u^2)*sinc(atan(u)))",
-    "expm1": "exprel(u)",
-    "log1p": "1/exprel(log1p(u))",
-    "sinh": "(exprel(u) + exprel(-u))/2",
-    "tanh": "2/(1/exprel(2*u) + 1/exprel(-2*u))",
-    "asinh": "2/(exprel(asinh(u)) + exprel(-asinh(u)))",
-    "atanh": "(1/exprel(log1p(u)) + 1/exprel(log1p(-u)))/2",
-    "besselj": "(besselj(0, u) + besselj(2, u))/2",  # of order 1
-}
+_DEEPEST_PRODUCT = 3  # of products within products, whose factors are still looked at
 
 
-def cancel_arguments(factors: list[Node]) -> list[Node] | None:
-    """sin(u) / u and its like."""
-    for factor in factors:
-        call, k = split_power(factor)
-        if not call.calls(*_OVER_ARGUMENT) or k % 1 or call.args[:-1] not in ((), (ONE,)):
-            continue
-        u, rest = call.args[-1], swapped(factors, [factor])
-        inner = _exponents([u])
-        outer = _exponents(rest, inner)
-        if any(e > 0 > k * outer.get(base, 0) for base, e in inner.items() if base.roles):
-            for base, exponent in inner.items():
-                outer[base] = outer.get(base, 0) + k * exponent
-            ratio = formula(_OVER_ARGUMENT[call.name], {"u": u})
-            return flattened(*(power(base, e) for base, e in outer.items()), power(ratio, k))
-    return None
-
-
-def _exponents(factors: Iterable[Node], like: Iterable[Node] = ()) -> dict[Node, float]:
-    """The exponent of each base in a product. A base b - a is written as in `like`, as a - b."""
-    opposites = {frozenset(map(negative, base.args)): base for base in like if base.op == "add"}
-    exponents: dict[Node, float] = {}
-    pending = [(factor, 1.0, 0) for factor in factors][::-1]
-    while pending:
-        factor, outer, depth = pending.pop()
-        base, k = split_power(factor)
-        twin = opposites.get(frozenset(base.args)) if base.op == "add" else None
-        if k % 1:
-            base, k = (base, k) if outer == 1 else (factor, 1)
-        elif depth < 3 and (twin or base.op == "multiply"):
-            parts = (MINUS_ONE, twin) if twin else base.args
-            pending += [(part, outer * k, depth + 1) for part in reversed(parts)]
-            continue
-        exponents[base] = exponents.get(base, 0) + outer * k
-    return exponents
+def _bases(node: Node, depth: int = _DEEPEST_PRODUCT) -> set[Node]:
+    """What `node` is a product of powers of."""
+    base = split_power(node)[0]
+    if base.op != "multiply" or not depth:
+        return {base}
+    return {each for factor in base.args for each in _bases(factor, depth - 1)}
 
 
 def zero_times_log(factors: list[Node]) -> list[Node] | None:
@@ -88,7 +34,7 @@ def decay_beats_pole(factors: list[Node]) -> list[Node] | None:
         (call, k), (base, order) = split_power(decay), split_power(pole)
         if order >= 0 or not (decay.calls("exp") or call.calls("expm1") and k < 0):
             continue
-        vanishing = {part for part in _exponents([split_power(base)[0]]) if POINT in part.axes}
+        vanishing = {part for part in _bases(base) if POINT in part.axes}
         for node in walk(call.args) if vanishing else ():
             blows_up = node.calls("log") or split_power(node)[1] < 0
             if blows_up and not vanishing.isdisjoint(factors_of(node.args[0])):

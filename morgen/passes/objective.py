@@ -32,12 +32,12 @@ def sigma(output: Node) -> Node:
 class Objective:
     """The stable graphs of a declaration, and suggested names for their nodes."""
 
-    def __init__(self, declaration: Declaration) -> None:
-        self.declaration = declaration
+    def __init__(self, declaration: Declaration, branching: bool = True) -> None:
+        self.declaration, self.branching = declaration, branching
         self.parameters = list(declaration.parameters.values())
         self.outputs = list(declaration.outputs.values())
         features = {name: feature.value for name, feature in declaration.features.items()}
-        stable = stabilise([*features.values(), *declaration.predictions.values()])
+        stable = stabilise([*features.values(), *declaration.predictions.values()], branching)
         self.features = {name: stable[value] for name, value in features.items()}
         self.predictions = {name: stable[value] for name, value in declaration.predictions.items()}
         self.names = {value: name for name, value in self.features.items() if value.args}
@@ -50,6 +50,11 @@ class Objective:
         self.terms = self._separated()
         self.takes_sigma = "prediction" not in self.cost.roles
         self.penalty = declaration.penalty
+
+    @cached_property
+    def unbranched(self) -> "Objective":
+        """Without series and their like, which would hide the model's form from its readers."""
+        return Objective(self.declaration, branching=False)
 
     def _with_residuals(self, node: Node) -> Node:
         compares = node.op == "apply" and Trait.CONDITION in FUNCTIONS[node.name].traits
@@ -107,7 +112,8 @@ class Objective:
             if not self.takes_sigma:
                 names.setdefault(values[hat(y)], f"hat_{y.name}")
         # First on its own, so that y log(hat(y)) has its limit whatever the prediction is.
-        return stabilised(replace(stabilise([cost])[cost], values), names)
+        cost = stabilise([cost], self.branching)[cost]
+        return stabilised(replace(cost, values), names, branching=False)
 
     def mean_cost(self, weighted: bool, with_gradient: bool, penalised: bool = False) -> Schedule:
         """g, with or without the penalty, then its derivative by each parameter."""
@@ -115,7 +121,7 @@ class Objective:
         summed = add(*map(_over_points, algebra.terms_of(cost) if self.outputs[1:] else [cost]))
         g = multiply(power(COUNT, -1), summed)
         if penalised and self.penalty is not ZERO:
-            penalty, more_names = stabilised(self.penalty, self.names)
+            penalty, more_names = stabilised(self.penalty, self.names, self.branching)
             g, names = add(g, penalty), names | more_names
         return self._scheduled(g, names, with_gradient)
 
@@ -130,7 +136,8 @@ class Objective:
     @cached_property
     def penalty_schedule(self) -> Schedule:
         """The penalty, then its derivative by each parameter."""
-        return self._scheduled(*stabilised(self.penalty, self.names), with_gradient=True)
+        penalty, names = stabilised(self.penalty, self.names, self.branching)
+        return self._scheduled(penalty, names, with_gradient=True)
 
     def _scheduled(self, value: Node, names: dict[Node, str], with_gradient: bool) -> Schedule:
         if not with_gradient:
@@ -149,8 +156,10 @@ def _over_points(cost: Node) -> Node:
     return total(cost, [POINT])
 
 
-def stabilised(root: Node, names: dict[Node, str]) -> tuple[Node, dict[Node, str]]:
-    stable = stabilise([root])
+def stabilised(
+    root: Node, names: dict[Node, str], branching: bool = True
+) -> tuple[Node, dict[Node, str]]:
+    stable = stabilise([root], branching)
     return stable[root], {stable[node]: name for node, name in names.items() if node in stable}
 
 

@@ -9,7 +9,7 @@ from morgen.graph import algebra
 from morgen.graph.algebra import add, flattened, multiply, negative, number, swapped
 from morgen.graph.nodes import Node
 from morgen.graph.rewrite import transform
-from morgen.passes import exponentials, limits
+from morgen.passes import exponentials, factorials, limits, series
 
 # 1 + sign * f(u), by f and sign
 _ONE_PLUS: dict[tuple[str, float], str] = {
@@ -39,13 +39,15 @@ _PAIRS: dict[tuple[str, str, int, float], str] = {
 _LOG_BASES = {"log": math.e, "log2": 2, "log10": 10}
 
 
-def stabilise(roots: Iterable[Node]) -> dict[Node, Node]:
-    return transform(roots, _stable)
+def stabilise(roots: Iterable[Node], branching: bool = False) -> dict[Node, Node]:
+    """With `branching`, also by forms that hold only in some range. Those are applied once."""
+    return transform(roots, lambda node: _stable(node, branching))
 
 
-def _stable(node: Node) -> Node:
-    if node.op == "add" and len(node.args) == 2:
-        return _stable_difference(node)
+def _stable(node: Node, branching: bool = False) -> Node:
+    if node.op == "add":
+        node = _stable_difference(node) if len(node.args) == 2 else node
+        return series.in_sum(node) if branching and node.op == "add" else node
     if node.calls(*_LOG_BASES) and (log := exponentials.stable_log(node.args[0])):
         return multiply(number(1 / math.log(_LOG_BASES[node.name])), log)
     if node.calls("log1p") and node.roles:
@@ -53,11 +55,13 @@ def _stable(node: Node) -> Node:
     if node.calls("xlogy") and (log := exponentials.logarithm(node.args[1])):
         return algebra.apply("chain", node.args[0], log)
     if node.calls("power"):
-        return exponentials.stable_power(*node.args) or node
+        stable = exponentials.stable_power(*node.args)
+        return stable or (series.in_power(node) if branching else node)
     if node.op == "multiply":
         factors = original = flattened(*node.args)
         for rule in _PRODUCT_RULES:
-            factors = rule(factors) or factors
+            if branching or rule not in _BRANCHING_RULES:
+                factors = rule(factors) or factors
         return node if factors is original else multiply(*factors)
     return node
 
@@ -86,12 +90,13 @@ def _known_pairs(factors: list[Node]) -> list[Node] | None:
     return None
 
 
+_BRANCHING_RULES = (factorials.through_logarithms, series.in_product)
 _PRODUCT_RULES = (
     _known_pairs,
-    limits.cancel_arguments,
     exponentials.scale_ratio,
     exponentials.merge,
     exponentials.scale_erfc,
+    *_BRANCHING_RULES,
     limits.zero_times_log,
     limits.decay_beats_pole,
     limits.switch_off,

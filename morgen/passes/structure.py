@@ -126,7 +126,7 @@ class Structure:
     @cached_property
     def is_kinked(self) -> bool:
         """Whether the model has kinks that parameters can move."""
-        nodes = walk(self.objective.predictions.values())
+        nodes = walk(self.objective.unbranched.predictions.values())
         return any(_is_kink(node, "parameter" in node.roles) for node in nodes)
 
     @property

@@ -51,6 +51,7 @@ class Spec(NamedTuple):
     labels: dict[str, str] = {}  # the axis along which each column of labels selects
     read_constants: Any = None  # from those of a call to all, if there are any
     read_labels: Any = None  # from columns of labels to their codes and levels, if there are any
+    locate_labels: Any = None  # from the levels to the positions of the model's quoted labels
     sizes: dict[str, int] = {}  # unless an array says otherwise
     exact_sizes: dict[str, int] = {}
     least_sizes: dict[str, int] = {}

@@ -61,6 +61,8 @@ class Structure(NamedTuple):
     weigh: Any = None  # weighs the rows by that loss
     l1: Any = None  # finds the factor of each abs(parameter) in the penalty
     derived: Any = None  # the quantities that depend on parameters alone
+    check_levels: Any = None  # refuses those that make a numeric subscript ambiguous
+    suspects: Any = None  # the operations that can be undefined
     curve_errors: Any = None  # a shorter way to the errors, for one plain curve
     products: Any = row_products
     start: Values = {}

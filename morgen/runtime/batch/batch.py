@@ -56,6 +56,8 @@ class Batch:
         row.arrays = {k: np.full((1, *map(data.sizes.get, data.axes[k])), 0.5) for k in data.arrays}
         row.rows = row.count = 1
         self.blank = Regression(structure, row)
+        if structure.check_levels:
+            structure.check_levels(data.levels)
         ticks = ticks_of(data, data.spec.parameters)
         for (title, *_), (each, _) in zip(limits, self.limits, strict=True):  # checks the shapes
             blanks = {k: np.zeros_like(self.some([0], v, self.rank(k))[0]) for k, v in each.items()}

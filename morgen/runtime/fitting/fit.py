@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Values
-from morgen.runtime.convergence.verdict import CONVERGED, RUNAWAY, ConvergenceWarning
+from morgen.runtime.convergence.verdict import CONVERGED, NOT_FINITE, RUNAWAY, ConvergenceWarning
 from morgen.runtime.fitting.progress import Monitor
 from morgen.runtime.fitting.regression import Options, Regression
 from morgen.runtime.fitting.result import Fit
@@ -47,6 +47,8 @@ def fit_one(regression: Regression, method: Any, restarts: Any, seed: Any, callb
     outcome = bool(status == CONVERGED), solved.message(regression, 0), strategy.method
     fit = Fit(estimate, regression.params(theta[0].copy()), history, *outcome)
     fit.reason, fit.restarts = strategy.reason, tuple(solved.votes[0].tolist())
+    if status == NOT_FINITE and (suspects := regression.structure.suspects):
+        fit.message += suspects.first_fault(regression.data, fit.params)
     if not fit.converged:
         warnings.warn(fit.message, ConvergenceWarning, stacklevel=3)
     return fit

@@ -51,6 +51,8 @@ class Regression:
 
     def __init__(self, structure: Structure, data: Data, options: Options | None = None) -> None:
         self.structure, self.data = structure, data
+        if options and structure.check_levels:
+            structure.check_levels(data.levels)
         self.count = np.array(data.count, float, ndmin=1)
         self.shapes = shapes_of(data.spec.parameters, data.sizes)
         self.places, self.lower, self.upper = pack_order(*self.shapes.items())

@@ -59,6 +59,8 @@ class Data:
         for name, value in params.items():
             lengths.add(name, value.shape, spec.parameters[name])
         self.sizes = lengths.complete()
+        if spec.locate_labels:
+            self.sizes |= spec.locate_labels(self.levels)
         self.rows = self.sizes.pop(ROWS, 1)
         self.count: Any = self.rows  # P: the rows that remain
 
