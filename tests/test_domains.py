@@ -35,6 +35,7 @@ def test_a_sign_narrows_the_declared_bounds_of_parameters_only():
     [
         ("b*log(x + a)", {}, "In row 3, log(x + a) is -inf."),
         ("b*sqrt(x + 2*a)", {}, "In row 4, sqrt(x + 2*a) is nan."),
+        ("a*sqrt(x - 1) + b", {}, "In row 2, sqrt(x - 1) is nan."),
         ("exp(a*x) + b/x", {}, "In row 2, 1/x is inf."),
         ("where(x > 0, log(a*x), b*sqrt(x + 5))", {}, "In row 4, sqrt(x + 5) is nan."),
         ("sin(a*x)/x + b*log(x^2)", {}, "In row 2, log(x^2) is -inf."),

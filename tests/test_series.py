@@ -53,6 +53,8 @@ SINGULAR = """
     (tan(a*x) - a*x)/x^3 | x=0
     sin(1e6*a*(x - b))/(x - b)/1e6 | x=0.6
     (1 - sinc(a*x))/x^2 | x=0
+    (gamma(1 + a*x) - 1)/a | a=0
+    (softplus(cosh(1 + a*x)) - softplus(cosh(1)))/(softplus(1 + a*x) - softplus(1)) | x=0
     (exp(a*x) - exp(b*x))/(exp(c*x) - exp(d*x)) | x=0
     b*(1 - exp(-(a - c)*x))/(a - c*exp(-(a - c)*x)) | a=0.7
     (b*x^a + (1 - b)*c^a)^(1/a) | a=0
@@ -150,6 +152,14 @@ def test_a_fit_of_groups_passes_through_equal_rates():
 def test_a_model_stays_linear_and_smooth(model, linear):
     structure = Structure(Problem(f"y ~ {model}", inputs="x").objective)
     assert "".join(each.name for each in structure.linear) == linear and not structure.is_kinked
+
+
+def test_a_zero_that_algebra_misses_gives_no_false_value():
+    model = "y ~ (softplus(b + a*x) - softplus(b))/(softplus(c + x) - softplus(c))"
+    problem = Problem(model, inputs="x")
+    params = {name: USUAL[name] for name in problem.declaration.parameters}
+    (value,) = problem.load(include="predict").model(params, [0])
+    assert np.isnan(value) or value == pytest.approx(exact(problem, params, 0)[0])
 
 
 def test_a_true_pole_stays():

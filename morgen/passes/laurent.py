@@ -22,6 +22,8 @@ from morgen.symbolic import where
 H = sp.Symbol("h", real=True)
 
 _ROUNDING = 2.0**-53
+_DIGITS = 60  # of numbers that are not kept exact; the recurrences may cancel many
+_RESIDUE = 1e-40  # what the rounding of those may leave of a 0
 _MOST_CANCELLED = 8  # orders; beyond them a sum is taken to be 0 throughout
 _MOST_ORDERS = 18  # enough for a radius of 0.1 where the series converges only up to 1
 _ENOUGH_MONOMIALS = 60  # in all terms, since the kernel computes each for every row
@@ -44,7 +46,21 @@ class Series(NamedTuple):
 
 
 def _series(order: int, coefficient: Callable[[int], Any]) -> Series:
-    return Series(order, cache(lambda n: sp.expand(coefficient(n)) if n >= order else sp.S.Zero))
+    return Series(order, cache(lambda n: _collected(coefficient(n)) if n >= order else sp.S.Zero))
+
+
+def _collected(value: Any) -> Any:
+    """As a sum in which each monomial has one number."""
+    factors: dict[Any, Any] = {}
+    for term in sp.Add.make_args(sp.expand(value)):
+        factor, rest = term.as_independent(*term.free_symbols, as_Add=False)
+        factors[rest] = factors.get(rest, 0) + factor
+    return sp.Add(*(_compact(factor) * rest for rest, factor in factors.items()))
+
+
+def _compact(number: Any) -> Any:
+    """Exact powers of a number such as 1 + e would swell."""
+    return number.evalf(_DIGITS) if number.has(sp.Add) else number
 
 
 def _product(a: Series, b: Series) -> Series:
@@ -63,14 +79,16 @@ class _Expander:
         self.scales: dict[tuple[Any, int], float] = {}  # factor * monomial * h^k must be small
 
     def named(self, value: Any) -> Any:
-        if value.is_Symbol or value.is_number:
+        if value.is_number:
+            return _compact(value)
+        if value.is_Symbol:
             return value
         if value.is_Mul:
             return sp.Mul(*map(self.named, value.args))
         if value.is_Pow and value.exp.is_Integer:
             return self.named(value.base) ** value.exp
         if (value := self.plain(value)).is_number:
-            return value
+            return self.named(value)
         if value.is_Add and value.could_extract_minus_sign():
             return -self.named(-value)
         name = self.names.setdefault(sp.expand(value), sp.Symbol(f"c{len(self.names)}", real=True))
@@ -83,8 +101,22 @@ class _Expander:
     def stripped(self, series: Series) -> Series:
         for order in range(series.order, series.order + _MOST_CANCELLED):
             if sp.cancel(self.plain(series.at(order))) != 0:
+                if self.seems_zero(series.at(order)):
+                    raise NoSeries  # to divide by it would give nonsense
                 return _series(order, series.at)
         raise NoSeries
+
+    def seems_zero(self, value: Any) -> bool:
+        """By its digits at arbitrary values of the names, where algebra could not tell."""
+        terms = [self.plain(term) for term in sp.Add.make_args(value)]
+        names = sorted(self.plain(value).free_symbols, key=str)
+        point = {name: sp.sqrt(sp.Float(at + 2, _DIGITS)) / 3 for at, name in enumerate(names)}
+        sizes = [term.xreplace(point).evalf(_DIGITS) for term in terms]
+        if not all(size.is_number and size.is_finite for size in sizes):
+            return False
+        is_residue = all(abs(term.as_coeff_Mul()[0]) < _RESIDUE for term in terms)
+        cancels = abs(sum(sizes)) < _RESIDUE * sum(map(abs, sizes))
+        return bool(cancels or (is_residue and value.has(sp.Float)))
 
     def expand(self, expr: Any) -> Series:
         if expr == H or not expr.has(H):
@@ -227,7 +259,7 @@ def _operation(name: str, args: list[Any]) -> Any:
     if name == "power" and args[1].is_number and abs(args[1]) > _MOST_ORDERS:
         raise NoSeries  # SymPy would work out a power of a number exactly
     value = FUNCTIONS[name].symbolic(*args)
-    if not value.has(H):
+    if not (value.has(H) or value.is_number):
         return value
     if isinstance(value, sp.sinc):
         return sp.sin(args[0]) / args[0]
@@ -242,8 +274,11 @@ def _truncated(series: Series, expander: _Expander, lost: int) -> dict[str, Any]
         monomials = sum(len(sp.Add.make_args(term)) for term in terms.values())
         if monomials > (_ENOUGH_MONOMIALS if n > _LEAST_ORDERS else _MOST_MONOMIALS):
             break
-        if (term := series.at(series.order + n)) != 0:
-            terms[n] = term
+        try:
+            if (term := series.at(series.order + n)) != 0:
+                terms[n] = term
+        except NoSeries:  # the terms so far may do
+            break
     if not terms.keys() - {0} or max(terms) < _LEAST_ORDERS:
         raise NoSeries
     stride = math.gcd(*terms)
@@ -303,15 +338,12 @@ def _enough(sizes: list[float], exponent: float) -> tuple[int, float]:
 
 
 def _text(value: Any) -> str:
-    value = sp.Add(*map(_with_float_factor, sp.Add.make_args(value)))
-    expr = read_sympy(value)
+    terms = sp.Add.make_args(_compact(value) if value.is_number else value)
+    pairs = (term.as_independent(*term.free_symbols, as_Add=False) for term in terms)
+    rounded = ((c if c.is_Integer else c.evalf(_DIGITS)) * rest for c, rest in pairs)
+    expr = read_sympy(sp.Add(*rounded))
     for part in expr.walk():
         is_unknown = part.kind == "call" and call_fault(part.name, len(part.args))
         if is_unknown or not math.isfinite(part.value):
             raise NoSeries
     return spell(expr)
-
-
-def _with_float_factor(term: Any) -> Any:
-    factor, rest = term.as_independent(*term.free_symbols, as_Add=False)
-    return term if factor.is_Integer else sp.Float(factor.evalf(20), 20) * rest

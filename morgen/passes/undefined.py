@@ -49,7 +49,8 @@ def _written(node: Node, names: dict[Node, str], depth: int) -> Expr:
 
     base, exponent = split_power(node)
     if node.op == "number":
-        return Expr("number", value=node.value)
+        size = Expr("number", value=abs(node.value))
+        return Expr("negate", (size,)) if node.value < 0 else size
     if not node.args:
         return Expr("name", name=node.name or node.indices[0].name)
     if node.op in ("rename", "pick", "gather"):
