@@ -97,6 +97,8 @@ class _Writer:
         args = [self._write(arg, at) for arg in node.args]
         if node.op == "stack":
             return sp.Add(*(_only(at[node.indices[0]], k, arg) for k, arg in enumerate(args)))
+        if (node.op == "multiply" or node.calls("power")) and any(map(_is_slow, args)):
+            return (sp.Mul if node.op == "multiply" else sp.Pow)(*args, evaluate=False)
         if node.op == "apply":
             return _call(node.name, args)
         return sp.Add(*args) if node.op == "add" else sp.Mul(*args)
@@ -122,6 +124,11 @@ class _Writer:
 
 def _summed(node: Node) -> tuple[Index, ...]:
     return {"sum": node.indices, "contract": node.indices, "scatter": (POINT,)}.get(node.op, ())
+
+
+def _is_slow(value: Any) -> bool:
+    """Whether it has the tanh of a function, which SymPy can expand for minutes."""
+    return any(call.args[0].has(sp.Function) for call in value.atoms(sp.tanh))
 
 
 def _only(left: Any, right: Any, value: Any) -> Any:
