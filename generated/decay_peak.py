@@ -248,7 +248,7 @@ class Fit:
     def predict(self, t: ArrayLike) -> Any:
         """The prediction y (P) at the fitted parameters."""
         if np.ndim(t) == 0:
-            return model(self.params, np.asanyarray(t)[None])[0]
+            return self.predict(np.asanyarray(t)[None])[0]
         return model(self.params, t)
 
     def __repr__(self) -> str:

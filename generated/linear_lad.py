@@ -219,7 +219,7 @@ class Fit:
     def predict(self, x: ArrayLike) -> Any:
         """The prediction y (P, C) at the fitted parameters."""
         if np.ndim(x) == 1:
-            return model(self.params, np.asanyarray(x)[None])[0]
+            return self.predict(np.asanyarray(x)[None])[0]
         return model(self.params, x)
 
     def __repr__(self) -> str:

@@ -290,7 +290,7 @@ class Fit:
     def predict(self, x: ArrayLike) -> Any:
         """The prediction y1 (P) and y2 (P) at the fitted parameters."""
         if np.ndim(x) == 1:
-            return tuple(each[0] for each in model(self.params, np.asanyarray(x)[None]))
+            return tuple(each[0] for each in self.predict(np.asanyarray(x)[None]))
         return model(self.params, x)
 
     def __repr__(self) -> str:

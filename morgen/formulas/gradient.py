@@ -97,8 +97,6 @@ class _Writer:
         args = [self._write(arg, at) for arg in node.args]
         if node.op == "stack":
             return sp.Add(*(_only(at[node.indices[0]], k, arg) for k, arg in enumerate(args)))
-        if (node.op == "multiply" or node.calls("power")) and any(map(_is_slow, args)):
-            return (sp.Mul if node.op == "multiply" else sp.Pow)(*args, evaluate=False)
         if node.op == "apply":
             return _call(node.name, args)
         return sp.Add(*args) if node.op == "add" else sp.Mul(*args)
@@ -126,11 +124,6 @@ def _summed(node: Node) -> tuple[Index, ...]:
     return {"sum": node.indices, "contract": node.indices, "scatter": (POINT,)}.get(node.op, ())
 
 
-def _is_slow(value: Any) -> bool:
-    """Whether it has the tanh of a function, which SymPy can expand for minutes."""
-    return any(call.args[0].has(sp.Function) for call in value.atoms(sp.tanh))
-
-
 def _only(left: Any, right: Any, value: Any) -> Any:
     """Not KroneckerDelta or Piecewise, which SymPy moves out of the sums that bind them."""
     return symbolic.where(sp.Eq(left, right), value, 0)
@@ -143,10 +136,20 @@ def _number(value: float) -> Any:
     return sp.pi if value == math.pi else sp.Float(value)
 
 
+class tanh(sp.tanh):  # type: ignore[misc]
+    """SymPy's own splits its argument into real and imaginary parts, which can take minutes."""
+
+    def _eval_is_finite(self) -> None:
+        return None
+
+    _eval_is_real = _eval_is_finite
+
+
 def _call(name: str, args: list[Any]) -> Any:
     function = FUNCTIONS[name].symbolic
     if not isinstance(function, sp.FunctionClass):
         return function(*args)
+    function = tanh if function is sp.tanh and args[0].has(sp.Function) else function
     # Evaluating finds nothing here, and some functions take seconds over a nested sum.
     value = function(*map(_with_exact_shift, args), evaluate=False)
     return value.expanded() if hasattr(value, "expanded") else value

@@ -58,7 +58,8 @@ def periodogram(u: Array, signal: Array, unseen: float) -> list[float]:
     signal = signal / (abs(signal).max() or 1.0)  # for single precision, which halves the memory
     for channel in signal[:: max(1, len(signal) // 8)]:
         gridded = np.bincount(bins, channel - channel.mean()).astype(np.float32)
-        power = power + np.abs(np.fft.rfft(gridded, length)[: length // 4 + 2]) ** 2
+        # With the default norm, NumPy would transform a copy in double precision.
+        power = power + np.abs(np.fft.rfft(gridded, length, norm="ortho")[: length // 4 + 2]) ** 2
     tops = 1 + np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] >= power[2:]))
     strongest = np.resize(tops[np.argsort(-power[tops], kind="stable")] if len(tops) else 1, PEAKS)
     return [
