@@ -179,3 +179,24 @@ def test_equal_answers_come_in_one_form(seed):
     y = peaks.model({"h": [1, 2, 3], "m": [7, 2, 4], "s": [-0.5, 0.3, -0.4]}, x) + noise
     found = peaks.fit(x, y, seed=seed).params
     assert [*found["m"], *found["s"]] == pytest.approx([2, 4, 7, 0.3, 0.4, 0.5], abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_lowest_of_the_frequencies_that_a_grid_cannot_tell_apart(seed):
+    x = 0.37 + np.arange(200.0)
+    y = np.cos(1.2 * x + 1) ** 2 + np.random.default_rng(seed).normal(0, 0.05, 200)
+    fit = load("y ~ c + a*cos(w*x + p)^2").fit(x, y, seed=seed)
+    assert fit.params["w"] == pytest.approx(1.2, abs=0.01)
+
+
+def test_a_box_by_its_centre_and_width_on_a_large_input():
+    truth = {"c": 1, "d": 0.004, "m": 2459000.62, "w": 0.04}
+    module = load("y ~ c - d*where(abs(x - m) < w, 1, 0)")
+    assert_found(module, truth, np.linspace(2459000, 2459001, 900), noise=0.001)
+
+
+def test_two_signs_that_can_only_change_together():
+    module, x = load("y ~ a*sin(w*x + b*sin(v*x))"), np.linspace(0, 0.01, 900)
+    y = module.model({"a": 3, "w": 4e4, "b": 2.4, "v": 2500}, x)
+    fit = module.fit(x, y + np.random.default_rng(0).normal(0, 0.3, 900))
+    assert fit.params["v"] == pytest.approx(2500, rel=0.01)

@@ -42,8 +42,9 @@ class Equivalents:
 
 
 def make_positive(points: Equivalents) -> None:
-    for name in points.names:
-        points.offer(np.where(points.layout.mask([name]), abs(points.x), points.x))
+    pairs = itertools.combinations(points.names[:MOST_NAMES], 2)  # as in b*sin(v*x)
+    for names in *zip(points.names), *pairs:
+        points.offer(np.where(points.layout.mask(names), abs(points.x), points.x))
 
 
 def turn_waves(points: Equivalents) -> None:
