@@ -8,7 +8,7 @@ import numpy as np
 from morgen.runtime.aliases import Array
 from morgen.runtime.convergence.optimality import EXACT, FLEXIBLE_MODEL, rounding_error
 from morgen.runtime.convergence.verdict import CONVERGED, STOPPED
-from morgen.runtime.fitting.progress import silence
+from morgen.runtime.linearize.subproblem import holding
 from morgen.runtime.solvers.careful import Settings
 
 EDGE = 120  # decades from 1, beyond which the square of an amplitude's derivative nears overflow
@@ -56,11 +56,7 @@ def follows(problem: Any, x: Array, probed: Array, moving: Any, costs_of: Any) -
 
     def best_from(start: Array, held: Any = probed) -> tuple[Array, Array]:
         start = start.clip(problem.lower, problem.upper)
-        limits = (
-            np.where(held | ~np.asarray(moving), start, a) for a in (problem.lower, problem.upper)
-        )
-        lower, upper = limits
-        some = replace(problem, lower=lower, upper=upper, bounded=True, report=silence)
+        some = holding(problem, held | ~np.asarray(moving), start)
         end = some.iterate(start, Settings(True, iterations=25, rough=1e-11)).x
         return end, np.nan_to_num(costs_of(end), nan=np.inf, posinf=np.inf)
 

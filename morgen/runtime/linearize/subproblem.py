@@ -222,3 +222,9 @@ def subproblem(regression: Any, part: Any, split: bool = True) -> Subproblem:
         loss=structure.loss, l1=l1, refinements=structure.refinements, report=silence,
         count=layout.spread(regression.count, (), data.fits),
     ).reading(data)  # fmt: skip
+
+
+def holding(problem: Subproblem, held: Array, x: Array) -> Subproblem:
+    """The problem with the `held` parameters fixed as in `x`. It reports no progress."""
+    lower, upper = (np.where(held, x, each) for each in (problem.lower, problem.upper))
+    return replace(problem, lower=lower, upper=upper, bounded=True, report=silence)

@@ -6,12 +6,12 @@ Whether the model allows a change is simply tried: the cost must come out the sa
 """
 
 import itertools
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from morgen.runtime.aliases import Array
+from morgen.runtime.linearize.subproblem import holding
 from morgen.runtime.search.components import components, families, located, of_kind_of_anchor
 from morgen.runtime.search.polish import polished, screened
 
@@ -99,16 +99,11 @@ def order_twins(points: Equivalents) -> None:
 
 def refitted(points: Equivalents, x: Array, held: Array) -> tuple[Array, Any]:
     x = x.clip(points.problem.lower, points.problem.upper)
-    lower, upper = (
-        np.where(held, x, each) for each in (points.problem.lower, points.problem.upper)
-    )
+    some = holding(points.problem, held, x)
     # The others keep their signs, so that no step of one group leaps over a pole at 0.
-    edge = np.where(points.problem.nonlinear, x * 1e-9, np.nan)
-    lower, upper = (
-        np.where(edge > 0, np.fmax(lower, edge), lower),
-        np.where(edge < 0, np.fmin(upper, edge), upper),
-    )
-    some = replace(points.problem, lower=lower, upper=upper, bounded=True)
+    edge = np.where(some.nonlinear, x * 1e-9, np.nan)
+    some.lower = np.where(edge > 0, np.fmax(some.lower, edge), some.lower)
+    some.upper = np.where(edge < 0, np.fmin(some.upper, edge), some.upper)
     return points.tried(polished(some, x[:, None], 100)[0][:, 0])
 
 

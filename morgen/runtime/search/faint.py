@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array
+from morgen.runtime.linearize.subproblem import holding
 from morgen.runtime.search.sampling import misfit
 from morgen.runtime.solvers.careful import Settings, converge
 from morgen.runtime.spec import Key
@@ -43,7 +44,5 @@ def refine_faint(problem: Any, solution: Any) -> Any:
         return solution
     loud, faint = (reweighted_channels(problem, 1.0 * each) for each in (~is_faint, is_faint))
     held = loud.linearize(solution.x).diagonal > 0
-    lower, upper = (np.where(held, solution.x, each) for each in (problem.lower, problem.upper))
-    own = replace(faint, lower=lower, upper=upper, bounded=True, report=lambda *_: False)
-    found = converge(own, solution.x, Settings(project=True))
+    found = converge(holding(faint, held, solution.x), solution.x, Settings(project=True))
     return solution._replace(x=found.x, model=None).faulted(True, found.status)
