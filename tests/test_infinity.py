@@ -78,6 +78,7 @@ def test_a_sharp_bend_in_a_curved_valley_is_no_minimum(cost, seed):
         x, y, start=fit.params, restarts=0
     )
     lowest = loaded(DECAY, cost=cost).cost(polished.params, x, y)
+    assert fit.converged == (seed < 2)  # with the other data, the rate runs to 0 or to infinity
     assert not fit.converged or fit.cost <= lowest * (1 + 1e-8)
 
 

@@ -17,6 +17,13 @@ MOST_PROBED = 4  # of the shared parameters
 LEVEL = 1e-7  # a share of the cost: far out, terms cancel and leave about so much rounding error
 # A parameter is suspect if doubling it changes the cost by less than this share, to second order.
 VAGUE_AT_REST, VAGUE_ON_THE_WAY = 1e-6, 1e-2
+GROWTH = 1.3  # the least factor for each stride, of a parameter that goes along with a probe
+STRIDES_BACK = 2, 8, 32, 128  # enough to return from the edge of the floats
+RISE = 100  # times the slack of a level cost: a clear rise
+# From far out a probe takes few steps, and it must end well within LEVEL of its least cost.
+PROBE_SETTINGS = Settings(project=True, iterations=25, rough=1e-11)
+RAY_LEVEL, RAY_RISE = 1e-13, 1e-9  # shares of a cost that is only evaluated: rounding, and a rise
+RAY_RETURN = 1e-3  # the factor by which a ray is followed back
 
 
 def running_off(problem: Any, solution: Any, model: Any) -> Any:
@@ -57,7 +64,7 @@ def follows(problem: Any, x: Array, probed: Array, moving: Any, costs_of: Any) -
     def best_from(start: Array, held: Any = probed) -> tuple[Array, Array]:
         start = start.clip(problem.lower, problem.upper)
         some = holding(problem, held | ~np.asarray(moving), start)
-        end = some.iterate(start, Settings(True, iterations=25, rough=1e-11)).x
+        end = some.iterate(start, PROBE_SETTINGS).x
         return end, np.nan_to_num(costs_of(end), nan=np.inf, posinf=np.inf)
 
     found = np.zeros(x.shape, bool)
@@ -77,13 +84,13 @@ def follows(problem: Any, x: Array, probed: Array, moving: Any, costs_of: Any) -
         far, far_cost = best_from(near * rates)
         is_open, rises = np.fmax(near_cost, far_cost) <= here + slack, np.zeros(x.shape, bool)
         is_open = is_open & (problem.lower < far) & (far < problem.upper)
-        grows = is_open & (abs(near) > 1.3 * abs(x)) & (abs(far) > 1.3 * abs(near))
-        for strides in 2, 8, 32, 128:
+        grows = is_open & (abs(near) > GROWTH * abs(x)) & (abs(far) > GROWTH * abs(near))
+        for strides in STRIDES_BACK:
             if (rises | ~grows).all():
                 break
             starts = x * rates**-strides, x * (factor**probed) ** -strides
             back = np.fmin(*(best_from(each)[1] for each in starts))
-            rises |= (back > here + 100 * slack) & np.isfinite(back)
+            rises |= (back > here + RISE * slack) & np.isfinite(back)
         found |= grows & rises
     return found
 
@@ -91,11 +98,12 @@ def follows(problem: Any, x: Array, probed: Array, moving: Any, costs_of: Any) -
 def grows_without_limit(objective: Any, x: Array, cost: float) -> Array:
     """For any cost: the parameters of a ray, of all or of one, along which it never rises."""
     rays = [np.ones(len(x), bool), *np.eye(len(x), dtype=bool)[: FLEXIBLE_MODEL * (len(x) > 1)]]
-    slack, is_free = 1e-13 * abs(cost), (objective.lower < x) & (x < objective.upper) & (x != 0)
+    slack, rise = RAY_LEVEL * abs(cost), RAY_RISE * abs(cost) + 1e-300
+    is_free = (objective.lower < x) & (x < objective.upper) & (x != 0)
     for ray in (each & is_free for each in rays):
         far = x * STRIDE ** (2 * ray)
         is_open = (objective.lower <= far).all() and (far <= objective.upper).all()
         is_open = is_open and all(objective(at)[0] <= cost + slack for at in (x * 2**ray, far))
-        if is_open and objective(x * 1e-3**ray)[0] > cost + 1e-9 * abs(cost) + 1e-300:
+        if is_open and objective(x * RAY_RETURN**ray)[0] > cost + rise:
             return np.asarray(ray)
     return np.zeros(len(x), bool)

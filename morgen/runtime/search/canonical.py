@@ -16,6 +16,11 @@ from morgen.runtime.search.components import components, families, located, of_k
 from morgen.runtime.search.polish import polished, screened
 
 MOST_NAMES = 8  # of nonlinear parameters, among which pairs are tried
+SAME_COST = 1e-7  # as a share of the cost: the search polishes no further than that
+NEAR_COST = 0.05  # a swap is refitted if one linear step brings it within this share of the cost
+STEP_ERROR = 1e-9  # the share of its gain that rounding may take from such a step
+SAME_VALUE = 1e-3  # values that differ by less than this share are the same solution
+OFF_ZERO = 1e-9  # the share of its size that a parameter keeps, and with it its sign
 
 
 class Equivalents:
@@ -26,7 +31,7 @@ class Equivalents:
         self.layout, self.names = rounds.problem.layout, [*rounds.problem.layout.part.components]
         self.twins = rounds.problem.regression.twins
         cost = screened(self.problem, self.x[:, None].copy())[:, 0]
-        self.limit = cost + 1e-7 * abs(cost) + rounds.zero
+        self.limit = cost + SAME_COST * abs(cost) + rounds.zero
 
     def tried(self, x: Array) -> tuple[Array, Any]:
         """`x` with its linear parameters solved for, and whether it is as good."""
@@ -82,15 +87,12 @@ def order_twins(points: Equivalents) -> None:
         a, b, pair = places[first], places[second], points.layout.mask([first, second])
         swapped, ordered = points.x.copy(), points.x.copy()
         swapped[:, a], swapped[:, b] = points.x[:, b], points.x[:, a]
-        ordered[:, a], ordered[:, b] = (
-            np.fmax(*(both := (points.x[:, a], points.x[:, b]))),
-            np.fmin(*both),
-        )
+        ordered[:, a] = np.fmax(points.x[:, a], points.x[:, b])
+        ordered[:, b] = np.fmin(points.x[:, a], points.x[:, b])
         model = problem.linearize(swapped)
         left = model.cost - problem.damped_step(swapped, model, 0.0, ~pair)[1]
-        is_twin = (
-            left <= points.limit + 0.05 * abs(points.limit) + 1e-9 * model.cost
-        ) & points.open[:, pair].all(1)
+        is_twin = left <= points.limit + NEAR_COST * abs(points.limit) + STEP_ERROR * model.cost
+        is_twin &= points.open[:, pair].all(1)
         if is_twin.any() and (refitted(points, swapped, pair)[1] & is_twin).any():
             x, is_same = refitted(points, ordered, pair)
             points.x = np.where((is_same & is_twin)[:, None], x, points.x)
@@ -101,7 +103,7 @@ def refitted(points: Equivalents, x: Array, held: Array) -> tuple[Array, Any]:
     x = x.clip(points.problem.lower, points.problem.upper)
     some = holding(points.problem, held, x)
     # The others keep their signs, so that no step of one group leaps over a pole at 0.
-    edge = np.where(some.nonlinear, x * 1e-9, np.nan)
+    edge = np.where(some.nonlinear, x * OFF_ZERO, np.nan)
     some.lower = np.where(edge > 0, np.fmax(some.lower, edge), some.lower)
     some.upper = np.where(edge < 0, np.fmin(some.upper, edge), some.upper)
     return points.tried(polished(some, x[:, None], 100)[0][:, 0])
@@ -112,7 +114,7 @@ def note_mirrors(points: Equivalents) -> None:
     sizes = abs(points.tried(points.x)[0])
     for name in points.names[:MOST_NAMES]:
         x, is_same = points.tried(points.x * (-1) ** points.layout.mask([name]))
-        if (is_same & (abs(abs(x) - sizes) > 1e-3 * sizes).any(axis=1)).any():
+        if (is_same & (abs(abs(x) - sizes) > SAME_VALUE * sizes).any(axis=1)).any():
             points.twins.append(f"changing the sign of {name}")
 
 

@@ -35,21 +35,21 @@ def swaps(layout: Any) -> Array:
 @functools.lru_cache(maxsize=16)
 def families(layout: Any) -> list[tuple[Array, Array]]:
     """For each set of like components, a row for each: its nonlinear places, and its amplitudes."""
-
-    def rows(names: Any, axis: str) -> Array:
-        along = [(layout.places[name], layout.spec.parameters[name]) for name in names]
-        turned = [np.moveaxis(a, axes.index(axis), 0) if axis else a[None] for a, axes in along]
-        return np.hstack(
-            [np.zeros((len(turned[0]), 0), int), *(a.reshape(len(a), -1) for a in turned)]
-        )
-
     return [
         (
-            np.vstack([rows(inner, axis) for inner, _ in terms]),
-            np.vstack([rows(outer, axis) for _, outer in terms]),
+            np.vstack([places_along(layout, axis, inner) for inner, _ in terms]),
+            np.vstack([places_along(layout, axis, outer) for _, outer in terms]),
         )
         for axis, terms in layout.part.families
     ]
+
+
+def places_along(layout: Any, axis: str, names: Any) -> Array:
+    """The places of those of `names` that have `axis`, in rows along it. With no axis, one row."""
+    along = [(layout.places[name], layout.spec.parameters[name]) for name in names]
+    along = [(place, axes) for place, axes in along if not axis or axis in axes]
+    turned = [np.moveaxis(a, axes.index(axis), 0) if axis else a[None] for a, axes in along]
+    return np.hstack([each.reshape(len(each), -1) for each in turned])
 
 
 def of_kind_of_anchor(layout: Any, *kinds: str) -> Any:

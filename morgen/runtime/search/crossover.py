@@ -17,7 +17,7 @@ from morgen.runtime.evaluation.blocks import slices
 from morgen.runtime.fitting.progress import silence
 from morgen.runtime.linearize.rows import taken
 from morgen.runtime.linearize.subproblem import row_width
-from morgen.runtime.search.components import located
+from morgen.runtime.search.components import located, places_along
 from morgen.runtime.search.draws import Draws
 from morgen.runtime.search.polish import SEARCH_ELEMENTS, polished, screened
 from morgen.runtime.search.sampling import misfit
@@ -33,14 +33,7 @@ def units(layout: Any) -> dict[str, Array]:
     flat_outputs = (spec.outputs[y] for y in layout.form.outputs if len(spec.outputs[y]) == 1)
     axes = dict.fromkeys([*spec.labels.values(), *(axes[0] for axes in flat_outputs)])
     owned = (axis for axis in axes if any(axis in spec.parameters[name] for name in nonlinear))
-    return {axis: unit_places(layout, axis, nonlinear) for axis in owned if layout.sizes[axis] > 1}
-
-
-def unit_places(layout: Any, axis: str, names: Any = None) -> Array:
-    """A row for each unit: the places of those of `names`, or of all, that have this axis."""
-    along = [(layout.places[name], layout.spec.parameters[name]) for name in names or layout.places]
-    turned = [np.moveaxis(place, axes.index(axis), 0) for place, axes in along if axis in axes]
-    return np.hstack([each.reshape(len(each), -1) for each in turned])
+    return {a: places_along(layout, a, nonlinear) for a in owned if layout.sizes[a] > 1}
 
 
 def tied(problem: Any, x: Array, redrawn: Array) -> Array:
@@ -121,7 +114,7 @@ def best_by_unit(problem: Any, best: Array, places: Array, is_open: Array, rng: 
 
 def unit_probes(problem: Any, x: Array, vague: Array, inflations: Array, axis: str) -> Any:
     """As `runaway.probes`, for all units at once. Each is judged by its own rows."""
-    rows = unit_places(problem.layout, axis)
+    rows = places_along(problem.layout, axis, problem.layout.places)
 
     def costs_of(x: Array) -> Array:
         costs = np.zeros(x.shape)

@@ -13,22 +13,32 @@ from morgen.runtime.search.sampling import misfit
 TRIALS = 48  # draws for each move, of which the best three are polished
 LEAST_MOVES = 3  # that fail in a row, before a fit with no structure in its residuals is left
 MOST_MOVES = 20  # before any is
+MOSTLY = 0.7  # the share of negative amplitudes from which the components are taken for dips
+FEW_COMPONENTS = 4  # up to which fresh draws find the right sign by themselves
 
 
 def exchange_components(rounds: Any, rng: np.random.Generator) -> None:
     for places, amplitudes in families(rounds.problem.layout):
         for fit in rounds.active[:, None] if len(places) > 2 else ():
-            # Components of opposite sign imitate anything, and trap the fit. So try without.
-            signs = np.sign(rounds.best[fit, amplitudes.ravel()])
-            usual, is_mixed = 1 if signs.mean() > -0.4 else -1, signs.min() < 0 < signs.max()
-            for sign in (usual, 0, -usual) if amplitudes.shape[1] == 1 else [0]:
-                is_due = is_mixed if sign == usual else len(places) > 4 and rounds.turn == 0
-                if not sign:
-                    exchange(rounds, fit, places, amplitudes, rng)
-                elif is_due and (sign == usual or fit[0] in rounds.doubtful(strictly=True)):
-                    bounds = of_one_sign(rounds.problem.take(fit), amplitudes, sign)
-                    exchange(alike := rounds.within(fit, *bounds), fit * 0, places, amplitudes, rng)
-                    rounds.offer(fit, alike.best[:, None])
+            improve_family(rounds, fit, places, amplitudes, rng)
+
+
+def improve_family(rounds: Any, fit: Array, places: Array, amplitudes: Array, rng: Any) -> None:
+    """Components of opposite sign imitate anything, and trap the fit. So also try without."""
+
+    def with_one_sign(sign: int) -> None:
+        alike = rounds.within(fit, *of_one_sign(rounds.problem.take(fit), amplitudes, sign))
+        exchange(alike, fit * 0, places, amplitudes, rng)
+        rounds.offer(fit, alike.best[:, None])
+
+    signs, has_sign = np.sign(rounds.best[fit, amplitudes.ravel()]), amplitudes.shape[1] == 1
+    usual = -1 if (signs < 0).mean() >= MOSTLY else 1
+    if has_sign and signs.min() < 0 < signs.max():
+        with_one_sign(usual)
+    exchange(rounds, fit, places, amplitudes, rng)
+    is_first_of_many = len(places) > FEW_COMPONENTS and rounds.turn == 0
+    if has_sign and is_first_of_many and fit[0] in rounds.doubtful(strictly=True):
+        with_one_sign(-usual)
 
 
 def of_one_sign(problem: Any, amplitudes: Array, sign: int) -> tuple[Array, Array]:

@@ -1,28 +1,15 @@
 """Outputs in units so small that the cost hardly feels them."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from morgen.runtime.aliases import Array
+from morgen.runtime.linearize.channel_weights import reweighted_channels
 from morgen.runtime.linearize.subproblem import holding
 from morgen.runtime.search.sampling import misfit
 from morgen.runtime.solvers.careful import Settings, converge
-from morgen.runtime.spec import Key
 
 FAINT_SHARE = 1e-3  # of the widest spread; a cost then has too few digits left for such a channel
-
-
-def reweighted_channels(problem: Any, factors: Array) -> Any:
-    """The problem with a further weight for each channel."""
-    data = problem.data.changed(lambda array: array)
-    if not data.weighted:
-        data.attach_weights(None, None)
-    for output in problem.layout.outputs:
-        weights = data.arrays[key := Key("weights", output.name)]
-        data.arrays[key] = weights * factors[output.channels].reshape(output.shape)
-    return replace(problem).reading(data)
 
 
 def spreads(problem: Any) -> Any:

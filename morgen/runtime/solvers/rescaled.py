@@ -12,7 +12,7 @@ from morgen.runtime.convergence.optimality import FAINT
 from morgen.runtime.convergence.runaway import EDGE
 from morgen.runtime.convergence.verdict import CONVERGED, STOPPED
 from morgen.runtime.fitting.progress import silence
-from morgen.runtime.search.faint import reweighted_channels
+from morgen.runtime.linearize.channel_weights import reweighted_channels
 
 FEW = 0.05  # as a share of the amplitudes
 SHIFTS = 1e70, 1e140, 1e210, 1e260, 1e295
