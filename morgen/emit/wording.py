@@ -14,14 +14,13 @@ _LONGEST_PHRASE = 42  # characters
 
 def docstring(summary: str, *paragraph: str | list[str], indent: int = 4) -> str:
     margin, opening = " " * indent, f'"""{summary}'
-    if not paragraph and indent + len(opening) + 3 <= WIDTH:
-        return f'{margin}{opening}"""'
     lines = [line for each in paragraph for line in ([each] if isinstance(each, str) else each)]
+    *begun, last = opening, *lines
     filled = [
         textwrap.fill(line, WIDTH, initial_indent=margin, subsequent_indent=margin)
-        for line in (opening, *lines)
+        for line in (*begun, f'{last}"""')
     ]
-    return "\n".join([filled[0], *[""] * bool(lines), *filled[1:], f'{margin}"""'])
+    return "\n".join([filled[0], *[""] * bool(lines), *filled[1:]])
 
 
 def wrapped(line: str) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 from morgen.runtime.aliases import Array, Values
 from morgen.runtime.evaluation.blocks import element_counts, evened, slices
 from morgen.runtime.fitting.regression import Options, Regression, ticks_of
-from morgen.runtime.inputs.arrays import numeric
+from morgen.runtime.inputs.arrays import numeric, require_known
 from morgen.runtime.inputs.census import scan
 from morgen.runtime.inputs.data import Data
 from morgen.runtime.inputs.limits import as_vector, places_of
@@ -130,11 +130,14 @@ def side_of(bounds: Values, at: int) -> Values:
 
 def batched_per_entry(kind: str, given: Any, outputs: Any, name: str, shape: Any) -> Array:
     """As `per_entry`. Behind batch axes, an axis may have length 1 if nothing varies along it."""
-    array: Any = given.get(name) if isinstance(given, Mapping) else given
-    pairs = zip(np.shape(array)[::-1], shape[::-1], strict=False)
-    if np.ndim(array) > len(shape) and all(own in (1, whole) for own, whole in pairs):
-        return np.broadcast_to(numeric(kind, array), np.shape(array)[: -len(shape)] + shape)
-    return per_entry(kind, given, outputs, name, shape)
+    if isinstance(given, Mapping):
+        require_known(kind, given, outputs)
+        given = given.get(name)
+    array = numeric(kind, 1.0 if given is None else given)
+    pairs = zip(array.shape[::-1], shape[::-1], strict=False)
+    if array.ndim > len(shape) and all(own in (1, whole) for own, whole in pairs):
+        return np.broadcast_to(array, array.shape[: -len(shape)] + shape)
+    return per_entry(kind, array, outputs, name, shape)
 
 
 def single(regression: Regression) -> Regression:

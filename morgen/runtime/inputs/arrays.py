@@ -10,27 +10,31 @@ from morgen.runtime.aliases import Array, Values
 
 
 def numeric(name: str, given: Any) -> Array:
-    """`given` as an array of real numbers. What is masked becomes NaN."""
+    """`given` as an array of real numbers, with NaN for what is masked, however it is wrapped."""
+    given = getattr(given, "data", given) if hasattr(given, "isel") else given  # from xarray
+    given = given.compute() if hasattr(given, "dask") else given
+    if hasattr(given, "to_value") or hasattr(type(given), "magnitude"):  # from astropy or pint
+        raise ValueError(f"{name} has units. Pass plain numbers: .to_value(unit) or .m_as(unit).")
+    if isinstance(given, list | tuple):
+        given = [item if type(item) in (float, int) else numeric(name, item) for item in given]
     try:
-        array = np.asarray(given)
-        if array.dtype.kind == "O" and not any(isinstance(item, str) for item in array.flat):
-            is_frame = hasattr(given, "iloc")
-            array = given.to_numpy(float, na_value=np.nan) if is_frame else array.astype(float)
+        array = np.asanyarray(given)
+        if array.dtype == "O" and not any(np.asarray(x).dtype.kind in "UmM" for x in array.flat):
+            array = np.where(array.astype(str) == "<NA>", np.nan, array.tolist()).astype(float)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
     if array.dtype.kind not in "fiub":
-        found = "text" if array.dtype.kind in "UO" else array.dtype
+        found = {"U": "text", "O": "text or times"}.get(array.dtype.kind, array.dtype)
         raise ValueError(f"{name} must hold real numbers, but it holds {found}.")
-    return np.where(given.mask, np.nan, array) if hasattr(given, "filled") else array
+    return np.asarray(array.astype(float).filled(np.nan) if hasattr(array, "filled") else array)
 
 
 def require_known(argument: str, given: Any, known: Any = (), every: bool = False) -> None:
     """`given` must be a dict of `known` names; with `every`, of all of them."""
     faults = [] if isinstance(given, Mapping) else [f"{argument} must be a dict by name"]
     faults = faults or [f"Unknown name {key!r} in {argument}" for key in given if key not in known]
-    faults = faults or [f"{argument} lacks {key!r}" for key in known if every and key not in given]
-    if faults:
-        raise ValueError(f"{faults[0]}. Expected: {', '.join(known) or 'none'}.")
+    for fault in faults or [f"{argument} lacks {k!r}" for k in known if every and k not in given]:
+        raise ValueError(f"{fault}. Expected: {', '.join(known) or 'none'}.")
 
 
 def first_entry(name: str, array: Array, wrong: Array, first_row: int = 0) -> str:

@@ -9,29 +9,39 @@ from morgen.runtime.inputs.arrays import require_known
 from morgen.runtime.spec import Spec
 
 
+def plain_label(x: Any) -> Any:
+    """In Python's own type. Its times end at microseconds, so a finer one becomes text."""
+    if isinstance(x, np.generic):
+        return str(x) if (cut := x.astype(x.dtype.str.replace("[ns]", "[us]"))) < x else cut.item()
+    return None if x is np.ma.masked else x
+
+
 def coded(name: str, given: Any, levels: Any) -> tuple[Array, list[Any]]:
     """Each label's position among the levels, or NaN if it is missing; and the levels."""
-    labels: Any = np.ma.array(given, dtype=object).filled(np.nan)
-    present = {x for x in labels.flat if isinstance(x, str) or str(x) not in "nan None <NA> NaT"}
+    given = given.compute() if hasattr(given, "dask") else given
+    array = np.asanyarray(given, object if isinstance(given, list | tuple) else None)
+    labels = [*map(plain_label, array.flat if array.dtype.kind in "mM" else array.ravel().tolist())]
+    present = {x for x in labels if isinstance(x, str) or str(x) not in "nan None <NA> NaT"}
     levels = sorted(present, key=lambda x: (isinstance(x, str), x)) if levels is None else levels
-    place = {label: at for at, label in enumerate(np.asarray(levels, dtype=object).tolist())}
+    place = {plain_label(label): at for at, label in enumerate(levels)}
     if (unseen := sorted(map(repr, present - place.keys()))) or len(place) < len(levels):
         fault = f"has the unseen label {unseen[0]}" if unseen else "lists a level twice"
         raise ValueError(f"{name} {fault}. Levels: {[*place][:20]}.")
-    return np.reshape([place.get(x, np.nan) for x in labels.flat], labels.shape), [*place]
+    return np.reshape([place.get(x, np.nan) for x in labels], array.shape), [*place]
 
 
 def distinct_labels(given: Any) -> tuple[list[Any], Array]:
     """The labels that occur, and where each row is among them."""
-    array = np.asarray(given, dtype=object if isinstance(given, list | tuple) else None)
-    if np.ma.is_masked(given):
-        array = given.astype(object).filled(np.nan)
-    if array.dtype.kind != "O":
-        unique, places = np.unique(array, return_inverse=True)
-        return unique.tolist(), places.reshape(array.shape)
+    given = given.compute() if hasattr(given, "dask") else given
+    array = np.asanyarray(given, object if isinstance(given, list | tuple) else None)
+    if array.dtype.kind != "O" and not np.ma.is_masked(array):
+        unique, places = np.unique(np.asarray(array), return_inverse=True)
+        labels = [*map(plain_label, unique)] if unique.dtype.kind in "mM" else unique.tolist()
+        return labels, places.reshape(array.shape)
     seen: dict[Any, int] = {}
-    places = np.array([seen.setdefault(label, len(seen)) for label in array.flat], int)
-    return [x.item() if isinstance(x, np.generic) else x for x in seen], places.reshape(array.shape)
+    hashable = (None if label is np.ma.masked else label for label in array.flat)
+    places = np.array([seen.setdefault(label, len(seen)) for label in hashable], int)
+    return [*map(plain_label, seen)], places.reshape(array.shape)
 
 
 def encode_labels(spec: Spec, given: Values, levels: Any) -> tuple[Values, Values]:

@@ -37,13 +37,12 @@ def places_of(keys: Any, places: Values, ticks: Values) -> Any:
 
 def as_vector(title: str, given: Values, places: Values, ticks: Values, side: int = -1) -> Array:
     """The values at their places, or NaN. For bounds, those on one `side`, or infinity."""
-    vector = np.full(sum(map(np.size, places.values())), default := (-np.inf, np.inf, np.nan)[side])
+    vector = np.full(sum(map(np.size, places.values())), far := (-np.inf, np.inf, np.nan)[side])
     for key, place in places_of(given, places, ticks):
         name, value = f"{title}[{key!r}]", given[key]
         if side >= 0 and (not np.iterable(value) or type(value) is set or len([*value]) != 2):
             raise ValueError(f"{name} must be a pair (lower, upper), not {value!r}.")
-        value = value if side < 0 else default if [*value][side] is None else [*value][side]
-        value = numeric(name, value)
+        value = numeric(name, value if side < 0 else far if (at := [*value][side]) is None else at)
         fits = all(n in (1, m) for n, m in zip(value.shape[::-1], place.shape[::-1], strict=False))
         rule = "" if fits and value.ndim <= place.ndim else f"able to fill the shape {place.shape}"
         rule = rule or "finite" * (side < 0 and not np.isfinite(value).all())
