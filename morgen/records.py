@@ -3,6 +3,8 @@
 import json
 import math
 import os
+import re
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from morgen.problem import Problem
 
 FORMAT = 1  # raise it when a field changes its meaning, but not for a new field
 LARGEST_COVARIANCE = 2_500  # parameters, whose matrix takes 150 MB of text
+_ORIGIN = r"\w+ [-+:.T0-9]+"  # a name and a date, and nothing that could end a comment
 
 _FIELDS = (
     "columns", "params", "stderr", "derived", "derived_stderr", "levels", "constants", "cost",
@@ -31,6 +34,7 @@ def to_json(fit: Any) -> str:
         "outputs": list(fit.problem.declaration.outputs),
         "sizes": by_name(fit.problem.arguments["sizes"], "sizes"),
         **{name: getattr(fit, name) for name in _FIELDS},
+        "origins": {name: origin.isoformat() for name, origin in fit.origins.items()},
         **_covariance(fit),
     }
     lines = (
@@ -89,7 +93,7 @@ def read_record(path: str | os.PathLike[str]) -> dict[str, Any]:
             f"{path} has format_version {version!r:.20}, but this morgen reads {FORMAT}. "
             "Upgrade morgen."
         )
-    for name in ("params", "levels", "constants", "sizes"):
+    for name in ("params", "levels", "constants", "sizes", "origins"):
         if not isinstance(record.setdefault(name, {}), dict):
             raise ValueError(f"In {path}, {name} must be an object, with an entry for each name.")
     for name, labels in record["levels"].items():
@@ -97,6 +101,12 @@ def read_record(path: str | os.PathLike[str]) -> dict[str, Any]:
             isinstance(x, str | int | float) for x in labels
         ):
             raise ValueError(f"In {path}, the levels of {name!r} must be a list of labels.")
+    for name, origin in record["origins"].items():
+        if name not in record.get("inputs", [name]) or not re.fullmatch(
+            _ORIGIN, f"{name} {origin}"
+        ):
+            raise ValueError(f"In {path}, origins must give an ISO date for an input's name.")
+        warnings.warn(f"The fit in {path} takes {name} in seconds since {origin}.", stacklevel=2)
     return record
 
 

@@ -157,6 +157,28 @@ def test_options_for_reading():
         assert fitted(LINE, "d.csv", "--sigma", sigma)["stderr"]["b"] == pytest.approx(0.8**0.5)
 
 
+@pytest.mark.filterwarnings("always:The fit in")
+def test_lines_and_dates():
+    rows = "2024-01-01,9\n2024-01-02,1\n2024-01-02T00:00:02,5\n2024-01-02T00:00:03,7\n"
+    Path("e.csv").write_text(f"x,y\n1,2\n\nx,y\n{rows}")
+    assert "--lines" in run("fit", LINE, "e.csv", code=2).stderr
+    record = fitted(LINE, "e.csv", "--lines", "4:8", "--rows", "x=2024-01-01T12:00:")
+    assert record["params"] == pytest.approx({"a": 1, "b": 2})
+    assert record["origins"] == {"x": "2024-01-02T00:00:00"}
+    Path("fit.json").write_text(json.dumps(record))
+    assert (
+        "seconds since 2024-01-02T00:00:00" in run("generate", LINE, "--params", "fit.json").output
+    )
+    Path("fit.json").write_text(json.dumps(record | {"origins": {"x": "1\nimport os"}}))
+    assert "ISO date" in run("generate", LINE, "--params", "fit.json", code=2).stderr
+
+
+def test_a_text_table_needs_no_library_of_frames():
+    code = "import morgen, sys; morgen.fit('y ~ a*x', 'd.csv'); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "morgen.tables.text" in imported and not {"pandas", "polars"} & set(imported)
+
+
 def test_a_fit_that_does_not_converge_has_its_own_code(monkeypatch):
     monkeypatch.setattr(
         "morgen.cli.fitting.progress", lambda: contextlib.nullcontext(lambda _: True)
@@ -198,7 +220,11 @@ def test_bad_input_gets_a_message(arguments, message):
 
 @pytest.mark.parametrize(
     ("module", "arguments"),
-    [("matplotlib", ["d.csv", "--plot", "a.png"]), ("openpyxl", ["d.xlsx"])],
+    [
+        ("matplotlib", ["d.csv", "--plot", "a.png"]),
+        ("openpyxl", ["d.xlsx"]),
+        ("polars", ["d.parquet"]),
+    ],
 )
 def test_a_missing_library_gives_its_command(module, arguments, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)

@@ -1,16 +1,21 @@
 """`morgen.fit`: which names become data, and which columns they read."""
 
+import datetime
+import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xarray as xr
 
 import morgen
 from morgen.tables.binding import bind
+from morgen.tables.frames import from_frame
 from morgen.tables.selection import select
-from morgen.tables.table import from_frame
 from morgen.tables.vocabulary import Vocabulary
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -131,6 +136,7 @@ def test_bad_bindings(model, columns, message):
         pd.DataFrame(D).astype(str),
         pl.DataFrame(D),
         pl.LazyFrame(D),
+        xr.Dataset({"y": ("x", D["y"])}, coords={"x": D["x"]}),
         np.rec.fromarrays(list(D.values()), names="x,y"),
     ],
     ids=lambda frame: type(frame).__name__,
@@ -235,5 +241,130 @@ def test_bad_calls():
         morgen.fit(LINE, D, transpose=True)
     with pytest.raises(ValueError, match="complex"):
         morgen.fit(LINE, D | {"y": [1j, 2, 3, 4]})
-    with pytest.raises(ValueError, match="'x' must hold real numbers"):
-        morgen.fit(LINE, pd.DataFrame(D | {"x": pd.date_range("2020", periods=4)}))
+    with pytest.raises(ValueError, match="'y' holds dates"):
+        morgen.fit(LINE, pd.DataFrame(D | {"y": pd.date_range("2020", periods=4)}))
+
+
+def test_a_selected_coordinate_holds_for_every_row():
+    data = xr.Dataset({"y": (("b", "x"), [D["y"]])}, coords={"x": D["x"], "b": [2.0]}).sel(b=2)
+    assert morgen.fit("y ~ a + b*x", data).params == pytest.approx({"a": 1})
+
+
+@pytest.mark.parametrize("dtype", [int, float, str, object])
+def test_a_masked_cell_is_missing(dtype):
+    y = np.ma.array([*D["y"], -999], mask=[0, 0, 0, 0, 1]).astype(dtype)
+    frame = {"x": [*D["x"], 4], "y": y}
+    assert_line(morgen.fit(LINE, frame, missing="omit"))
+    with pytest.raises(ValueError, match="row 4, column 'y' has no value"):
+        morgen.fit(LINE, frame)
+
+
+class Quantity(np.ndarray):
+    """As astropy's is: an array, whose unit NumPy drops in silence."""
+
+    to_value = None
+
+
+def test_a_quantity_is_refused():
+    volts = np.array(D["y"], float).view(Quantity)
+    for frame, options in [
+        (D | {"y": volts}, {}),
+        (D | {"s": volts}, {"sigma": "s"}),
+        (D, {"sigma": volts}),
+    ]:
+        with pytest.raises(ValueError, match="has units"):
+            morgen.fit(LINE, frame, rows={"x": (0, 3)}, **options)
+    with pytest.raises(ValueError, match="has units"):
+        morgen.fit(LINE, D).predict(volts)
+
+
+DAYS = pd.date_range("2024-02-27", periods=4)
+DAY = 86_400
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        DAYS, DAYS.as_unit("ns"), DAYS.values.astype("M8[D]"), list(DAYS.date),
+        list(DAYS.strftime("%Y-%m-%dT%H:%M")), list(DAYS.strftime("%Y/%m/%d")),
+        pl.Series(list(DAYS.date)),
+    ],
+)  # fmt: skip
+def test_dates_are_seconds_since_the_earliest(days):
+    fit = morgen.fit(LINE, {"x": days[::-1], "y": D["y"][::-1]})
+    assert fit.params == pytest.approx({"a": 0.7, "b": 2.2 / DAY})
+    assert fit.origins == {"x": datetime.datetime(2024, 2, 27)}
+    assert "x is in seconds since 2024-02-27T00:00:00" in fit.summary()
+    np.testing.assert_allclose(fit.predict(days[2:]), [5.1, 7.3])
+    for date in ("2024-03-01", datetime.date(2024, 3, 1), np.datetime64("2024-03-01"), 3 * DAY):
+        assert np.shape(fit.predict(date)) == () and fit.predict(x=date) == pytest.approx(7.3)
+    np.testing.assert_array_equal(fit.interval(days[3:]), fit.interval([3 * DAY]))
+
+
+def test_time_zones():
+    zoned = pd.date_range("2024-03-30", periods=4, freq="24h", tz="Europe/Berlin")
+    for days in (zoned, pl.Series(zoned.to_pydatetime().tolist()), list(zoned.astype(str))):
+        fit = morgen.fit(LINE, {"x": days, "y": D["y"]})
+        assert fit.predict("2024-04-01T23:00Z") == pytest.approx(7.3)
+        with pytest.raises(ValueError, match="time zone"):
+            fit.predict("2024-04-01")
+
+
+def test_all_dates_share_an_origin():
+    frame = {"end": DAYS + pd.to_timedelta([1, 2, 3, 4], "D"), "start": DAYS, "y": [1, 2, 3, 4]}
+    assert morgen.fit("y ~ b*(end - start)", frame).params["b"] == pytest.approx(1 / DAY)
+
+
+def test_missing_dates_and_a_range_of_them():
+    frame = pd.DataFrame({"x": [pd.NaT, DAYS[0] - pd.Timedelta("9D"), *DAYS], "y": [0, 0, *D["y"]]})
+    with pytest.raises(ValueError, match="row 0, column 'x' has no value"):
+        morgen.fit(LINE, frame)
+    assert_line(
+        morgen.fit(LINE, frame, missing="omit", rows={"x": ("2024-02-27", None)}), b=2.2 / DAY
+    )
+    with pytest.raises(ValueError, match="needs dates"):
+        morgen.fit(LINE, frame, missing="omit", rows={"x": (0, 5)})
+
+
+def test_durations_in_a_frame():
+    minutes = pd.to_timedelta(D["x"], "min")
+    for x in (minutes, list(minutes.to_pytimedelta()), pl.Series(minutes.to_numpy("m8[ms]"))):
+        fit = morgen.fit(LINE, D | {"x": x})
+        assert_line(fit, b=2.2 / 60)
+    assert fit.predict(datetime.timedelta(minutes=3)) == pytest.approx(7.3)
+    with pytest.raises(ValueError, match="the fit had no dates"):
+        fit.predict(DAYS)
+
+
+def test_dates_as_labels_keep_their_type():
+    fit = morgen.fit(
+        "y ~ m[day]", pd.DataFrame({"day": DAYS[:2].repeat(2).as_unit("ns"), "y": D["y"]})
+    )
+    assert fit.levels["day"] == list(DAYS[:2])
+    assert fit.predict([DAYS[1], "2024-02-27", DAYS.date[1]]) == pytest.approx([6, 2, 6])
+
+
+def test_inputs_by_name():
+    frame = pd.DataFrame({"Time (s)": D["x"], "level": [0, 1, 1, 0], "y": D["y"]})
+    fit = morgen.fit("y ~ a + b*t + c*level", frame, columns={"t": "time"})
+    arrays, turned = (D["x"], [0, 1, 1, 0]), frame.iloc[:, ::-1]
+    named = dict(zip(("t", "level"), arrays, strict=True))
+    for source in (turned, turned.to_dict("list"), pl.DataFrame(turned.to_dict("list")), named):
+        np.testing.assert_array_equal(fit.predict(source), fit.predict(*arrays))
+        np.testing.assert_array_equal(
+            fit.interval(source, level=0.5), fit.interval(*arrays, level=0.5)
+        )
+    np.testing.assert_array_equal(fit.predict(**named), fit.predict(D["x"], level=arrays[1]))
+    with pytest.raises(ValueError, match="t needs the column 'Time .s.'"):
+        fit.predict(frame[["level"]])
+    for inputs, extra in [((), {"t": 1}), (arrays, {"t": 1}), ((*arrays, 1), {})]:
+        with pytest.raises(TypeError, match="Expected the inputs t, level"):
+            fit.predict(*inputs, **extra)
+
+
+def test_a_fit_with_dates_travels_to_another_process():
+    fit = morgen.fit(LINE, D | {"x": DAYS})
+    assert isinstance(fit, morgen.Fit)
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).predict('2024-03-01'))"
+    printed = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps(fit))
+    assert float(printed) == pytest.approx(7.3)

@@ -34,6 +34,13 @@ def _number_or_columns(text: str) -> float | str:
     return float(text) if is_number and not text.isdigit() else text
 
 
+def _range(text: str) -> tuple[Any, ...]:
+    """Of numbers, or of dates such as 2024-01-31 and 2024-01-31T12:00:00."""
+    date = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::[\d.]+)?)?(?:Z|[+-]\d\d:\d\d)?"
+    dates = re.fullmatch(f"({date})?:({date})?", text)
+    return dates.groups() if dates else options.limits(text, float)
+
+
 def _picture(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
     """Whatever would stop the plot should do so before a long fit."""
     if path is not None:
@@ -49,9 +56,7 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
 @options.declaration
 @click.argument("table")
 @options.assignments("--columns", "NAME=COLUMNS", str, "A column, list, pattern or range.")
-@options.assignments(
-    "--rows", "COLUMN=LOW:HIGH", lambda text: options.limits(text, float), "Use only these rows."
-)
+@options.assignments("--rows", "COLUMN=LOW:HIGH", _range, "Use only these rows.")
 @options.assignments(
     "--levels", "NAME=LABELS", lambda text: [label.strip() for label in text.split(",")],
     "The groups, in order.",
@@ -72,6 +77,7 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
 @click.option(
     "--header", metavar="LINE", type=click.IntRange(0), help="The line of names, or 0 for none."
 )
+@click.option("--lines", metavar="FIRST:LAST", help="Where the table is, in a file with several.")
 @click.option(
     "--separator", metavar="CHARACTER", callback=lambda _, __, text: _SEPARATORS.get(text, text),
     help="Between cells: a character, tab or space.",

@@ -1,5 +1,6 @@
 """`morgen.fit`: from a model and a table to a fit."""
 
+import datetime
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -10,17 +11,22 @@ from morgen.problem import Problem
 from morgen.runtime.aliases import Array
 from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.inputs.weights import require_missing
-from morgen.runtime.spec import Spec
 from morgen.sources import model_arguments
 from morgen.tables import values
 from morgen.tables.binding import Binding, bind
 from morgen.tables.files import read_file
+from morgen.tables.frames import from_frame
+from morgen.tables.header import Sought
+from morgen.tables.reading import Origins, read_data, side_by_side
+from morgen.tables.result import TableFit
+from morgen.tables.result import columns_like as columns_like
 from morgen.tables.selection import seeker, select
-from morgen.tables.table import Table, abridged, from_frame
+from morgen.tables.table import Table, abridged
+from morgen.tables.times import Dates, as_date
 from morgen.tables.vocabulary import Vocabulary
 from morgen.tables.weighting import weighting_columns, whole_numbers_read
 
-_READING = ("transpose", "header", "separator", "decimal", "encoding", "sheet")
+_READING = ("transpose", "header", "lines", "separator", "decimal", "encoding", "sheet")
 _SOLVING = ("method", "restarts", "seed", "callback")
 
 
@@ -36,19 +42,19 @@ def fit(
     levels: Mapping[str, list[Any]] | None = None,
     target: str = "numpy",
     **options: Any,
-) -> Any:
+) -> TableFit:
     """Fit a model to a table. Names that are columns are data, and the others are fitted.
 
     model: a formula, the path of a TOML file, or a `Problem`.
-    table: a pandas or Polars frame, a dict of arrays, or the path of a file.
+    table: a pandas or Polars frame, an xarray Dataset, a dict of arrays, or the path of a file.
     columns: for a name in the model, its column, or a list, pattern or range of columns.
     rows: for a column, the lowest and highest value of the rows to use.
     sigma, weights: columns, chosen in the same way, or the values themselves.
     options: those of `Problem` (inputs, cost, start, bounds, ...), those of a module's `fit`
-        (method, restarts, seed, callback), and how to read a file (transpose, header, separator,
-        decimal, encoding, sheet).
+        (method, restarts, seed, callback), and how to read a file (transpose, header, lines,
+        separator, decimal, encoding, sheet).
 
-    The result is the module's `Fit`, which also has `problem` and `columns`.
+    The result is a `Fit` that also has `problem`, `columns` and `origins`.
     """
     require_missing(missing)
     reading = {name: options.pop(name) for name in _READING if name in options}
@@ -57,7 +63,8 @@ def fit(
     words, columns, omit = Vocabulary(arguments), dict(columns or {}), missing == "omit"
 
     if isinstance(table, str | os.PathLike):
-        sought = seeker([words.candidates, words.outputs, columns, sigma, weights])
+        needed = [name for name in words.needed if name not in columns], columns, sigma, weights
+        sought = Sought(seeker(needed), seeker([words.candidates, needed]))
         table = read_file(table, sought, **reading)
     elif reading:
         raise ValueError(f"{', '.join(reading)} can only be given with a file.")
@@ -69,7 +76,7 @@ def fit(
     inputs = [name for name in words.candidates if name in binding or words.stated]
     problem = _declared(model, arguments if words.stated else arguments | {"inputs": inputs})
     module = problem.load() if target == "numpy" else problem.load(target=target)
-    data = [_data(table, each, module.SPEC, name, omit, levels) for name, each in binding.items()]
+    data, origins = read_data(table, binding, module.SPEC, omit, levels)
     outputs = {name: binding[name] for name in words.outputs}
     for kind, given in (("sigma", sigma), ("weights", weights)):
         given = whole_numbers_read(kind, given, table)
@@ -77,10 +84,10 @@ def fit(
         solving[kind] = _weighting(kind, given, chosen, table, omit)
         binding |= {f"{kind}.{output}": each for output, each in chosen.items()}
 
-    result = module.fit(*data, missing=missing, levels=levels, **solving)
-    result.problem = problem
-    result.columns = {name: [table.names[at] for at in each] for name, each in binding.items()}
-    result.notes = [*_roles(problem, result.columns), *table.notes]
+    titles = {name: [table.names[at] for at in each] for name, each in binding.items()}
+    solved = module.fit(*data.values(), missing=missing, levels=levels, **solving)
+    result = TableFit(solved, module, problem, titles, origins)
+    result.notes = [*_roles(problem, titles, origins), *table.notes, *solved.notes]
     return result
 
 
@@ -90,21 +97,6 @@ def _declared(model: Any, arguments: Mapping[str, Any]) -> Problem:
         arguments[name] is value for name, value in model.arguments.items()
     )
     return model if own else Problem(**arguments)
-
-
-def columns_like(result: Any, spec: Spec, frame: Any) -> list[Array]:
-    """The inputs and outputs of a fit, read from the same columns of another frame."""
-    table, known = from_frame(frame), getattr(result, "columns", {})
-    return [
-        _data(table, select(table, known.get(name, name)), spec, name, True, result.levels)
-        for name in spec.inputs | spec.outputs
-    ]
-
-
-def _data(table: Table, chosen: list[int], spec: Spec, name: str, omit: bool, levels: Any) -> Array:
-    if name in spec.labels:
-        return values.labels(table, chosen[0], omit, (levels or {}).get(name))
-    return _numbers(table, chosen, omit, bool((spec.inputs | spec.outputs)[name] or chosen[1:]))
 
 
 def _restricted(
@@ -117,28 +109,33 @@ def _restricted(
     for name, limits in ranges.items():
         if not isinstance(limits, list | tuple) or len(limits) != 2:
             raise ValueError(f"rows[{name!r}] must be a pair (lowest, highest).")
-        low = -np.inf if limits[0] is None else limits[0]
-        high = np.inf if limits[1] is None else limits[1]
         for column in select(table, columns.get(name, name)):
-            numbers = values.numbers(table, column, omit)
-            kept = kept & (low <= numbers) & (numbers <= high)
+            found = values.numbers_or_dates(table, column, omit)
+            for limit, sign in zip(limits, (1, -1), strict=True):
+                kept = kept & (limit is None or sign * _excess(name, found, limit) >= 0)
+    if kept is True:
+        return table
     if not kept.any():
         raise ValueError(f"No row of {table.source} lies in the range {dict(ranges)}.")
     return table.only(kept, f"Took the {kept.sum()} of {len(kept)} rows that lie in range.")
 
 
-def _numbers(table: Table, chosen: list[int], omit: bool, indexed: bool) -> Array:
-    arrays = [values.numbers(table, column, omit) for column in chosen]
-    if not indexed or (len(arrays) == 1 and arrays[0].ndim > 1):
-        return arrays[0]
-    return np.stack(arrays, axis=1)
+def _excess(name: str, found: Array | Dates, limit: Any) -> Array:
+    """By how much each value lies above `limit`."""
+    date = as_date(limit)
+    if isinstance(found, Dates) and date:
+        return found.since(date.astimezone(datetime.UTC) if date.tzinfo else date)
+    if isinstance(found, Dates) or date:
+        raise ValueError(f"rows[{name!r}] needs dates if the column holds dates, and else numbers.")
+    return np.asarray(found - numeric(f"rows[{name!r}]", limit).astype(float))
 
 
 def _weighting(kind: str, given: Any, chosen: Binding, table: Table, omit: bool) -> Any:
     """`sigma` or `weights` as a module takes it, with the columns read."""
     arrays = {}
     for output, columns in chosen.items():
-        array = arrays[output] = _numbers(table, columns, omit, indexed=len(columns) > 1)
+        parts = [values.numbers(table, column, omit) for column in columns]
+        array = arrays[output] = side_by_side(parts, indexed=len(columns) > 1)
         if (wrong := array <= 0 if kind == "sigma" else array < 0).any():
             row, *others = np.argwhere(wrong)[0]
             place = table.place(row, columns[others[0] if len(columns) > 1 else 0])
@@ -146,7 +143,8 @@ def _weighting(kind: str, given: Any, chosen: Binding, table: Table, omit: bool)
             raise ValueError(f"{place} holds {array[wrong][0]:g}, but {kind} must {rule}.")
 
     def cut(stated: Any) -> Any:
-        return table.in_range(kind, numeric(kind, stated)) if np.ndim(stated) else stated
+        array = numeric(kind, 0 if stated is None else stated)
+        return table.in_range(kind, array) if array.ndim else stated
 
     if isinstance(given, Mapping):
         return {y: arrays[y] if y in arrays else cut(given[y]) for y in given}
@@ -155,9 +153,11 @@ def _weighting(kind: str, given: Any, chosen: Binding, table: Table, omit: bool)
     return arrays or cut(given)
 
 
-def _roles(problem: Problem, columns: dict[str, list[str]]) -> list[str]:
+def _roles(problem: Problem, columns: dict[str, list[str]], origins: Origins) -> list[str]:
     data = [
         name if chosen == [name] else f"{name} = {abridged(chosen, 8)}"
         for name, chosen in columns.items()
     ]
-    return [f"Data: {'; '.join(data)}", f"Fitted: {', '.join(problem.declaration.parameters)}"]
+    fitted = ", ".join(problem.declaration.parameters)
+    dated = [f"{name} is in seconds since {at.isoformat()}." for name, at in origins.items()]
+    return [f"Data: {'; '.join(data)}", f"Fitted: {fitted}", *dated]

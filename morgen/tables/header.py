@@ -1,188 +1,169 @@
-"""Find the header and the data in a grid of cells, and account for every other line."""
+"""Read a row as the names of the columns below it, and find the rows that have the wanted names."""
 
+import collections
+import functools
 import re
 import statistics
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from morgen.runtime.aliases import Array
-from morgen.tables.grid import COMMENT, HEAD, Grid
-from morgen.tables.numbers import MISSING, is_number
-from morgen.tables.table import abridged
+from morgen.tables.grid import FORMULA, Grid, is_error_value, ranges
+from morgen.tables.numbers import is_missing
 
-_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average)\W*", re.IGNORECASE)
+_SAMPLE = 20  # rows that show the shape of a block
+MOST_UNITS = 3  # rows between a header and its data: units, remarks and a rule
+RULE = re.compile(r"[-=_*+|: ]{3,}")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|([fpnuµμmckMG]?(s|m|g|l|L|V|A|W|J|N|K|M|T|Hz|Pa|eV|mol|bar|[oO]hm|Ω)"
+    r"|sec|min|h|°[CF]?|deg|%|ppm|dB|a\.u\.|counts)([/^].+)?"
+)
+_NO_READING = re.compile(r"(?i)\W*(err(or)?|over\w*|fail\w*|invalid|timeout)\W*|\?+")
 
 
-class Layout(NamedTuple):
+class Sought(NamedTuple):
+    """Tests of whether a cell is a name that the model has."""
+
+    needed: Callable[[str], bool]  # and must find in the table
+    possible: Callable[[str], bool]  # as a column or as a parameter
+
+
+class Shape(NamedTuple):
+    """What most rows of a block are like."""
+
+    width: int
+    filled: int
+    numeric: list[int]  # the columns of numbers
+
+
+class Header(NamedTuple):
+    row: int | None
     names: list[str]
-    columns: list[pl.Series]
-    lines: Array
-    notes: list[str]
+    start: int  # the first row of data
+    shape: Shape
+
+    @property
+    def agrees(self) -> bool:
+        """Whether it is as wide as the rows, and names their numbers. An index needs no name."""
+        return (
+            len(self.names) >= self.shape.filled
+            and not any(self.names[self.shape.width :])
+            and all(
+                any(self.names[at : at + 1]) for at in self.shape.numeric[1:] or self.shape.numeric
+            )
+        )
 
 
-def lay_out(grid: Grid, wanted: Callable[[str], bool], header: int | None, word: str) -> Layout:
-    """`wanted` knows the names that the model seeks. `header` is a line, or 0 if there is none."""
-    notes = _skipped("line", grid.remarks, "remarks")
-    grid = _without(grid, _blank(grid.cells))
-    if not grid.cells.height:
-        raise ValueError("it is empty")
-    head = [_trimmed(row) for row in grid.cells.head(HEAD).rows()]
-    if header is None:
-        names, first = _find_header(head, wanted, grid.separator)
-    elif header == 0:
-        names, first = [], 0
-    elif header in (top := grid.lines[:HEAD].tolist()):
-        names, first = _as_names(head[top.index(header)], grid.separator), top.index(header) + 1
-    else:
-        raise ValueError(f"{word} {header} is empty or too far down to be the header")
-
-    notes += _skipped(word, grid.lines[: first - bool(names)], "above the table")
-    if names and _is_units(head[first : first + 1], head[first + 1 :]):
-        notes += _skipped(word, grid.lines[first : first + 1], "units")
-        first += 1
-    grid = Grid(grid.cells[first:], grid.lines[first:], grid.separator)
-    comments = _comments(grid)
-    notes += _skipped(word, grid.lines[comments], "comments")
-    grid = _without(grid, comments)
-    if not grid.cells.height:
-        raise ValueError("it has no rows of data")
-
-    width = len(names) or statistics.mode(map(len, head[first:] or head))
-    _check_widths(grid, width, word)
-    _check_total(grid, word)
-    columns = grid.cells.get_columns()[:width]
-    names = names or [""] * width
-    return Layout([name or str(at) for at, name in enumerate(names)], columns, grid.lines, notes)
+def shape_at(grid: Grid, first: int) -> Shape:
+    """Of the rows with numbers from `first` on, up to the next row without any."""
+    rows = grid.body[np.searchsorted(grid.body, first) :][:_SAMPLE]
+    rows = rows[np.logical_and.accumulate(grid.numbers[rows] > 0)]
+    width = statistics.mode(grid.widths[rows].tolist())
+    rows = rows[grid.widths[rows] == width]
+    counts = grid.numeric[grid.firsts[rows, None] + np.arange(width)].sum(axis=0)
+    numeric = np.flatnonzero(2 * counts >= counts.max()).tolist()
+    return Shape(width, statistics.mode(grid.filled[rows].tolist()), numeric)
 
 
-def _skipped(word: str, lines: Iterable[int], why: str) -> list[str]:
-    listed = [str(line) for line in lines]
-    note = f"Skipped {word}{'s' * (len(listed) > 1)} {abridged(listed, 8)} ({why})."
-    return [note] if listed else []
+def header_at(grid: Grid, row: int) -> Header | None:
+    """`row` taken as a header, if any numbers follow it."""
+    if not len(data := grid.data[np.searchsorted(grid.data, row + 1) :]):
+        return None
+    shape = shape_at(grid, data[0])
+    below = grid.body[np.searchsorted(grid.body, row + 1) :][: MOST_UNITS + 1].tolist()
+    while below[1:] and below[0] < data[-1] and _is_units(grid.row(below[0]), shape):
+        if below.pop(0) == data[0]:
+            shape = shape_at(grid, (data := data[1:])[0])
+    cells, separator = grid.row(row), grid.separator
+    # A header that was typed above the data may have spaces for separators.
+    if len(cells) == 1 < shape.width and (grid.comments[row] or data[0] == row + 1):
+        cells, separator = cells[0].split() or cells, " "
+    return Header(row, _names(cells, separator, shape), below[0], shape)
 
 
-def _without(grid: Grid, dropped: Array) -> Grid:
-    if not dropped.any():
-        return grid
-    return Grid(grid.cells.filter(~dropped), grid.lines[~dropped], grid.separator)
-
-
-def _empty(cells: pl.Series) -> Array:
-    return (cells.str.strip_chars_start() == "").fill_null(True).to_numpy()
-
-
-def _blank(cells: pl.DataFrame) -> Array:
-    """Which rows are empty. Nearly all are settled by their first cell."""
-    blank = _empty(cells.to_series(0)).copy()
-    for column in cells.get_columns()[1:]:
-        if blank.any():
-            blank[blank] = _empty(column.filter(blank))
-    return blank
-
-
-def _trimmed(row: tuple[str | None, ...]) -> list[str]:
-    """A row without the nulls that pad it."""
-    length = max(at for at, cell in enumerate(row) if cell is not None) + 1
-    return [(cell or "").strip() for cell in row[:length]]
-
-
-def _is_comment(row: list[str]) -> bool:
-    return row[0].startswith(COMMENT) and row[0].lower() not in MISSING
-
-
-def _as_names(row: list[str], separator: str) -> list[str]:
-    """A row's cells without a comment sign in front, as `numpy.savetxt` writes one."""
-    names = [" ".join(cell.split()) for cell in row]
-    names[0] = re.sub(r"^(#+|%$) *", "", names[0])
+def _names(cells: list[str], separator: str, shape: Shape) -> list[str]:
+    """Without a comment sign in front, as `numpy.savetxt` writes, or a label such as `Data:`."""
+    names = [" ".join(cell.split()) for cell in cells]
+    names[0] = re.sub(r"^(#+|%(?= |$)|//) *", "", names[0])
     if separator == " ":  # `Time (s)` is one name
-        return re.sub(r"\n(?=[(\[])", " ", "\n".join(filter(None, names))).split("\n")
-    return names
+        names = re.sub(r"\n(?=[(\[])", " ", "\n".join(filter(None, names))).split("\n")
+    extra = len(names) - shape.width
+    return names[extra:] if extra > 0 and names[extra - 1].endswith((":", "=")) else names or [""]
 
 
-def _find_header(
-    head: list[list[str]], wanted: Callable[[str], bool], separator: str
-) -> tuple[list[str], int]:
-    """The names, if there are any, and the row at which the data begin."""
-    sample = [row for row in head if not _is_comment(row) and any(map(is_number, row))][-30:]
-    width = statistics.mode([len(row) for row in reversed(sample or head)])
-    numeric = {at for row in sample for at, cell in enumerate(row) if is_number(cell)}
-
-    def names_in(at: int) -> list[str]:
-        names = _as_names(head[at], separator)
-        # A header that was typed above the data may have spaces for separators.
-        return names[0].split() if len(names) == 1 and len(names[0].split()) == width else names
-
-    def rank(at: int) -> tuple[bool, bool, int, bool, bool]:
-        names = names_in(at)
-        sought = {name for column, name in enumerate(names) if column in numeric and wanted(name)}
-        plain = not _is_comment(head[at]), len(head[at]) == width
-        return bool(sought), len(names) == width, len(sought), *plain
-
-    worded = [at for at, row in enumerate(head) if not all(map(is_number, row))]
-    if worded and rank(best := max(worded, key=rank))[0]:
-        return names_in(best), best + 1
-
-    def is_preamble(row: list[str]) -> bool:
-        worded = any(cell.lower() not in MISSING and not is_number(cell) for cell in row)
-        unlike = not any(map(is_number, row)) or len(row) != width
-        return _is_comment(row) or (worded and unlike)
-
-    first = next((at for at, row in enumerate(head) if not is_preamble(row)), len(head))
-    names = _as_names(head[first - 1], separator) if first else []
-    return (names if len(names) == width and all(names[1:2]) else []), first
+def _is_units(cells: list[str], shape: Shape) -> bool:
+    """Whether words stand above the numbers. Some may be numbers, as 1 is for no unit."""
+    if RULE.fullmatch("".join(cells)):
+        return True
+    above = [cells[at] for at in shape.numeric if at < len(cells) and not is_missing(cells[at])]
+    if not above or not min(2, shape.width) <= len(cells) <= 2 * shape.width:
+        return False
+    numbers = [cell for cell in above if _is_like_data(cell)]
+    words = len(above) - len(numbers)
+    if any(map(_UNIT.fullmatch, above)):
+        return True
+    return above[0] not in numbers and len(numbers) - numbers.count("1") < words
 
 
-def _is_units(row: list[list[str]], below: list[list[str]]) -> bool:
-    """Whether a row has words, and nothing like a number, above rows of numbers."""
-    cells = [cell for each in row for cell in each]
-    numeric = [at for each in below[:5] for at, cell in enumerate(each) if is_number(cell)]
-    words = [cells[at] for at in numeric if at < len(cells) and cells[at].lower() not in MISSING]
-    has_digits = any(re.match(r"[+−.,-]*[0-9](?!/\D)", cell) for cell in cells)
-    return bool(words) and not has_digits and not _is_comment(cells)
+def _is_like_data(cell: str) -> bool:
+    """`1/s`, `10^3 Pa` and `25 °C` are units."""
+    number = re.match(r"[<>+−.,-]*[0-9]", cell) and not re.match(r"[0-9]+(/\D|\^| \D)", cell)
+    return bool(number or _NO_READING.fullmatch(cell)) or cell == FORMULA or is_error_value(cell)
 
 
-def _comments(grid: Grid) -> Array:
-    """Which rows are remarks. `#3` and `#N/A` are cells, and `# 3` is a remark."""
-    marked = grid.cells.to_series(0).str.contains(f"^ *({'|'.join(COMMENT)})")
-    comments = marked.fill_null(False).to_numpy().copy()
-    for at in np.flatnonzero(comments).tolist():
-        cell, *others = grid.cells.row(at)
-        alone = not any(others) and cell.lower() not in MISSING and not cell.endswith("!")
-        comments[at] = alone or not cell.split()[0].strip("".join(COMMENT))
-    return comments
+def with_row_names(grid: Grid, header: Header) -> Header:
+    """R gives no name to its first column, whose cells are distinct words or count the rows."""
+    if len(header.names) + 1 != header.shape.filled or not header.names[0]:
+        return header
+    rows = grid.body[np.searchsorted(grid.body, header.start) :][:_SAMPLE]
+    rows = rows[np.logical_and.accumulate(grid.widths[rows] == header.shape.width)]
+    cells = grid.column(rows, 0).texts()
+    counting = grid.separator in " \t" and cells == [str(at + 1) for at in range(len(cells))]
+    quoted = grid.quoted_rows >= len(cells) and all(map(str.isdecimal, cells))
+    if len(set(cells)) == len(cells) > 1 and (counting or quoted or header.shape.numeric[0]):
+        return header._replace(names=["", *header.names])
+    return header
 
 
-def _check_widths(grid: Grid, width: int, word: str) -> None:
-    columns = grid.cells.get_columns()
-    for cells in columns[width:]:
-        if cells.null_count() < len(cells) and (extra := ~_empty(cells)).any():
-            row = int(extra.argmax())
-            hint = " Are decimal commas mixed with separating ones?" * (grid.separator == ",")
-            raise ValueError(
-                f"{word} {grid.lines[row]} has the cell {cells[row]!r:.40} beyond the table's "
-                f"{width} columns.{hint} Mend the {word}, or state --separator or --header"
-            )
-    # A row may end before its notes. If it lacks a number, others may have slipped to the left.
-    last = columns[width - 1]
-    if grid.separator and last.has_nulls():
-        numeric = any(is_number(cell.strip()) for cell in last.drop_nulls().head(HEAD))
-        if numeric or grid.separator == " ":
-            row = last.is_null().arg_true()[0]
-            text = grid.separator.join(_trimmed(grid.cells.row(row)))
-            raise ValueError(
-                f"{word} {grid.lines[row]} has fewer than {width} cells: {text!r:.60}. Write NaN "
-                "for a missing value, start a remark with #, and quote a name that has a space"
-            )
+def named_headers(grid: Grid, sought: Sought) -> list[Header]:
+    """For each block that has a needed name above its numbers, the row that has the most."""
+    found = collections.defaultdict(list)
+    for row in _mentions(grid, sought.needed):
+        if header := header_at(grid, row):
+            header = with_row_names(grid, header)
+            names = [name for at, name in enumerate(header.names) if at in header.shape.numeric]
+            if any(map(sought.needed, names if header.agrees else header.names)):
+                found[np.searchsorted(grid.data, header.start)].append(header)
+
+    def preference(header: Header) -> tuple[object, ...]:
+        count = sum(map(sought.possible, header.names))
+        return rank(header, sought), count, not grid.comments[header.row], header.row
+
+    return [max(headers, key=preference) for headers in found.values()]
 
 
-def _check_total(grid: Grid, word: str) -> None:
-    for cells in grid.cells:
-        last = (cells[-1] or "").strip()
-        if _TOTAL.fullmatch(last) and (cells == cells[-1]).sum() == 1:
-            raise ValueError(
-                f"{word} {grid.lines[-1]} is marked {last!r}, so it may be a summary and not data. "
-                "Remove it or, if it is data, give it another label"
-            )
+def rank(header: Header, sought: Sought) -> tuple[bool, int, bool]:
+    """A row of the model's names alone is a header even if the rows below it are damaged."""
+    needed = set(filter(sought.needed, header.names))
+    others = set(filter(sought.possible, header.names)) - needed
+    only_names = len(header.names) == len(needed | others) > 1
+    return header.agrees or only_names, len(needed), bool(others)
+
+
+def _mentions(grid: Grid, wanted: Callable[[str], bool]) -> list[int]:
+    """The rows that have a wanted word, and fewer numbers than a row just below."""
+    numbers = grid.numbers[grid.body]
+    fewer = numbers == 0
+    for step in range(1, MOST_UNITS + 2):
+        fewer[:-step] |= numbers[:-step] < numbers[step:]
+    rows = np.union1d(grid.body[fewer], np.flatnonzero(grid.comments))
+    cells, rows = ranges(grid.firsts[rows], grid.widths[rows]), rows.repeat(grid.widths[rows])
+    worded = ~grid.numeric[cells]
+
+    @functools.cache
+    def mentions(cell: str) -> bool:
+        return any(map(wanted, {cell, *cell.lstrip("#%/ ").split(), cell.lstrip("#%/ ")}))
+
+    hits = np.fromiter(map(mentions, grid.cells[cells[worded]].texts()), bool)
+    return sorted(set(rows[worded][hits].tolist()))

@@ -1,43 +1,65 @@
 """Numbers as people write them: with a decimal point or comma, and perhaps grouped digits."""
 
+import collections
 import re
 
-import polars as pl
+import numpy as np
+from fastnumbers import try_array
 
-MISSING = ("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none")
+from morgen.runtime.aliases import Array
+from morgen.tables.grid import CELL, Cells
+
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "-nan", "null", "none"}
 
 # This reads as 1.234 under one convention, and as 1234 under the other.
 AMBIGUOUS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_GROUPING = "'’ \u00a0\u202f"
 
 
-def _spelling(decimal: str, group: str) -> str:
-    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}'’ \u00a0\u202f][0-9]{{3}})+)"
-    return rf"^[+−-]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eEdD][+−-]?[0-9]+)?$"
+def _spelling(decimal: str, group: str) -> re.Pattern[str]:
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}{_GROUPING}][0-9]{{3}})+)"
+    digits = rf"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    return re.compile(rf"[+−-]?{digits}(?:[eEdD][+−-]?[0-9]+)?|[+-]?(?i:inf|infinity)")
 
 
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
-_EITHER = re.compile("|".join(_SPELLINGS.values()))
+_ONES = bytes.maketrans(b"023456789\xfd", b"1111111110")
 
 
-def is_number(cell: str) -> bool:
-    return bool(_EITHER.match(cell))
+def is_number(cell: str, decimals: str = ".,") -> bool:
+    return any(_SPELLINGS[mark].fullmatch(cell) for mark in decimals)
 
 
-def proven_mark(cells: pl.Series) -> str | None:
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def forms(cells: Cells) -> dict[str, int]:
+    """How many cells have each form: 1 for every digit but a leading 0. A column has few."""
+    counts = collections.Counter[bytes]()
+    for chunk in cells.chunks():
+        chunk = CELL + chunk
+        for lead in (CELL, CELL + b"-", CELL + b"+"):
+            chunk = chunk.replace(lead + b"0", lead + b"\xfd")
+        counts.update(chunk.translate(_ONES).split(CELL)[1:])
+    return {form.decode().strip(): count for form, count in counts.items()}
+
+
+def proven_mark(counts: dict[str, int]) -> str | None:
     """The decimal mark without which more of the cells cannot be read, if there is one."""
-    cells = cells.str.strip_chars()
-    points, commas = (int(cells.str.contains(_SPELLINGS[mark]).sum()) for mark in ".,")
+    points, commas = (sum(n for form, n in counts.items() if is_number(form, m)) for m in ".,")
     return "." if points > commas else "," if commas > points else None
 
 
-def parsed(cells: pl.Series, decimal: str) -> pl.Series:
-    """Each cell as a float, or null if it is no number under this convention."""
-    cell = pl.col("cell").str.strip_chars()
-    plain = cell.str.replace_all(f"[^0-9eEdD+−{decimal}-]", "")
-    plain = plain.str.replace_many([",", "−", "d", "D"], [".", "-", "e", "e"])
-    number = pl.when(cell.str.contains(_SPELLINGS[decimal])).then(plain.cast(float, strict=False))
-    return cells.to_frame("cell").select(number).to_series()
-
-
-def is_missing(cells: pl.Series) -> pl.Series:
-    return cells.fill_null("").str.strip_chars().str.to_lowercase().is_in(MISSING)
+def floats(cells: Cells, decimal: str | None = None) -> Array:
+    """NaN for what is no number. Without `decimal`, only Python's own spelling is one."""
+    changes = []
+    if decimal:
+        changes = [(mark, "") for mark in _GROUPING + ".,".replace(decimal, "")]
+        changes += [(",", "."), ("−", "-"), ("d", "e"), ("D", "e")]
+    parts = [np.empty(0)]
+    for chunk in cells.chunks():
+        for old, new in changes:
+            chunk = chunk.replace(old.encode(), new.encode())
+        parts.append(try_array(chunk.split(CELL), on_fail=np.nan))
+    return np.concatenate(parts)

@@ -34,3 +34,4 @@ class Vocabulary:
         self.stated = arguments.get("inputs") is not None
         free = [name for name in self.ranks if name not in others]
         self.candidates = read_inputs(arguments["inputs"]) if self.stated else free
+        self.needed = [*self.outputs, *self.candidates * self.stated]  # whatever the table holds

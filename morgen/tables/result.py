@@ -1,0 +1,106 @@
+"""The result of `morgen.fit`, which remembers its table's columns and the origin of its dates."""
+
+import contextlib
+import inspect
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from morgen.problem import Problem
+from morgen.runtime.aliases import Array
+from morgen.runtime.fitting.result import Fit
+from morgen.runtime.inputs.arrays import numeric
+from morgen.runtime.spec import Spec
+from morgen.tables.frames import from_frame, named_columns
+from morgen.tables.reading import Origins, in_seconds, read_data
+from morgen.tables.selection import named
+from morgen.tables.table import Table
+from morgen.tables.times import as_date
+from morgen.tables.values import numbers_or_dates
+
+
+class TableFit(Fit):
+    """A `Fit` whose inputs may be dates, or a frame with the columns that it read."""
+
+    def __init__(
+        self,
+        fit: Fit,
+        module: Any,
+        problem: Problem,
+        columns: dict[str, list[str]],
+        origins: Origins,
+    ) -> None:
+        self._module = module  # first, so that a pickle loads it before the parts that need it
+        vars(self).update(vars(fit))
+        self.problem, self.columns, self.origins = problem, columns, origins
+
+    def predict(self, /, *inputs: Any, **named: Any) -> Any:
+        """The model at the fitted parameters: for inputs in order, by name, or in a frame."""
+        return super().predict(*self._arrays(inputs, named))
+
+    def interval(self, /, *inputs: Any, **named: Any) -> tuple[Any, Any]:
+        """Limits shaped like `predict`. Its options are `kind`, `level`, `weights` and `sigma`."""
+        own = inspect.signature(Fit.interval).parameters.values()
+        keys = [each.name for each in own if each.kind == each.KEYWORD_ONLY and each.name in named]
+        options = {key: named.pop(key) for key in keys}
+        return super().interval(*self._arrays(inputs, named), **options)
+
+    def _arrays(self, inputs: tuple[Any, ...], by_name: dict[str, Any]) -> list[Any]:
+        names = list(self.spec.inputs)
+        given = dict(zip(names, inputs, strict=False))
+        if len(inputs) == 1 and named_columns(source := inputs[0]) is not None:
+            wanted = [name for name in names if name not in by_name]
+            if isinstance(source, dict) and source.keys() >= set(wanted):
+                given, inputs = {name: source[name] for name in wanted}, ()
+            else:
+                arrays = columns_like(self, self.spec, source, wanted)
+                given, inputs = dict(zip(wanted, arrays, strict=True)), ()
+        if inputs[len(names) :] or sorted([*given, *by_name]) != sorted(names):
+            raise TypeError(f"Expected the inputs {', '.join(names)}.")
+        given |= by_name
+        return [
+            _like_levels(given[name], self.levels[name])
+            if name in self.spec.labels
+            else _as_numbers(name, given[name], self.origins)
+            for name in names
+        ]
+
+
+def columns_like(
+    fit: Any, spec: Spec, frame: Any, names: Iterable[str] | None = None
+) -> list[Array]:
+    """The inputs and outputs of a fit, or these `names`, from the same columns of another frame."""
+    table, known = from_frame(frame), getattr(fit, "columns", {})
+    names = spec.inputs | spec.outputs if names is None else names
+    binding = {name: _columns(table, name, known.get(name, [name])) for name in names}
+    data, _ = read_data(table, binding, spec, True, fit.levels, getattr(fit, "origins", {}))
+    return list(data.values())
+
+
+def _columns(table: Table, name: str, known: list[str]) -> list[int]:
+    """Those that the fit read or, failing that, the one that has the model's own name."""
+    for titles in (known, [name]):
+        found = [at for title in titles if (at := named(table, title)) is not None]
+        if len(set(found)) == len(titles):
+            return found
+    absent = next((title for title in known if named(table, title) is None), known[0])
+    raise ValueError(f"{name} needs the column {absent!r}. {table.listing()}")
+
+
+def _as_numbers(name: str, given: Any, origins: Origins) -> Any:
+    """Numbers stay as they are. Durations and dates become seconds."""
+    with contextlib.suppress(ValueError):
+        return numeric(name, given)
+    values = numbers_or_dates(Table([name], [given], "the inputs"), 0, omit=True)
+    return in_seconds(name, values, origins).reshape(np.shape(given))
+
+
+def _like_levels(given: Any, levels: list[Any]) -> Any:
+    """A date finds its group in whichever type it is given."""
+    dates = {as_date(level): level for level in levels} if as_date(levels[0]) else {}
+    if len(dates.keys() - {None}) < len(levels):
+        return given
+    labels = np.asanyarray(given, dtype=object if isinstance(given, list | tuple) else None)
+    found = [dates.get(as_date(label), label) for label in labels.flat]
+    return np.array(found, dtype=object).reshape(labels.shape)

@@ -1,0 +1,105 @@
+"""Durations and dates as seconds."""
+
+import contextlib
+import datetime
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from morgen.runtime.aliases import Array
+from morgen.tables.grid import BadCell, Cells
+from morgen.tables.numbers import is_missing
+
+_DAY = 86_400
+_SECOND = np.timedelta64(1, "s")
+_DURATION = re.compile(r"(?:(-?\d+) days?,? )?([+-]?)(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
+_YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d[-/.]\d\d(?!\d)")
+_DOUBTS = {
+    r"\d\d?([-/.])\d\d?\1(\d\d|\d{4})\b(?![-/.]).*": (
+        "is an ambiguous spelling of a date, whose day or month could come first. "
+        "Write dates as YYYY-MM-DD"
+    ),
+    r"\d+:\d\d([.,]\d+)?": "is ambiguous: it could be h:mm or mm:ss. Write it as h:mm:ss",
+    r"(?i).*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*\d\d.*": (
+        "is not a number. If it is a date, write it as YYYY-MM-DD"
+    ),
+}
+
+
+class Dates(NamedTuple):
+    instants: Array  # in UTC if they are zoned
+    zoned: bool = False
+
+    def earliest(self) -> datetime.datetime:
+        first: datetime.datetime = np.nanmin(self.instants).astype("M8[us]").item()
+        return first.replace(tzinfo=datetime.UTC if self.zoned else None)
+
+    def since(self, origin: datetime.datetime) -> Array:
+        if self.zoned != (origin.tzinfo is not None):
+            raise ValueError(
+                "Dates with a time zone cannot be mixed with dates without one. "
+                f"The origin is {origin.isoformat()}."
+            )
+        seconds: Array = (self.instants - np.datetime64(origin.replace(tzinfo=None))) / _SECOND
+        return seconds
+
+
+def from_array(array: Array) -> Array | Dates:
+    return Dates(array) if array.dtype.kind == "M" else array / _SECOND
+
+
+def as_date(label: Any) -> datetime.datetime | None:
+    """A date of any type, or ISO 8601 text, where slashes or points may follow the year."""
+    if _YEAR_FIRST.match(text := str(label)):
+        with contextlib.suppress(ValueError):
+            return datetime.datetime.fromisoformat(f"{text[:4]}-{text[5:7]}-{text[8:]}")
+    return None
+
+
+def from_text(cells: Cells, first: int) -> Array | Dates | None:
+    """The times in a column, if its `first` value is one."""
+    text = cells.text(first)
+    if _DURATION.fullmatch(text):
+        return _durations(cells.texts())
+    if _YEAR_FIRST.match(text):
+        return _dates(cells.texts(), first)
+    for pattern, fault in _DOUBTS.items():
+        if re.fullmatch(pattern, text[:100]):
+            raise BadCell(first, fault)
+    return None
+
+
+def _durations(texts: list[str]) -> Array:
+    seconds = np.full(len(texts), np.nan)
+    for row, text in enumerate(texts):
+        if found := _DURATION.fullmatch(text):
+            days, sign, hours, minutes, rest = found.groups()
+            clock = 3600 * int(hours) + 60 * int(minutes) + float(rest.replace(",", "."))
+            seconds[row] = _DAY * int(days or 0) + (-clock if sign == "-" else clock)
+        elif not is_missing(text):
+            raise BadCell(row, "is not a duration in h:mm:ss, as the cells above are")
+    # A clock that passes midnight looks like a duration that starts again.
+    rows = np.flatnonzero(~np.isnan(seconds))
+    steps = np.diff(seconds[rows])
+    if (steps < 0).any() and seconds[rows].max() < _DAY:
+        usual = steps[steps >= 0].max(initial=0)
+        if (steps[steps < 0] + _DAY <= min(2 * usual, _DAY / 4)).all():
+            fault = "may be a time of day after midnight. Add the dates, or count on from 24:00:00"
+            raise BadCell(rows[np.argmax(steps < 0) + 1], fault)
+    return seconds
+
+
+def _dates(texts: list[str], first: int) -> Dates:
+    start = as_date(texts[first])
+    zone = datetime.UTC if start and start.tzinfo else None
+    epoch, tick = datetime.datetime(1970, 1, 1, tzinfo=zone), datetime.timedelta(microseconds=1)
+    ticks = np.full(len(texts), np.datetime64("NaT", "us")).view(np.int64)
+    for row, text in enumerate(texts):
+        if (date := as_date(text)) and bool(date.tzinfo) == bool(zone):
+            ticks[row] = (date - epoch) // tick
+        elif date:
+            raise BadCell(row, "differs from the dates above in whether it has a time zone")
+        elif not is_missing(text):
+            raise BadCell(row, "is not a date in the form YYYY-MM-DD hh:mm:ss")
+    return Dates(ticks.view("M8[us]"), bool(zone))
