@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import morgen
 from morgen.dask import chunks
+from tests.stand_ins import Pint
 from tests.support import ROOT, python
 
 DECAY = "y ~ a * exp(-k * t) + c\nhalf_life = log(2) / k"
@@ -288,8 +289,52 @@ def test_maps_of_an_xarray_stack_stored_by_frame():
     assert found.params["k"].dims == ("row", "column")
     assert list(found.cost.coords) == ["row"]
     times = frames.time.broadcast_like(frames).transpose("column", "row", "time")
+    again = morgen.dask.fit_many(load(), times, frames, missing="omit").compute()
+    assert_allclose(again.params["k"], found.params["k"])
     with pytest.raises(ValueError, match="batch axes do not agree"):
-        morgen.dask.fit_many(load(), times[:5, :5], frames[:5, :5])
+        morgen.dask.fit_many(load(), times.rename(row="line"), frames)
+
+
+def test_labelled_options_go_by_name_and_coordinate():
+    module, x, rng = load("y ~ a + b*t"), np.arange(3.0), np.random.default_rng(0)
+    coords = {"row": [10, 20, 30], "t": x}
+    cube = xr.DataArray(rng.normal(size=(3, 3, 3)), coords, ("row", "col", "t"))
+    by_row = xr.DataArray([1.0, 2, 4], {"row": coords["row"]})
+    by_time, by_pixel = by_row.rename(row="t").assign_coords(t=x), 1 + cube[..., 0] ** 2
+    column, pixels = by_row.values[:, None], by_pixel.values
+    for labelled, plain in [
+        ({"fixed": {"a": by_row[::-1]}}, {"fixed": {"a": column}}),
+        ({"bounds": {"a": (by_pixel.T, None)}}, {"bounds": {"a": (pixels, None)}}),
+        ({"sigma": by_pixel.T.chunk(1)}, {"sigma": pixels[..., None]}),
+        ({"sigma": {"y": by_row}}, {"sigma": column[..., None]}),
+        ({"weights": by_time[::-1]}, {"weights": by_time.values}),
+        ({"weights": (cube**2).T}, {"weights": cube.values**2}),
+    ]:
+        found = morgen.dask.fit_many(module, x, cube, **labelled).compute()
+        expected = module.fit_many(x, cube.values, **plain)
+        assert_allclose(found.params["b"], expected.params["b"], 1e-9)
+        assert_allclose(found.stderr["b"], expected.stderr["b"], 1e-9)
+    for data, fixed, words in [
+        (cube, by_row.rename(row="line"), "do not agree"),
+        (cube, by_row[:2], "coordinates along 'row'"),
+        (cube.values, by_row, "no names"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            morgen.dask.fit_many(module, x, data, fixed={"a": fixed})
+
+
+def test_masks_in_chunks_are_missing_values_and_quantities_are_refused():
+    module, x = load("y ~ a + b*t"), np.arange(1, 13)
+    y = np.ma.masked_equal(np.where(x == 7, -999, 1 + 2 * x), -999)
+    holed, stacked = da.from_array(y, 5), da.from_array(np.ma.stack([y, y]), (1, 5))
+    fit = morgen.dask.fit(module, da.from_array(x, 4), holed, missing="omit")
+    assert fit.dof == 9 and fit.params["b"] == pytest.approx(2)
+    assert morgen.dask.fit(module, x, x**2, sigma=holed, missing="omit").dof == 9
+    for data in (stacked, xr.DataArray(stacked), [y, y]):
+        assert_allclose(morgen.dask.fit_many(module, x, data, missing="omit").params["b"], 2)
+    for options in ({"sigma": Pint(x)}, {"start": {"a": [Pint(1.0)]}}, {"fixed": {"a": Pint(1)}}):
+        with pytest.raises(ValueError, match="has units"):
+            morgen.dask.fit_many(module, x, stacked, **options)
 
 
 def test_maps_are_lazy_and_take_options_by_fit():

@@ -26,11 +26,11 @@ def is_lazy(value: Any) -> bool:
 
 def unwrapped(given: Any) -> Any:
     """A Dask array of known shape for what is lazy or stored in chunks. The rest is left alone."""
-    if hasattr(given, "dims"):  # xarray, where `chunk` makes lazy what is still in a file
+    if hasattr(given, "isel"):  # xarray, where `chunk` makes lazy what is still in a file
         given = (given if given.chunks or given.dtype == object else given.chunk("auto")).data
     elif hasattr(given, "to_dask_array"):
         given = given.to_dask_array()
-    elif hasattr(given, "chunks") and not is_lazy(given):  # Zarr or HDF5
+    elif hasattr(given, "chunks") and not hasattr(given, "dask"):  # Zarr or HDF5
         given = da.from_array(given, chunks=given.chunks or "auto")
     return given.copy().compute_chunk_sizes() if is_lazy(given) and np.isnan(given.size) else given
 
@@ -44,11 +44,15 @@ def as_array(name: str, given: Any, labels: bool = False) -> Any:
     return numeric(name, given)
 
 
-def data_arrays(spec: Spec, given: Sequence[Any]) -> Values:
+def named_arrays(spec: Spec, given: Sequence[Any]) -> Values:
     names = [*spec.inputs, *spec.outputs]
     if len(given) != len(names):
         raise TypeError(f"Expected the arrays {', '.join(names)}, but got {len(given)}.")
-    pairs = zip(names, given, strict=True)
+    return dict(zip(names, given, strict=True))
+
+
+def data_arrays(spec: Spec, given: Sequence[Any]) -> Values:
+    pairs = named_arrays(spec, given).items()
     return {name: as_array(name, array, name in spec.labels) for name, array in pairs}
 
 

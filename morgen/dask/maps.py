@@ -17,19 +17,21 @@ from morgen.dask.arrays import (
     is_lazy,
     largest,
     leading_chunks,
+    named_arrays,
     outline,
     stand_in,
     unique_name,
     unwrapped,
 )
 from morgen.dask.heap import reuse_freed_blocks
+from morgen.dask.labelled import Reference
 from morgen.dask.shipping import source_text
 from morgen.emit.loader import load_source
 from morgen.runtime.aliases import Values
 from morgen.runtime.batch.batch import Batch, batched_per_entry
 from morgen.runtime.fitting.regression import Options
 from morgen.runtime.fitting.strategy import read_strategy
-from morgen.runtime.inputs.data import Data
+from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.spec import Spec
 
 SCALAR_FIELDS = {"cost": float, "dof": float, "converged": bool, "message": object}
@@ -82,6 +84,13 @@ def changed(spec: Spec, call: Values, change: Callable[[Any, int, float], Any]) 
 
     widest = max(ranks[y] for y in spec.outputs)
     return {argument: within(argument, value, widest) for argument, value in call.items()}
+
+
+def limit_array(given: Any, rank: int, _: float) -> Any:
+    """A start, bound or fixed value. It stays lazy only if it has batch axes."""
+    given = numeric("A start, bound or fixed value", given) if type(given) is list else given
+    given = unwrapped(given)
+    return given.compute() if is_lazy(given) and given.ndim <= rank else given
 
 
 def checked_batch(module: Any, call: Values, settings: Values) -> Batch:
@@ -142,22 +151,22 @@ def solved_blocks(module: Any, call: Values, settings: Values, shape: tuple[int,
     )
 
 
-def labelled_like(data: Data, given: tuple[Any, ...], shape: tuple[int, ...]) -> Any:
-    """A piece of an xarray argument that has the names and coordinates of the batch axes."""
-    pieces = [
-        array[(..., *(0,) * (1 + len(axes)))].drop_vars(
-            [c for c in array.coords if set(array[c].dims) & set(array.dims[-1 - len(axes) :])]
-        )
-        for array, axes in zip(given, data.axes.values(), strict=False)
-        if hasattr(array, "dims")
-    ]
-    like = next((piece for piece in pieces if piece.shape == shape), None)
-    if like is None:
-        return None
-    for piece in pieces:
-        if piece.dims != like.dims[like.ndim - piece.ndim :]:
-            raise ValueError(f"The batch axes do not agree: {piece.dims} and {like.dims}.")
-    return like
+def by_name(spec: Spec, call: Values) -> tuple[Values, Reference | None]:
+    """The call with its xarray arguments in one order, and the argument that sets that order."""
+
+    def reference_in(some: Values) -> Reference | None:
+        found: list[tuple[Any, int]] = []
+        changed(spec, some, lambda array, rank, _: found.append((array, rank)))
+        return Reference.among(found[::-1])  # an output before an input
+
+    reference = reference_in({"arrays": call["arrays"]}) or reference_in(call)
+    if reference is None:
+        return call, None
+    noise = {name: call[name] for name in ("weights", "sigma")}
+    others = {name: value for name, value in call.items() if name not in noise}
+    call = changed(spec, others, lambda array, rank, _: reference.aligned(array, rank))
+    call |= changed(spec, noise, lambda array, rank, _: reference.aligned(array, rank, True))
+    return call, reference
 
 
 def fit_many(
@@ -178,23 +187,22 @@ def fit_many(
 ) -> Maps:
     """`module.fit_many(*arrays, ...)` on each chunk of the batch. Nothing is fitted until computed.
 
-    If the data are xarray arrays, so are the results.
+    xarray arguments are matched by name. If the data are xarray arrays, so are the results.
     """
     source_text(module)
     spec = module.SPEC
     limits = {"start": start, "bounds": bounds, "fixed": fixed}
-    call = changed(spec, limits, lambda v, *_: np.array(v) if type(v) is list else unwrapped(v))
-    call = changed(
-        spec, call, lambda v, rank, _: v.compute() if is_lazy(v) and v.ndim <= rank else v
-    )
-    call["arrays"] = data_arrays(spec, arrays)
-    for name, given in (("weights", weights), ("sigma", sigma)):
-        call[name] = by_output(functools.partial(as_array, name), given)
+    named = {"arrays": named_arrays(spec, arrays), "weights": weights, "sigma": sigma}
+    named, reference = by_name(spec, limits | named)
+    call = changed(spec, {name: named[name] for name in limits}, limit_array)
+    call["arrays"] = data_arrays(spec, [*named["arrays"].values()])
+    for name in ("weights", "sigma"):
+        call[name] = by_output(functools.partial(as_array, name), named[name])
     settings = {"method": method, "restarts": restarts, "seed": seed, "missing": missing}
     settings |= {"constants": constants, "levels": levels}
     batch = checked_batch(module, call, settings)
     blocks = solved_blocks(module, call, settings, batch.shape)
-    like = labelled_like(batch.data, arrays, batch.shape)
+    labeller = reference and reference.for_results(arrays, batch.shape)
 
     def lazy(field: str, key: str | None, axes: tuple[str, ...], kind: type = float) -> Any:
         array = blocks.map_blocks(
@@ -204,17 +212,12 @@ def fit_many(
             new_axis=list(range(blocks.ndim, blocks.ndim + len(axes))),
             meta=np.empty((0,) * (blocks.ndim + len(axes)), kind),
         )
-        if like is None:
-            return array
-        dims = list(like.dims)
-        for axis in axes:
-            dims.append(f"{axis}_{len(dims)}" if axis in dims else axis)
-        return type(like)(array, coords=like.coords, dims=dims, name=key or field)
+        return labeller.labelled(array, axes, key or field) if labeller else array
 
     derived = {
         name: spec.features[name] for name in getattr(batch.structure.derived, "columns", ())
     }
-    named = zip(Maps._fields, (spec.parameters, spec.parameters, derived, derived), strict=False)
-    fields = {field: {k: lazy(field, k, a) for k, a in axes.items()} for field, axes in named}
+    kinds = zip(Maps._fields, (spec.parameters, spec.parameters, derived, derived), strict=False)
+    fields = {field: {k: lazy(field, k, a) for k, a in axes.items()} for field, axes in kinds}
     fields |= {field: lazy(field, None, (), kind) for field, kind in SCALAR_FIELDS.items()}
     return Maps(**fields, levels=batch.data.levels)

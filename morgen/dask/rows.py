@@ -155,6 +155,7 @@ def chunked_data(
     source.arrays = {name: arrays[name] for name in spec.inputs}
     for y in data.known_sigma:
         known = sigma[y] if isinstance(sigma, dict) else sigma
+        known = da.ma.filled(known.astype(float), np.nan) if is_lazy(known) else known
         added = (None,) * (1 + len(data.axes[y]) - known.ndim)
         source.arrays[Key("sigma", y)] = known[(..., *added)]
     return source
