@@ -11,11 +11,13 @@ import numpy as np
 from morgen.extras import require
 from morgen.problem import Problem
 from morgen.runtime.aliases import Array
+from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.spec import Spec
 from morgen.sources import BY_NAME, model_arguments
 
 require("sklearn", "morgen.sklearn")
 
+from scipy.sparse import issparse  # noqa: E402
 from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
 from sklearn.utils import check_array, check_random_state  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
@@ -27,7 +29,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Fit a `Problem`, or the TOML file of one, to the columns of X.
 
     A frame's columns go to the inputs of their names. Otherwise the inputs take the columns in
-    order: one each, and an input with an index all that remain. The outputs share y likewise.
+    order: one each, and an input with an index all that remain. The outputs share y likewise,
+    and predictions have the columns of the y that was fitted.
 
     constants, sizes, start, bounds, fixed: replace the problem's own, a name at a time. A grid
         search reaches one name as `constants__lam` or `sizes__b`.
@@ -72,12 +75,17 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         module = self._module()
         spec = module.SPEC
+        self._output_names = [*y.columns] if hasattr(y, "columns") else None
         X, y = validate_data(
-            self, _keeping_labels(X, spec), y, multi_output=_has_many(spec), y_numeric=True,
-            dtype=None if spec.labels else np.float64,
+            self, _unwrapped("X", X, spec.labels), _unwrapped("y", y), y_numeric=True,
+            multi_output=_has_many(spec), dtype=None if spec.labels else np.float64,
         )  # fmt: skip
-        self._flat = y.ndim == 1
-        outputs = _shared_out("y", y.reshape(len(y), -1), spec.outputs, spec, None)
+        self._flat, y = y.ndim == 1, y.reshape(len(y), -1)
+        columns = _columns("y", y.shape[1], spec.outputs, spec, self._output_names)
+        taken = np.concatenate([*columns.values()], axis=None)
+        if len(taken) < y.shape[1]:
+            raise ValueError(f"y has columns besides the outputs {', '.join(spec.outputs)}.")
+        self._output_order, outputs = np.argsort(taken), _arrays(y, columns, spec)
         options = {"method": self.method, "restarts": self.restarts}
         self.fit_ = module.fit(
             *self._inputs(X, spec),
@@ -93,12 +101,21 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         spec = self.fit_.spec
         X = validate_data(
-            self, _keeping_labels(X, spec), reset=False, dtype=None if spec.labels else np.float64
-        )
+            self, _unwrapped("X", X, spec.labels), reset=False,
+            dtype=None if spec.labels else np.float64,
+        )  # fmt: skip
         predicted = self.fit_.predict(*self._inputs(X, spec))
         outputs = predicted if isinstance(predicted, tuple) else [predicted]
         columns = np.hstack([output.reshape(len(X), -1) for output in outputs])
-        return columns[:, 0] if self._flat else columns
+        return columns[:, 0] if self._flat else columns[:, self._output_order]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², with the columns of a frame y taken by their names in the fit."""
+        check_is_fitted(self)
+        names, y = self._output_names, _unwrapped("y", y)
+        if names and {*getattr(y, "columns", ())} == {*names} and [*y.columns] != names:
+            y = y[names]
+        return float(super().score(X, y, _unwrapped("sample_weight", sample_weight)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -111,7 +128,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return _generated(pickle.dumps(model_arguments(self.problem, options)), self.target)
 
     def _inputs(self, X: Array, spec: Spec) -> list[Array]:
-        return _shared_out("X", X, spec.inputs, spec, getattr(self, "feature_names_in_", None))
+        header = getattr(self, "feature_names_in_", None)
+        return _arrays(X, _columns("X", X.shape[1], spec.inputs, spec, header), spec)
 
 
 @functools.lru_cache(maxsize=64)
@@ -124,19 +142,27 @@ def _has_many(spec: Spec) -> bool:
     return len(spec.outputs) > 1 or any(spec.outputs.values())
 
 
-def _keeping_labels(X: Any, spec: Spec) -> Any:
-    """NumPy would turn the numbers of a list into text, to match its labels."""
-    return np.array(X, dtype=object) if spec.labels and isinstance(X, list) else X
+def _unwrapped(name: str, given: Any, labels: Any = ()) -> Any:
+    """scikit-learn would drop masks and units, and make numbers of times. The rest is its job."""
+    if hasattr(given, "columns"):
+        for column in () if labels else given.columns:
+            numeric(f"{name}[{column!r}]", given[column])
+        return given.astype(object) if labels and hasattr(given, "iloc") else given
+    if labels and isinstance(given, list):  # whose numbers NumPy would turn into text
+        return np.array([[*row] if np.ma.isMA(row) else row for row in given], dtype=object)
+    is_plain = type(given) is np.ndarray and given.dtype.kind not in "mM"
+    is_left = is_plain or given is None or np.isscalar(given) or issparse(given)
+    return given if is_left else numeric(name, given)
 
 
-def _shared_out(
-    title: str, table: Array, axes: Mapping[str, tuple[str, ...]], spec: Spec, header: Any
-) -> list[Array]:
-    """The columns of `table` that belong to each of the names in `axes`."""
+def _columns(
+    title: str, count: int, axes: Mapping[str, tuple[str, ...]], spec: Spec, header: Any
+) -> dict[str, Array]:
+    """Which of `count` columns belong to each name in `axes`, in the shape of one of its rows."""
     header = [] if header is None else list(header)
     by_name = {name: [header.index(name)] for name in axes if name in header and not axes[name]}
     others = [name for name in axes if name not in by_name]
-    free = [at for at in range(table.shape[1]) if [at] not in by_name.values()]
+    free = [at for at in range(count) if [at] not in by_name.values()]
     known = spec.sizes | spec.exact_sizes
     indexed = [name for name in others if axes[name]]
     # One name with one index takes whatever is left. Several need their sizes declared.
@@ -149,22 +175,30 @@ def _shared_out(
     widths = [math.prod(shape) for shape in shapes.values()]
     if others and (sum(widths) != len(free) or min(widths) < 1):
         raise ValueError(
-            f"{title} has {table.shape[1]} feature(s), which cannot be shared among "
+            f"{title} has {count} feature(s), which cannot be shared among "
             f"{', '.join(axes)}. A plain name takes one column, and a name with an index the rest. "
             "If several have indices, declare their `sizes`."
         )
-    arrays = {name: table[:, at] for name, (at,) in by_name.items()}
+    columns = {name: np.array(at) for name, (at,) in by_name.items()}
     for (name, shape), end, width in zip(shapes.items(), np.cumsum(widths), widths, strict=True):
-        whole = width == table.shape[1]
-        arrays[name] = (table if whole else table[:, free[end - width : end]]).reshape(-1, *shape)
-    return [
-        arrays[name] if name in spec.labels else np.asarray(arrays[name], float) for name in axes
-    ]
+        columns[name] = np.reshape(free[end - width : end], shape)
+    return {name: columns[name] for name in axes}
+
+
+def _arrays(table: Array, columns: Mapping[str, Array], spec: Spec) -> list[Array]:
+    def array(name: str, at: Array) -> Array:
+        part = table.reshape(-1, *at.shape) if at.size == table.shape[1] else table[:, at]
+        if name in spec.labels:
+            return part
+        return numeric(name, part.astype(float) if part.dtype.kind == "U" else part)
+
+    return [array(*each) for each in columns.items()]
 
 
 def _normalised(sample_weight: Any, rows: int) -> Array:
     """In scikit-learn a weight of 2 is a row given twice, also against a penalty."""
     given = np.full(rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    given = _unwrapped("sample_weight", given)
     weights: Array = check_array(
         given, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )

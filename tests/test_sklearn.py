@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import morgen
 from morgen.sklearn import Regressor
+from tests.stand_ins import Astropy, Pint
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 LINEAR = morgen.Problem.from_toml(EXAMPLES / "linear.toml")
@@ -76,3 +77,35 @@ def test_several_outputs_share_y():
     fitted = Regressor(problem).fit(X, y)
     np.testing.assert_allclose(fitted.params_["W"], [[1, 2], [3, 4]])
     np.testing.assert_allclose(fitted.predict(X), y)
+
+
+def test_a_frame_of_outputs_goes_by_name():
+    x = np.arange(1.0, 9)
+    frame = pd.DataFrame({"x": x, "w": -x, "u": 2 * x, "v": 7 * x})
+    estimator = Regressor(morgen.Problem("u ~ a*x; v ~ b*x; w ~ c*x", inputs="x"))
+    fitted = estimator.fit(frame[["x"]], frame[["w", "u", "v"]])
+    assert fitted.params_ == pytest.approx({"a": 2, "b": 7, "c": -1})
+    np.testing.assert_allclose(fitted.predict(frame[["x"]]), frame[["w", "u", "v"]])
+    assert fitted.score(frame[["x"]], frame[["v", "w", "u"]]) == pytest.approx(1)
+    with pytest.raises(ValueError, match="columns besides the outputs"):
+        estimator.fit(frame[["x"]], frame)
+
+
+def test_masks_units_and_times_are_not_stripped():
+    estimator, x = Regressor(morgen.Problem("y ~ a*x", inputs="x")), np.arange(1.0, 5)
+    X, days = x[:, None], x.astype(int).astype("M8[D]")
+    unused = pd.DataFrame({"x": x, "z": x})
+    assert estimator.fit(unused, 2 * x).params_["a"] == pytest.approx(2)
+    for arguments, words in [
+        ((X, np.ma.masked_equal(x, 2)), "NaN"),
+        ((list(np.ma.masked_equal(X, 2)), x), "NaN"),
+        ((Astropy(X), x), "has units"),
+        ((X, x, Pint(x)), "has units"),
+        ((days[:, None], x), "datetime64"),
+        ((pd.DataFrame({"x": days}), x), "datetime64"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            estimator.fit(*arguments)
+    grouped = Regressor(morgen.Problem("y ~ a[day]*x", inputs="x day"))
+    fitted = grouped.fit(pd.DataFrame({"x": x, "day": days}), x**2)
+    np.testing.assert_allclose(fitted.params_["a"], x)
