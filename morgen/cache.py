@@ -6,6 +6,7 @@ import importlib.util
 import json
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Callable
 from functools import cache
@@ -13,6 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
+
+KEPT_DAYS = 30  # an entry takes seconds to rebuild, which is little once a month
+_ENTRIES = ("[0-9a-f]" * 20 + ".json", "**/morgen_model_*", "__jinja2_*.cache", ".*.tmp")
 
 
 def cache_folder() -> Path:
@@ -30,8 +34,29 @@ def remembered(key: object, compute: Callable[[], Any]) -> Any:
         return json.loads(path.read_bytes())
     value = compute()
     with contextlib.suppress(OSError):
+        prune()
         replace_file(path, json.dumps(value))
     return value
+
+
+def kept_copy(name: str, text: str) -> Path:
+    """A file in the cache that holds `text`, unless it cannot be written."""
+    path = cache_folder() / name
+    with contextlib.suppress(OSError):
+        if not path.exists() or path.read_bytes() != text.encode():
+            prune()
+            replace_file(path, text)
+    return path
+
+
+@cache
+def prune() -> None:
+    """Delete what has long been neither read nor written; once, in a process that adds an entry."""
+    oldest = time.time() - KEPT_DAYS * 86_400
+    for path in (path for pattern in _ENTRIES for path in cache_folder().glob(pattern)):
+        with contextlib.suppress(OSError):
+            if max((stat := path.stat()).st_atime, stat.st_mtime) < oldest:
+                path.unlink()
 
 
 @cache

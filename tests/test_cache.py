@@ -1,9 +1,11 @@
 """What a process leaves in the cache saves the next one time, and changes no result."""
 
 import os
+import time
 
 import pytest
 
+from morgen import cache
 from tests.support import python
 
 SCRIPT = """
@@ -36,3 +38,23 @@ def test_a_full_disk_does_not_stop_a_module_from_loading(tmp_path):
     script = f"{limit}; import morgen; print(morgen.Problem('y ~ a*t', inputs='t').load().cost)"
     settings = {"XDG_CACHE_HOME": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
     assert "cost" in python(script, env=os.environ | settings)
+
+
+def test_a_new_entry_clears_out_those_that_were_long_unused(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
+    (tmp_path / "__pycache__").mkdir()
+    now, long_ago = time.time(), time.time() - 86_400 * (cache.KEPT_DAYS + 1)
+    stale = [f"{'0' * 20}.json", "morgen_model_1.py", "__pycache__/morgen_model_1._cost.nbi"]
+    last_read = dict.fromkeys([*stale, "notes.json"], long_ago) | {"morgen_model_2.py": now}
+    for name, read in last_read.items():
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, (read, long_ago))
+    cache.prune.cache_clear()
+    assert cache.remembered("a key", lambda: 1) == 1
+    assert [name for name in last_read if not (tmp_path / name).exists()] == stale
+
+
+def test_a_damaged_copy_is_written_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
+    cache.kept_copy("module.py", "a = 1").write_text("a =")
+    assert cache.kept_copy("module.py", "a = 1").read_text() == "a = 1"

@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -215,6 +216,13 @@ def test_another_process_finds_the_machine_code_or_does_without(tmp_path):
     module.model({"a": 2.0, "k": 1.0}, [0])
     saved.write_bytes(pickle.dumps(module))
     assert run(UNPICKLE, saved).stdout.split() == ["[2.]", "1"]
+    folder = Path(module.__file__).parent
+    for pattern in ("*.nbc", "*.nbi"):
+        damaged = [*folder.rglob(Path(module.__file__).stem + "._model" + pattern)]
+        assert damaged
+        for path in damaged:
+            os.truncate(path, path.stat().st_size // 2)
+    assert [run(UNPICKLE, saved).stdout.split() for _ in "ab"] == [["[2.]", "0"], ["[2.]", "1"]]
     no_folder = str(saved / "below a file")
     done = run(UNPICKLE, saved, HOME=no_folder, XDG_CACHE_HOME=no_folder)
     assert (done.stdout.split(), done.stderr) == (["[2.]", "0"], "")
@@ -227,3 +235,17 @@ def test_without_numba_the_error_says_what_to_install(tmp_path, monkeypatch):
         problem.load(target="numba")
     with pytest.raises(ImportError, match="pip install numba"):
         exec(problem.source(target="numba"), {})
+
+
+def test_the_loops_run_as_python_where_the_compiler_is_turned_off():
+    script = """if True:
+        import numpy as np, morgen
+        t = np.linspace(0, 5, 20)
+        problem = morgen.Problem("y ~ a*exp(-k*t) + 1/c", inputs="t")
+        for include in ("fit", "solver"):
+            module = problem.load(target="numba", include=include)
+            fit = module.fit(t, 3 * np.exp(-0.5 * t) + 1, start={"k": 1.0, "c": 2.0})
+            print(fit.params["k"].round(8), module.cost({"a": 1.0, "k": 1.0, "c": 0.0}, t, t))
+    """
+    done = run(script, NUMBA_DISABLE_JIT="1")
+    assert (done.stdout, done.stderr) == ("0.5 inf\n" * 2, "")

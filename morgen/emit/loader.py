@@ -1,6 +1,5 @@
 """Import generated source, so that the module, its functions and its fits can be pickled."""
 
-import contextlib
 import copyreg
 import functools
 import linecache
@@ -9,7 +8,7 @@ import threading
 import types
 from typing import Any
 
-from morgen.cache import cache_folder, digest, replace_file
+from morgen.cache import digest, kept_copy
 from morgen.extras import require
 from morgen.runtime.spec import INTERFACE
 
@@ -50,7 +49,8 @@ def _executed(name: str, source: str) -> Module:
     module = Module(name)
     module.__source__, module.__file__ = source, f"{name}.py"
     if "Numba" in source.partition("\nimport ")[0]:  # the header says what the module needs
-        module.__file__ = _saved(module.__file__, source)
+        # Numba caches code only for a real file. Without one, each process compiles for itself.
+        module.__file__ = str(kept_copy(module.__file__, source))
     if "\nfrom scipy import" in source:
         require("scipy", "A special function of this model")
     linecache.cache[module.__file__] = (len(source), None, source.splitlines(True), module.__file__)
@@ -77,18 +77,6 @@ def require_current(spec: Any, client: str) -> None:
             f"{client} cannot use a module from another release of morgen. The module still runs "
             f"by itself. To use it with {client}, generate it again."
         )
-
-
-def _saved(name: str, source: str) -> str:
-    """The path of a copy in the user's cache: Numba caches code only for a real file.
-
-    If it cannot be written, each process compiles for itself.
-    """
-    path = cache_folder() / name
-    with contextlib.suppress(OSError):
-        if not path.exists():
-            replace_file(path, source)
-    return str(path)
 
 
 def _blank(module: Module, kind: str) -> Any:

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import importlib
 import inspect
+import pickle
 import types
 from collections.abc import Callable
 from typing import Any
@@ -26,6 +27,8 @@ from morgen.runtime.compiled.scalars import (
     scalar_where,
 )
 from morgen.runtime.evaluation.repeats import NUMPY_ONE
+
+UNCOMPILED: dict[int, Any] = {}  # functions by what stands in for their address
 
 
 def import_numba() -> Any:
@@ -106,11 +109,29 @@ def scalar_numpy() -> Any:
     return module
 
 
+def uncompiled(function: Any) -> Any:
+    """For NUMBA_DISABLE_JIT: the loops as Python, with NumPy's numbers so that nothing raises."""
+
+    def run(*arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*(NUMPY_ONE * a if type(a) is float else a for a in arguments))
+
+    vars(run)["address"] = id(run)
+    UNCOMPILED[id(run)] = run
+    return run
+
+
 def cached_if_possible(compiler: Any, function: Any) -> Any:
+    if (numba := import_numba()).config.DISABLE_JIT:
+        return uncompiled(function)
     function = for_numba(function, scalar_numpy())
     try:
-        return compiler(error_model="numpy", cache=True)(function)
-    except RuntimeError:  # there is no folder that it may write to
+        try:
+            return compiler(error_model="numpy", cache=True)(function)
+        except (EOFError, ValueError, pickle.UnpicklingError):  # a file of the cache is damaged
+            numba.njit(cache=True)(function).recompile()  # with nothing to compile, it empties that
+            return compiler(error_model="numpy", cache=True)(function)
+    except (RuntimeError, OSError):  # there is no folder that it may write to, or no room in it
         return compiler(error_model="numpy")(function)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.compiled.algebra import factorise, fill_products, substitute
+from morgen.runtime.compiled.compiler import UNCOMPILED
 from morgen.runtime.linalg.gram import GRAM_FLOOR
 from morgen.runtime.linearize.problem import damping_metric
 
@@ -20,7 +21,7 @@ MATRIX = POINTS + 2
 
 
 def call_address(address: int, arrays: tuple[Array, ...]) -> None:
-    raise NotImplementedError("Only compiled code can call an address.")
+    UNCOMPILED[address](*arrays)
 
 
 class LoopModel(NamedTuple):
