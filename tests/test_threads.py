@@ -8,8 +8,9 @@ import pytest
 from pytest import approx
 
 from morgen.runtime.evaluation import threads
+from morgen.runtime.evaluation.threads import thread_count
 from morgen.runtime.linalg.products import products_in_pieces
-from tests.support import loaded
+from tests.support import loaded, python
 
 WAVES = "y[c] ~ w[c] + sum(sin(v[b] + sum(x[n]*V[n, b], n)) * W[b, c], b)"
 LINEAR = "y[c] ~ w[c] + sum(x[n]*W[n, c], n)"
@@ -40,11 +41,40 @@ def test_the_first_error_reaches_the_caller_and_the_helper_lives_on():
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.filterwarnings("ignore:.*fork")  # other tests may have left threads
 def test_a_forked_process_gets_a_helper_of_its_own():
     meet_a_helper()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply(meet_a_helper) == [0, 1]
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_no_helper_runs_at_a_fork_and_a_late_thread_can_fit():
+    script = """if True:
+        import os, threading, numpy as np, morgen
+        from morgen.runtime.evaluation import threads
+        threads.thread_count = lambda: 2
+        module, x = morgen.Problem("y ~ a*x", inputs="x").load(), np.arange(1.0, 4)
+        module.fit_many(x, [x, x])
+        print(threading.active_count(), flush=True)
+        if not os.fork():
+            os._exit(0)
+        print(threading.active_count())
+
+        def late():
+            threading.main_thread().join()
+            print(module.fit_many(x, [x, 2 * x]).params["a"].round(9))
+
+        threading.Thread(target=late).start()
+    """
+    assert python(script) == "2\n1\n[1. 2.]\n"
+
+
+@pytest.mark.parametrize(("setting", "count"), [("1,1", 1), (" 3, 2", 3), ("", 4), ("16", 8)])
+def test_the_first_level_of_omp_num_threads_counts(setting, count, monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", setting)
+    assert thread_count() == count
 
 
 def test_the_caller_does_all_the_work_where_no_thread_may_start(monkeypatch):
