@@ -332,3 +332,10 @@ def test_deep_networks_stay_short():
     assert_true(problem, problem.derivation().text())
     with pytest.raises(ValueError, match=r"too large.*derivation\(\)"):
         _ = problem.gradient
+
+
+def test_markdown_leaves_out_the_line_breaks_that_mathjax_lacks():
+    model = "y ~ where((x > c) & (x < 9), a*sqrt(x - c), b)"
+    derivation = morgen.Problem(model, inputs="x").derivation()
+    assert r"\allowbreak" in derivation.latex()
+    assert r"\allowbreak" not in derivation.markdown() + derivation.notebook()

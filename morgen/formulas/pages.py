@@ -61,6 +61,7 @@ def as_markdown(parts: Sequence[Part], fences: tuple[str, str], inline: tuple[st
         for start in range(0, len(part.equations), 12):
             equations = part.equations[start : start + 12]
             lines = " \\\\\n".join(f"{a.latex} &{sign.latex} {b.latex}" for a, b, sign in equations)
+            lines = lines.replace(r"\allowbreak", "")  # MathJax 3 lacks it; rows cannot break
             blocks.append(
                 "\n".join([fences[0], r"\begin{aligned}", lines, r"\end{aligned}", fences[1]])
             )
