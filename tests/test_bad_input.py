@@ -5,7 +5,9 @@ import cProfile
 import json
 import os
 import sys
+import types
 
+import click
 import pytest
 import sympy as sp
 from hypothesis import given, settings
@@ -13,6 +15,7 @@ from hypothesis import strategies as st
 
 import morgen
 from morgen import DeclarationError, Problem
+from morgen.cli import Commands
 from tests.support import EXAMPLES, python
 
 EXAMPLE_COUNT = int(os.environ.get("MORGEN_EXAMPLES", 0))
@@ -245,3 +248,18 @@ def test_deep_or_endless_objects_are_refused(tmp_path):
 def test_a_fit_names_an_axis_whose_length_nothing_gives(model):
     with pytest.raises(ValueError, match="length of the axis 'n'"):
         _ = morgen.Problem(model, inputs="x").load().fit([1, 2, 3], [2, 4, 7]).stderr
+
+
+def test_gradient_descent_refuses_a_position_that_is_also_a_label():
+    module = Problem("y ~ a[g]*x + a[1]", inputs="x g").load()
+    with pytest.raises(ValueError, match="also the label of another group"):
+        module.gradient_descent({"a": [1, 1]}, [1, 2], [1, 2], [3, 4], alpha=0.1, steps=1)
+
+
+def test_a_pattern_reaches_the_command_as_typed_on_windows(monkeypatch, tmp_path):
+    (tmp_path / "sigma_old.csv").touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("click.core.os", types.SimpleNamespace(name="nt", environ={}))
+    monkeypatch.setattr("sys.argv", ["morgen", "echo", "sigma_*"])
+    echo = click.Command("echo", params=[click.Argument(["text"])], callback=lambda text: text)
+    assert Commands(commands=[echo]).main(standalone_mode=False) == "sigma_*"

@@ -253,3 +253,13 @@ def test_a_cost_that_overflows_gives_no_standard_errors():
     with pytest.warns(Warning, match="not finite"):
         fit = load("y ~ (a + b)*t + k*t^2").fit(t, np.sqrt(t) * 1e160)
     assert not np.isfinite([*fit.stderr.values()]).any()
+
+
+def test_each_fit_names_its_own_undefined_row():
+    x = np.ones((3, 5))
+    x[0, 3] = x[2, 1] = -2
+    with pytest.warns(morgen.ConvergenceWarning):
+        fits = load("y ~ log(t + a)").fit_many(x, np.ones(5), start={"a": 1}, restarts=0)
+    assert fits.converged.tolist() == [False, True, False]
+    assert fits.message[0].endswith("In row 3, log(t + a) is nan.")
+    assert fits.message[2].endswith("In row 1, log(t + a) is nan.")

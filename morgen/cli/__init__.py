@@ -16,6 +16,11 @@ from morgen.cli.fitting import fit
 class Commands(click.Group):
     """Reports what a user can mend as a message, never as a traceback."""
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # On Windows click would replace a pattern of columns, such as sigma_*, by matching files.
+        options["windows_expand_args"] = False
+        return super().main(*arguments, **options)
+
     def invoke(self, context: click.Context) -> Any:
         gc.freeze()  # or each collection, and the exit, would walk all of SymPy again
         for stream in (sys.stdout, sys.stderr):

@@ -140,9 +140,9 @@ def batched_per_entry(kind: str, given: Any, outputs: Any, name: str, shape: Any
     return per_entry(kind, array, outputs, name, shape)
 
 
-def single(regression: Regression) -> Regression:
+def single(regression: Regression, at: int = 0) -> Regression:
     """That of one fit, with data as the functions of a single fit take them."""
     regression = copy.copy(regression)
-    regression.data = regression.data.changed(lambda array: array[0])
+    regression.data = regression.data.changed(lambda array: array[at % len(array)])
     regression.data.lead = 0
     return regression

@@ -9,7 +9,7 @@ import numpy as np
 from morgen.runtime.aliases import Array
 from morgen.runtime.batch.batch import Batch, batched_per_entry, single
 from morgen.runtime.batch.fits import Fits
-from morgen.runtime.convergence.verdict import CONVERGED, MESSAGES, ConvergenceWarning
+from morgen.runtime.convergence.verdict import CONVERGED, MESSAGES, NOT_FINITE, ConvergenceWarning
 from morgen.runtime.evaluation.threads import map_on_threads, thread_count
 from morgen.runtime.fitting.progress import Monitor, Progress
 from morgen.runtime.fitting.regression import Options
@@ -53,8 +53,11 @@ def fit_batch(batch: Batch, method: Any, restarts: Any, seed: Any, callback: Any
                 converged[fits] = status == CONVERGED
                 votes[fits] = solved.votes
                 messages[fits] = MESSAGES[CONVERGED]
-                for at in np.flatnonzero(status != CONVERGED):
+                for at in np.flatnonzero(status != CONVERGED).tolist():
                     messages[fits[at]] = solved.message(regression, at)
+                    if status[at] == NOT_FINITE and (suspects := batch.structure.suspects):
+                        data, params = single(regression, at).data, theta[fits[at]]
+                        messages[fits[at]] += suspects.first_fault(data, regression.params(params))
         return int(block[-1])
 
     while not monitor.stopped and (queue := [*itertools.islice(blocks, queued)]):
