@@ -15,11 +15,11 @@ def numeric(name: str, given: Any) -> Array:
     given = given.compute() if hasattr(given, "dask") else given
     if hasattr(given, "to_value") or hasattr(type(given), "magnitude"):  # from astropy or pint
         raise ValueError(f"{name} has units. Pass plain numbers: .to_value(unit) or .m_as(unit).")
-    if isinstance(given, list | tuple):
-        given = [item if type(item) in (float, int) else numeric(name, item) for item in given]
+    if isinstance(given, list | tuple) and {*map(type, given)} - {float, int, np.float64}:
+        given = [item if type(item) is float else numeric(name, item) for item in given]
     try:
-        array = np.asanyarray(given)
-        if array.dtype == "O" and not any(np.asarray(x).dtype.kind in "UmM" for x in array.flat):
+        array, refused = np.asanyarray(given), {str, np.str_, np.datetime64, np.timedelta64}
+        if array.dtype.kind == "O" and refused.isdisjoint(map(type, array.flat)):
             array = np.where(array.astype(str) == "<NA>", np.nan, array.tolist()).astype(float)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
