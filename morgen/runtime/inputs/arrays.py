@@ -20,7 +20,7 @@ def numeric(name: str, given: Any) -> Array:
     try:
         array, refused = np.asanyarray(given), {str, np.str_, np.datetime64, np.timedelta64}
         if array.dtype.kind == "O" and refused.isdisjoint(map(type, array.flat)):
-            array = np.where(array.astype(str) == "<NA>", np.nan, array.tolist()).astype(float)
+            array = np.vectorize(lambda x: None if type(x).__name__ == "NAType" else x, "d")(array)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
     if array.dtype.kind not in "fiub":
