@@ -17,7 +17,14 @@ CATALOGUE = {
     "cauchy": Cost("delta^2*log(1 + (r/delta)^2)", {"delta": 1.0}),
     "quantile": Cost("max(-q*r, (1 - q)*r)", {"q": 0.5}),
     "poisson": Cost("h - y*log(h)", {}),
+    "binomial": Cost("-y*log(h) - (1 - y)*log(1 - h)", {}),
+    "multinomial": Cost("-y*log(h)", {}),
 }
+
+GAUSSIAN = "(r/s)^2/2 + log(s^2)/2"  # the term under `noise`, the standard deviation s
+
+# The `delta`, in standard deviations, at which each cost is 95% efficient on Gaussian noise.
+TUNING = {"huber": 1.345, "soft_l1": 1.287, "cauchy": 2.385}
 
 # The open interval in which each of the catalogue's constants makes sense.
 CONSTANT_RANGES = {"delta": (0.0, float("inf")), "q": (0.0, 1.0)}

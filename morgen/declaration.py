@@ -22,8 +22,12 @@ class Declaration:
 
     features: dict[str, Feature]  # each after those that it uses
     predictions: dict[str, Node]  # by output, in that output's letters
-    cost: Node  # of one point, in the symbols of `hat`
+    lefts: dict[str, Node]  # likewise, the left sides that are more than an output's name
+    implicit: tuple[str, ...]  # the outputs that are not on their left side, and so have no data
+    noise: dict[str, Node]  # the declared standard deviation of each output, or of none
+    cost: Node  # of one point, in the symbols of `hat`. An output stands for its left side
     cost_name: str | None  # if from the catalogue
+    implied: frozenset[str]  # the constants of that cost for which no value was given
     penalty: Node
 
     label_axes: dict[str, str]  # the axis along which each column of labels selects
@@ -42,6 +46,11 @@ class Declaration:
     fixed: dict[str, Any]
 
     lines: tuple[str, ...]  # the formulas in the text spelling
+
+    @property
+    def data(self) -> dict[str, Node]:
+        """The arrays that a function of the cost takes."""
+        return self.inputs | {y: node for y, node in self.outputs.items() if y not in self.implicit}
 
 
 def hat(output: Node) -> Node:

@@ -15,8 +15,10 @@ from morgen.emit.module import RUNTIMES, module_source
 from morgen.emit.stored import stored_values
 from morgen.errors import DeclarationError, suggestion
 from morgen.frontend.declare import declare
+from morgen.frontend.options import data_names
 from morgen.frontend.statements import read_statements
 from morgen.passes.objective import Objective
+from morgen.sampling import require_probabilities
 
 if TYPE_CHECKING:  # the formulas need SymPy, whose import is slow
     from morgen.formulas.derivation import Derivation
@@ -32,6 +34,7 @@ class Problem:
     features: named intermediate values.
     inputs: the names that are data. Every other free name is a parameter.
     cost: the cost of one point: a catalogue name, or an expression that uses `hat(output)`.
+    noise: the standard deviation of Gaussian noise, whose own names are fitted too.
     penalty: an expression in the parameters.
     constants: known values, with their defaults.
     sizes: default lengths of the axes that neither the data nor a start fix.
@@ -45,6 +48,7 @@ class Problem:
         features: Any = None,
         inputs: Any = None,
         cost: Any = "least_squares",
+        noise: Any = None,
         penalty: Any = None,
         constants: Mapping[Any, Any] | None = None,
         sizes: Mapping[Any, int] | None = None,
@@ -55,7 +59,7 @@ class Problem:
         # As given, so that `Problem(**problem.arguments)` declares the same problem.
         self.arguments = {name: value for name, value in locals().items() if name != "self"}
         self.declaration = declare(
-            read_statements(model, features, cost, penalty),
+            read_statements(model, features, cost, penalty, noise, data_names(inputs, constants)),
             inputs=inputs,
             constants=constants,
             sizes=sizes,
@@ -64,6 +68,8 @@ class Problem:
             fixed=fixed,
         )
         self.objective = Objective(self.declaration)
+        if self.declaration.cost_name == "multinomial":
+            require_probabilities(self.declaration, self.load(include="predict"))
 
     @classmethod
     def from_toml(cls, path: str | os.PathLike[str]) -> Self:

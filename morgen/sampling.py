@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.declaration import Declaration
+from morgen.errors import DeclarationError
 from morgen.graph.nodes import POINT, Node, walk
 
 # Between them, these intervals reach into the domain of every function.
@@ -31,6 +32,7 @@ def samples(declaration: Declaration, seed: int, count: int) -> Iterator[Sample]
     sizes = small_sizes(declaration)
     levels = {name: _levels(declaration, a, sizes[a]) for name, a in declaration.label_axes.items()}
     nodes = walk([*declaration.predictions.values(), declaration.cost, declaration.penalty])
+    nodes += walk(declaration.lefts.values())
     literals = [node.value for node in nodes if node.op == "number"]
     literals += [float(np.mean(v)) for v in declaration.constant_values.values() if np.size(v)]
     starts = {name: value for name, value in declaration.start.items() if np.any(value)}
@@ -59,11 +61,25 @@ def samples(declaration: Declaration, seed: int, count: int) -> Iterator[Sample]
         yield Sample(
             params={name: draw(symbol) for name, symbol in declaration.parameters.items()},
             inputs=[draw(symbol) for symbol in declaration.inputs.values()],
-            outputs=list(outputs.values()),
+            outputs=[y for name, y in outputs.items() if name not in declaration.implicit],
             levels=levels,
             weights=rng.uniform(0.5, 2, sizes[POINT.axis]),
             sigma={name: rng.uniform(0.5, 2, y.shape) for name, y in outputs.items()},
         )
+
+
+def require_probabilities(declaration: Declaration, module: Any) -> None:
+    """The predictions of a row must add up to 1, whatever the parameters are."""
+    for sample in samples(declaration, 0, 3):
+        levels = {"levels": sample.levels} if sample.levels else {}
+        hats = module.model(sample.params, *sample.inputs, **levels)
+        hats = hats if isinstance(hats, tuple) else [hats]
+        totals = sum(each.reshape(len(each), -1).sum(axis=1) for each in hats)
+        if np.any(abs(totals - 1) > 1e-6):
+            raise DeclarationError(
+                "The multinomial cost needs probabilities that add up to 1, as in "
+                "y[c] ~ exp(z[c]) / sum(exp(z[k]), k)."
+            )
 
 
 def _quoted(declaration: Declaration, axis: str) -> list[str]:

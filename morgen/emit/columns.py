@@ -12,9 +12,8 @@ from morgen.graph.nodes import POINT, Index, Node, symbols, walk
 from morgen.graph.rewrite import replacing
 from morgen.passes.groups import localised
 from morgen.passes.jacobian import Product, channel_slots, entries, jacobian, separate
-from morgen.passes.objective import Objective
 from morgen.passes.schedule import Result, schedule
-from morgen.passes.structure import Part
+from morgen.passes.structure import Part, Structure
 from morgen.printers.kernel import Kernel
 
 
@@ -25,15 +24,15 @@ class Linearisation(NamedTuple):
     prepared: list[str]  # the names of the results of the kernel that runs once per fit
 
 
-def linearisation(objective: Objective, part: Part, suffix: str, coupled: bool) -> Linearisation:
+def linearisation(structure: Structure, part: Part, suffix: str, coupled: bool) -> Linearisation:
     """With `coupled`, no parameter counts as belonging to one entry of an output."""
     results: list[Result] = []
     names: dict[Node, str] = {}
     outputs: dict[str, list[Call]] = {}
     for y in part.outputs:
-        array = entries(objective.predictions[y.name], y.indices)
-        names |= array.names(objective.names)
-        elsewhere = (objective.predictions[other.name] for other in part.outputs if other is not y)
+        array = entries(structure.predictors[y.name], y.indices)
+        names |= array.names(structure.objective.names)
+        elsewhere = (structure.predictors[other.name] for other in part.outputs if other is not y)
         shared = part.parameters if coupled else symbols(elsewhere, "parameter")
         own = {
             p: at for p in part.parameters if p not in shared and (at := channel_slots(array, p))
@@ -58,12 +57,12 @@ def linearisation(objective: Objective, part: Part, suffix: str, coupled: bool) 
                 }
                 keywords = {key: value for key, value in details.items() if value}
                 outputs[y.name].append(Call("Column", (parameter.name,), keywords))
-    return _with_preparation(results, names, suffix, outputs)
+    return _with_preparation(structure, results, names, suffix, outputs)
 
 
-def by_group(objective: Objective, part: Part, suffix: str, labels: Node) -> Linearisation | None:
+def by_group(structure: Structure, part: Part, suffix: str, labels: Node) -> Linearisation | None:
     """With the groups of `labels` as blocks, if any parameter belongs to them alone."""
-    arrays = [entries(objective.predictions[y.name], y.indices) for y in part.outputs]
+    arrays = [entries(structure.predictors[y.name], y.indices) for y in part.outputs]
     values, own = localised([array.value for array in arrays], labels)
     if not own:
         return None
@@ -73,7 +72,7 @@ def by_group(objective: Objective, part: Part, suffix: str, labels: Node) -> Lin
     names: dict[Node, str] = {}
     outputs: dict[str, list[Call]] = {}
     for y, array, value in zip(part.outputs, arrays, values, strict=True):
-        names |= array.names(objective.names)
+        names |= array.names(structure.objective.names)
         derivatives = jacobian(array._replace(value=value), variables)
         results.append(Result(f"hat_{y.name}", value, (POINT, *array.channels)))
         outputs[y.name] = []
@@ -90,7 +89,7 @@ def by_group(objective: Objective, part: Part, suffix: str, labels: Node) -> Lin
     gathered = {each.stand_in: each.gathered for each in own.values()}
     new = replacing([result.node for result in results], gathered)
     results = [result._replace(node=new[result.node]) for result in results]
-    return _with_preparation(results, names, suffix, outputs)
+    return _with_preparation(structure, results, names, suffix, outputs)
 
 
 def small_kernel(columns: Kernel, suffix: str) -> Kernel | None:
@@ -127,7 +126,11 @@ def _products(
 
 
 def _with_preparation(
-    results: list[Result], names: dict[Node, str], suffix: str, outputs: dict[str, list[Call]]
+    structure: Structure,
+    results: list[Result],
+    names: dict[Node, str],
+    suffix: str,
+    outputs: dict[str, list[Call]],
 ) -> Linearisation:
     """Move what does not depend on the parameters into a kernel of its own."""
 
@@ -146,9 +149,12 @@ def _with_preparation(
     names_now = {new[node]: name for node, name in names.items() if node in new}
     summary = "For the solvers: each prediction, then its derivative by each parameter."
     columns = Kernel(f"columns{suffix}", summary, schedule(results, names_now), batched=True)
-    prepare = None
-    if fixed:
-        once = schedule([Result(stand_ins[node].name, node, node.axes) for node in fixed], names)
-        summary = "For the solvers: what does not depend on the parameters."
-        prepare = Kernel(f"prepare{suffix}", summary, once, batched=True)
-    return Linearisation(columns, prepare, outputs, [each.name for each in stand_ins.values()])
+    once = [Result(stand_ins[node].name, node, node.axes) for node in fixed]
+    once += [
+        Result(f"left.{y.name}", left, y.indices)
+        for y, left in structure.objective.lefts.items()
+        if y.name in outputs and left is not ZERO
+    ]
+    summary = "For the solvers: what does not depend on the parameters."
+    prepare = Kernel(f"prepare{suffix}", summary, schedule(once, names), True) if once else None
+    return Linearisation(columns, prepare, outputs, [each.name for each in once])

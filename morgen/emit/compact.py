@@ -1,11 +1,12 @@
 """The compact `fit` of a short file: its one method, and the dense problem that it is given."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from morgen.emit import kernels
 from morgen.emit.literals import Call, formatted, literal
-from morgen.emit.methods import loss_of
+from morgen.emit.methods import SUPPORT, loss_of
 from morgen.emit.short import ShortFile
 from morgen.graph.algebra import ZERO, add
 from morgen.graph.nodes import Node, symbols
@@ -18,6 +19,7 @@ _TITLES = {
     "direct": "a direct solve",
     "variable_projection": "variable projection",
     "levenberg_marquardt": "Levenberg-Marquardt",
+    "newton": "Newton's method",
     "reweighted": "reweighted least squares",
     "interior_point": "an interior-point method",
     "lbfgs": "L-BFGS",
@@ -26,7 +28,8 @@ _SOLVERS = {
     "direct": "solve_linear_model",
     "variable_projection": "solve_squares",
     "levenberg_marquardt": "solve_squares",
-    "reweighted": "solve_robustly",
+    "newton": "solve_log_odds",
+    "reweighted": "solve_counts",
     "interior_point": "solve_absolute",
     "lbfgs": "solve_general",
 }
@@ -35,22 +38,39 @@ _PROBLEMS = {
     "absolute": "AbsoluteProblem",
     "general": "GeneralProblem",
 }
+_ASK_FOR_DELTA = [
+    'if options.get("sigma") is None and "delta" not in (options.get("constants") or {}):',
+    """    raise ValueError('Give sigma or constants={"delta": ...}, or use include="fit".')""",
+]
 
 
-def compact_fit(file: ShortFile) -> dict[str, Any]:
+def compact_fit(file: ShortFile, lacks_delta: bool) -> dict[str, Any]:
     """Add the solver's kernels to `file`, and return what its template needs."""
-    objective, structure = file.objective, Structure(file.objective)
+    objective, structure = file.objective, Structure(file.objective, by_scoring=False)
     method, count = next(iter(structure.methods)), f"values[{file.fields()['count']}]"
     columns = len(objective.parameters) + 1
     file.add(kernels.jacobian_kernel(objective, with_predictions=True))
     statements = [_mask("linear", structure.linear)]
+    if lacks_delta:
+        statements[:0] = _ASK_FOR_DELTA
     if numbered := objective.declaration.numbered:
         statements.append(
             f'{literal(Call("NumberedGroups", (numbered,)), 4, 18)}(values["levels"])'
         )
     fields = {"jacobian": "_jacobian", "values": "values", "places": file.renamed("places")}
     fields |= {"lower": "lower", "upper": "upper", "linear": "linear"}
+    if structure.loss == "logistic":
+        kernel = kernels.jacobian_kernel(objective, True, structure.predictors)
+        summary = "For the solver: the log-odds, then their derivative by each parameter."
+        file.add(replace(kernel, name="log_odds", summary=summary))
+        fields["jacobian"] = "_log_odds"
     fields["entries"] = 'entries_of(values, OUTPUTS, options.get("sigma"))'
+    if objective.lefts:
+        file.add(next(kernels.observation_kernels(objective)))
+        keys = literal([file.common[y] for y in objective.outputs], 4, 18)
+        statements.append(f"sides = values | dict(zip({keys}, _left(**values), strict=True))")
+        fields["entries"] = 'entries_of(sides, OUTPUTS, options.get("sigma"))'
+        fields["values"] = "sides | values"
     problem, loss = "DenseProblem", loss_of(structure)
     if structure.loss == "general":
         fields |= _general(file, structure, statements)
@@ -63,17 +83,17 @@ def compact_fit(file: ShortFile) -> dict[str, Any]:
         fields["l1"] = "require_positive_factors(np.concatenate(_l1(**values), axis=None))"
     if loss and structure.loss != "absolute":
         fields["loss"] = literal(loss)
-    if loss and structure.loss != "poisson":
+    if SUPPORT[structure.loss].is_declared:
         fields["declared"] = _declared_loss(file, statements)
     problem = _PROBLEMS.get(structure.loss, problem)
-    if method == "reweighted":
+    if method in ("reweighted", "newton"):
         problem = "ReweightedProblem"
     fields |= {} if problem == "DenseProblem" else {"count": count}
     if "l1" in fields and structure.loss != "general":
         statements += ["", "@dataclass(kw_only=True)", f"class Problem(Lasso, {problem}):"]
         statements += ['    """With the abs in the penalty."""', ""]
         problem = "Problem"
-    solver = "solve_counts" if structure.loss == "poisson" else _SOLVERS[method]
+    solver = "solve_robustly" if structure.loss == "robust" else _SOLVERS[method]
     needed = ", ".join(each.name for each in structure.nonlinear)
     indexed = next((each for each in objective.parameters if each.indices), None)
     element = indexed and f'"{indexed.name}[{", ".join("0" * len(indexed.indices))}]"'

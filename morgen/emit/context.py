@@ -28,6 +28,7 @@ _TEMPLATE_NAMES = {
     "in_model", "float", "int", "len", "dict", "zip", "tuple", "range", "any", "map", "abs",
     "isinstance", "ValueError", "Problem", "SPEC", "STRUCTURE", "PARAMETERS", "OUTPUTS", "KEYS",
     "PARAMS", "START", "BOUNDS", "FIXED", "CONSTANTS", "LEVELS", "axes", "axis", "zeros",
+    "max_iterations", "tolerance", "errors",
 }  # fmt: skip
 
 
@@ -44,13 +45,16 @@ def template_context(
     if include != "predict":
         kept = {"PARAMETERS": list(declaration.parameters), **kept, "START": start}
     if include == "fit":
-        full = FullModule(objective, target, constants, start and Verbatim("START"), stored.levels)
+        named = start and Verbatim("START")
+        full = FullModule(objective, target, stored.constants, named, stored.levels)
         context: dict[str, Any] = {"kernels": full.sources, "methods": list(full.found.methods)}
         context |= {"spec": full.spec, "structure": full.structure}
         context["exported"] = _PUBLIC + ["predict"] * bool(stored.params)
     else:
         file = ShortFile(objective, target, include, arguments)
-        context = {"kernels": file.sources, "compact": include == "solver" and compact_fit(file)}
+        lacks_delta = "delta" in declaration.implied - stored.constants.keys()
+        compact = include == "solver" and compact_fit(file, lacks_delta)
+        context = {"kernels": file.sources, "compact": compact}
         context["short"] = short = file.fields()
         if include == "solver":
             kept |= {"BOUNDS": declaration.bounds, "FIXED": declaration.fixed}
@@ -72,9 +76,14 @@ def template_context(
 def _of_problem(objective: Objective, arguments: Mapping[str, str]) -> dict[str, Any]:
     declaration = objective.declaration
     ranks = {arguments[name]: len(node.indices) - 1 for name, node in declaration.inputs.items()}
+    # An output that is on no left side has zeros as its data, one for each row of the first input.
+    rows = [f"np.shape({x})[{-1 - rank}:][:1]" for x, rank in ranks.items()] + ["1"]
+    arrays = dict.fromkeys(declaration.implicit, f"np.zeros({rows[0]})")
     return {
         "inputs": list(ranks),
-        "data": list(arguments.values()),
+        "data": [arguments[name] for name in declaration.data],
+        "arrays": [arrays.get(name, arguments[name]) for name in arguments],
+        "implicit": {arguments[name]: zeros for name, zeros in arrays.items()},
         "outputs": list(declaration.outputs),
         "labels": list(declaration.label_axes),
         "label_inputs": [arguments[name] for name in declaration.label_axes],

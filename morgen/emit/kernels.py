@@ -1,6 +1,6 @@
 """The kernels that evaluate a problem: its model, cost, gradient and Jacobian."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from morgen.declaration import hat
 from morgen.graph.algebra import ZERO, subtract, symbol
@@ -34,6 +34,18 @@ def feature_kernels(objective: Objective) -> Iterator[Kernel]:
         yield Kernel("features", "Each named feature.", schedule(results, objective.names))
 
 
+def observation_kernels(objective: Objective) -> Iterator[Kernel]:
+    """What the statistics need besides the model."""
+    outputs, names = objective.outputs, objective.names
+    if objective.lefts:
+        results = [Result(f"left_{y.name}", objective.lefts.get(y, y), y.indices) for y in outputs]
+        yield Kernel("left", "The left side of each equation.", schedule(results, names), hot=False)
+    if objective.noise:
+        results = [Result(f"noise_{y.name}", objective.noise[y.name], y.indices) for y in outputs]
+        summary = "The standard deviation of each output."
+        yield Kernel("noise", summary, schedule(results, names), hot=False)
+
+
 def cost_kernels(objective: Objective) -> Iterator[Kernel]:
     """For a block of rows. The penalty is apart."""
     for prefix, note in (("", ""), ("weighted_", ", with weights and known errors")):
@@ -64,11 +76,14 @@ def whole_cost_kernels(objective: Objective) -> Iterator[Kernel]:
         )
 
 
-def jacobian_kernel(objective: Objective, with_predictions: bool = False) -> Kernel:
+def jacobian_kernel(
+    objective: Objective, with_predictions: bool = False, of: Mapping[str, Node] | None = None
+) -> Kernel:
+    """`of` is what to differentiate in the place of each output's prediction."""
     results: list[Result] = []
     names: dict[Node, str] = {}
     for y in objective.outputs:
-        array = entries(objective.predictions[y.name], y.indices)
+        array = entries((of or objective.predictions)[y.name], y.indices)
         derivatives = jacobian(array, objective.parameters)
         names |= array.names(objective.names)
         if with_predictions:
@@ -105,11 +120,18 @@ def entry_variable(y: Node) -> Node:
 def loss_results(objective: Objective, y: Node) -> list[Result]:
     """The cost of each entry of an output, and two derivatives."""
     at, term = entry_variable(y), (objective.terms or {})[y.name]
-    stand_ins = {hat(y): at, residual(y): at if objective.takes_sigma else subtract(at, y)}
+    left = objective.lefts.get(y, y)
+    stand_ins = {y: left, hat(y): at}
+    stand_ins[residual(y)] = at if objective.takes_sigma else subtract(at, left)
     value = stabilised(replace(term, stand_ins), {})[0]
     slope = sweep(value, [at], y.indices)[at]
     named = {"loss": value, "slope": slope, "curvature": sweep(slope, [at], y.indices)[at]}
     return [Result(name, node, y.indices) for name, node in named.items()]
+
+
+def noise_results(objective: Objective, y: Node) -> list[Result]:
+    difference = subtract(objective.predictions[y.name], objective.lefts.get(y, y))
+    return [Result("r", difference, y.indices), Result("s", objective.noise[y.name], y.indices)]
 
 
 def gradient_results(value: Node, parameters: list[Node], prefix: str = "d") -> list[Result]:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from morgen.costs import CATALOGUE, CONSTANT_RANGES
-from morgen.declaration import Declaration
+from morgen.declaration import Declaration, hat
 from morgen.errors import MAX_NODES, DeclarationError, suggestion
 from morgen.frontend import options
 from morgen.frontend.names import Names
@@ -31,7 +31,8 @@ def declare(
     given_constants = options.read_values(constants, "constants")
     constant_values = built_in | given_constants
     start, fixed = options.read_values(start, "start"), options.read_values(fixed, "fixed")
-    _check_catalogue_constants(statements, set(built_in) - set(given_constants))
+    implied = frozenset(built_in) - set(given_constants)
+    _check_catalogue_constants(statements, implied)
 
     names = Names(statements, input_names)
     equations = _by_target(statements.equations, names)
@@ -41,8 +42,16 @@ def declare(
 
     scope = Scope(names, symbols)
     predictions = _define_all(scope, equations)
+    lefts = {y: _left_side(scope, each.left, y) for y, each in equations.items() if each.left}
+    noise = {y: _noise(scope, each, y) for y, each in statements.noise.items()}
     cost = scope.value(statements.cost)
     penalty = scope.value(statements.penalty) if statements.penalty else algebra.ZERO
+    is_one_entry = [symbols[y].indices for y in predictions] == [(POINT,)]
+    if statements.cost_name == "multinomial" and is_one_entry:
+        raise DeclarationError(
+            "The multinomial cost needs a probability for each class, as in y[c] ~ .... "
+            "For two classes, use cost='binomial'."
+        )
     if "prediction" not in cost.roles:
         raise statements.cost.error("The cost must use a prediction, as in (hat(y) - y)^2.")
     if statements.penalty and POINT in penalty.axes:
@@ -74,8 +83,12 @@ def declare(
         outputs=having("output"),
         features=scope.features,
         predictions=predictions,
+        lefts=lefts,
+        implicit=tuple(y for y, left in lefts.items() if "output" not in left.roles),
+        noise=noise,
         cost=cost,
         cost_name=statements.cost_name,
+        implied=implied,
         penalty=penalty,
         label_axes={name: names.axis(name) for name in names.labels},
         quoted={axis: use for use, axis in scope.quoted.items()},
@@ -90,6 +103,24 @@ def declare(
         fixed=fixed,
         lines=tuple(statements.lines()),
     )
+
+
+def _left_side(scope: Scope, left: Expr, output: str) -> Node:
+    node = scope.value(left, scope.symbols[output].indices[1:])
+    if node.roles & {"parameter", "prediction"}:
+        raise left.error("A left side holds only data. Move the parameters to the right side.")
+    return node
+
+
+def _noise(scope: Scope, noise: Expr, output: str) -> Node:
+    node = scope.value(noise, scope.symbols[output].indices[1:])
+    own = hat(scope.symbols[output])
+    if any(each.role in ("output", "prediction") and each is not own for each in walk([node])):
+        raise noise.error(
+            f"The noise of {output} can use hat({output}), inputs and parameters, but no output. "
+            "Pass errors that are known as `sigma`."
+        )
+    return node
 
 
 def _used(expr: Expr) -> list[str]:
@@ -146,7 +177,9 @@ def _check_parameters(
     statements: Statements, equations: dict[str, Equation], roles: dict[str, Role], given: set[str]
 ) -> None:
     """A name that no prediction depends on is more likely a typo than a parameter."""
-    in_model = _reached([name for name, role in roles.items() if role == "output"], equations)
+    fitted = [name for name, role in roles.items() if role == "output"]
+    fitted += [name for noise in statements.noise.values() for name in _used(noise)]
+    in_model = _reached(fitted, equations)
     extras = [statements.cost, *([statements.penalty] if statements.penalty else [])]
     in_cost = _reached([name for expr in extras for name in _used(expr)], equations)
     for use in (part for expr in statements.expressions() for part in expr.walk()):

@@ -27,6 +27,11 @@ def read_inputs(inputs: Any) -> list[str]:
     return names
 
 
+def data_names(inputs: Any, constants: Any) -> list[str] | None:
+    """The inputs and constants, if the inputs are stated."""
+    return None if inputs is None else [*read_inputs(inputs), *by_name(constants, "constants")]
+
+
 def _name_of(key: Any) -> str:
     return str(getattr(key, "base", key))
 

@@ -18,6 +18,7 @@ class Scope:
         self.names = names
         self.symbols = symbols
         self.features: dict[str, Feature] = {}
+        self.by_group: dict[str, Equation] = {}  # the features that have a value for each group
         self.exact_sizes: dict[str, int] = {}
         self.least_sizes: dict[str, int] = {}
         self.quoted: dict[tuple[str, str], str] = {}
@@ -25,6 +26,8 @@ class Scope:
 
     def define(self, equation: Equation) -> Feature:
         target, body = equation.target, equation.body
+        if not equation.is_output and any(each.name in self.names.labels for each in target.args):
+            return self._define_by_group(equation)
         indices = self._bind(target.args, ())
         if body.kind != "list":
             return Feature(indices, self.value(body, indices))
@@ -41,6 +44,20 @@ class Scope:
             for at, element in enumerate(body.args)
         ]
         return Feature(indices, algebra.stack(index, elements))
+
+    def _define_by_group(self, equation: Equation) -> Feature:
+        """Within such a definition, the column of labels is an index along the groups."""
+        target = equation.target
+        self._bind([each for each in target.args if each.name not in self.names.labels], ())
+        indices = tuple(self.names.index(each.name) for each in target.args)
+        value = self.value(equation.body, indices)
+        if POINT in value.axes or len({*indices}) < len(indices):
+            raise target.error(
+                f"{spell(target)} has one value for each group, so it cannot use data. "
+                f"For a value in each row, write {target.name} without the column of labels."
+            )
+        self.by_group[target.name] = equation
+        return Feature(indices, value)
 
     def value(self, expr: Expr, bound: tuple[Index, ...] = ()) -> Node:
         return as_value(self._build(expr, bound))
@@ -85,6 +102,9 @@ class Scope:
         return index
 
     def _name(self, expr: Expr, bound: tuple[Index, ...]) -> Node:
+        equation = self.by_group.get(expr.name)
+        if equation and equation.target == expr and self._are_columns(expr.args, bound):
+            return self.value(equation.body)  # so that each row sees only its own group
         if expr.name in self.features:
             return self._subscripted(self.features[expr.name], expr, bound)
         if expr.name not in self.symbols:
@@ -96,6 +116,11 @@ class Scope:
                 "Pass the same column as a second input."
             )
         return self._subscripted(_array(symbol), expr, bound)
+
+    def _are_columns(self, subscripts: Sequence[Expr], bound: tuple[Index, ...]) -> bool:
+        """Whether each of them selects by the label of a row."""
+        labels = [each.name for each in subscripts]
+        return all(x in self.names.labels and self.names.index(x) not in bound for x in labels)
 
     def _hat(self, expr: Expr, bound: tuple[Index, ...]) -> Node:
         use = expr.args[0] if len(expr.args) == 1 and expr.args[0].kind == "name" else None
@@ -117,7 +142,7 @@ class Scope:
                     self.numbered.append((use.name, column, element))
             elif subscript.kind == "label":
                 node = self._group(node, slot, subscript)
-            elif subscript.name in self.names.labels:
+            elif self._are_columns([subscript], bound):
                 node = algebra.gather(node, slot, self.symbols[subscript.name])
             elif slot in node.axes:
                 index = self._index(subscript, bound)

@@ -1,11 +1,12 @@
 """Read the formula arguments of `Problem`, in either spelling, into syntax trees."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from morgen.costs import CATALOGUE
+from morgen.costs import CATALOGUE, GAUSSIAN
 from morgen.errors import MAX_OUTPUTS, DeclarationError, suggestion
+from morgen.frontend.left_sides import in_left_units, with_outputs
 from morgen.frontend.syntax import Equation, Expr, call, spell
 from morgen.frontend.text import parse_equations, parse_expression
 
@@ -13,32 +14,43 @@ from morgen.frontend.text import parse_equations, parse_expression
 @dataclass(frozen=True)
 class Statements:
     equations: list[Equation]
-    cost: Expr
+    cost: Expr  # in which an output's name stands for its left side
     cost_name: str | None
     penalty: Expr | None
+    noise: dict[str, Expr]  # by output
+    written_cost: Expr | None  # unless it is from the catalogue
 
     def expressions(self) -> Iterator[Expr]:
         for equation in self.equations:
-            yield from (equation.target, equation.body)
+            yield from filter(None, (equation.target, equation.left, equation.body))
         yield self.cost
         if self.penalty:
             yield self.penalty
 
     def lines(self) -> Iterator[str]:
         yield from map(str, self.equations)
-        yield f"cost: {self.cost_name or spell(self.cost)}"
+        for name, noise in self.noise.items():
+            yield f"noise{f' of {name}' * (len(self.noise) > 1)}: {spell(noise)}"
+        if not self.noise:
+            yield f"cost: {spell(self.written_cost) if self.written_cost else self.cost_name}"
         if self.penalty:
             yield f"penalty: {spell(self.penalty)}"
 
 
 def read_statements(
-    model: Any, features: Any = None, cost: Any = "least_squares", penalty: Any = None
+    model: Any,
+    features: Any = None,
+    cost: Any = "least_squares",
+    penalty: Any = None,
+    noise: Any = None,
+    data: Collection[str] | None = None,
 ) -> Statements:
+    """`data` are the names of the inputs and constants, if they are known."""
     defined = _equations(features, "features")
     for equation in defined:
         if equation.is_output:
             raise equation.target.error("`features` defines with '='; outputs belong in `model`.")
-    equations = _merge_elements(defined + _equations(model, "model"))
+    equations = _merge_elements([*with_outputs(defined + _equations(model, "model"), data)])
     outputs = [equation.target for equation in equations if equation.is_output]
     if not outputs:
         raise DeclarationError("The model has no output. Declare one with '~', as in 'y ~ a*x'.")
@@ -48,13 +60,31 @@ def read_statements(
             "One output with an index, as in y[c], can have any length."
         )
     name = cost if isinstance(cost, str) and cost in CATALOGUE else None
-    written = _catalogue_cost(name, outputs) if name else _expression(cost)
-    if written.kind == "name":
+    written = None if name else _expression(cost)
+    if written and written.kind == "name":
         raise DeclarationError(
             f"Unknown cost {written.name!r}.{suggestion(written.name, CATALOGUE)} "
             f"Give one of {', '.join(CATALOGUE)}, or an expression in hat({spell(outputs[0])})."
         )
-    return Statements(equations, written, name, None if penalty is None else _expression(penalty))
+    if noise is not None and name != "least_squares":
+        raise DeclarationError("`noise` makes the cost a Gaussian likelihood. Leave `cost` out.")
+    noises = {} if noise is None else _noise(noise, outputs)
+    if written:
+        whole = in_left_units(written, equations)
+    else:
+        whole = _summed(GAUSSIAN if noises else CATALOGUE[cost].term, outputs, noises)
+    penalty = None if penalty is None else _expression(penalty)
+    return Statements(equations, whole, None if noises else name, penalty, noises, written)
+
+
+def _noise(given: Any, outputs: list[Expr]) -> dict[str, Expr]:
+    names = [output.name for output in outputs]
+    by_name = given if isinstance(given, Mapping) else {names[0]: given}
+    by_name = {_expression(key).name: _expression(value) for key, value in by_name.items()}
+    if by_name.keys() != {*names}:
+        example = ", ".join(f"{name!r}: ..." for name in names[:3])
+        raise DeclarationError(f"`noise` needs one formula for each output: {{{example}}}.")
+    return {name: by_name[name] for name in names}
 
 
 def _expression(value: Any) -> Expr:
@@ -86,7 +116,7 @@ def _equations(given: Any, argument: str) -> list[Equation]:
     equations = []
     for key, body in given.items():
         target = _expression(key)
-        if target.kind != "name":
+        if target.kind != "name" and argument != "model":
             raise target.error(f"A key of `{argument}` must be a name, not {spell(target)}.")
         equations.append(Equation(target, _expression(body), argument == "model"))
     return equations
@@ -97,7 +127,7 @@ def _merge_elements(equations: list[Equation]) -> list[Equation]:
     groups: dict[tuple[str, bool] | int, list[Equation]] = {}
     for at, equation in enumerate(equations):
         target = equation.target
-        numbered = len(target.args) == 1 and target.args[0].kind == "number"
+        numbered = not equation.left and len(target.args) == 1 and target.args[0].kind == "number"
         groups.setdefault((target.name, equation.is_output) if numbered else at, []).append(
             equation
         )
@@ -116,12 +146,14 @@ def _as_list(elements: list[Equation]) -> Equation:
     )
 
 
-def _catalogue_cost(name: str, outputs: list[Expr]) -> Expr:
-    template = parse_expression(CATALOGUE[name].term)
+def _summed(entry: str, outputs: list[Expr], noise: Mapping[str, Expr]) -> Expr:
+    """The cost of one entry, over all entries of all outputs."""
+    template = parse_expression(entry)
     terms = []
     for output in outputs:
         predicted = call("hat", output)
         residual = Expr("add", (predicted, Expr("negate", (output,))))
-        term = template.substitute({"h": predicted, "y": output, "r": residual})
+        values = {"h": predicted, "y": output, "r": residual, "s": noise.get(output.name, output)}
+        term = template.substitute(values)
         terms.append(call("sum", term, *output.args) if output.args else term)
     return Expr("add", tuple(terms))

@@ -66,6 +66,10 @@ class Expr:
             "Name its inner parts as features."
         )
 
+    def replaced(self, old: Expr, new: Expr) -> Expr:
+        args = tuple(arg.replaced(old, new) for arg in self.args)
+        return new if self == old else replace(self, args=args)
+
     def substitute(self, values: Mapping[str, Expr]) -> Expr:
         if self.kind == "name" and self.name in values:
             return values[self.name]
@@ -78,9 +82,11 @@ class Equation(NamedTuple):
     target: Expr
     body: Expr
     is_output: bool
+    left: Expr | None = None  # as written, if it is more than the output's name
 
     def __str__(self) -> str:
-        return f"{spell(self.target)} {'~' if self.is_output else '='} {spell(self.body)}"
+        sign = "~" if self.is_output else "="
+        return f"{spell(self.left or self.target)} {sign} {spell(self.body)}"
 
 
 def call(name: str, *args: Expr, place: Place | None = None) -> Expr:

@@ -18,6 +18,7 @@ _TOKEN = re.compile(
       | (?P<sign>\*\*|[<>=!]=|[-+*/^()\[\],<>=~&|])""",
     re.VERBOSE,
 )
+_MODELS = re.compile(r"""(?:[^\n;#~'"]|'[^'\n]*'|"[^"\n]*")*~""")  # the rest of such a line
 _TYPESET = str.maketrans("−–×·⋅", "--***")
 
 
@@ -31,12 +32,11 @@ def parse_equations(text: str) -> list[Equation]:
     parser = _Parser(text)
     equations = []
     while parser.skip_ends():
-        target = parser.atom().shallow()
-        if target.kind != "name":
-            raise target.error("An equation starts with a name, as in 'y ~ a*x' or 'f = a*x'.")
-        sign = parser.accept("~", "=")
+        target, sign = parser.sum().shallow(), parser.accept("~", "=")
         if not sign:
             raise parser.unexpected("'~' (to model an output) or '=' (to define a feature)")
+        if target.kind != "name" and sign.text == "=":
+            raise target.error("A definition starts with a name, as in 'f = a*x'.")
         equations.append(Equation(target, parser.complete(), sign.text == "~"))
     return equations
 
@@ -51,7 +51,10 @@ def parse_expression(text: str) -> Expr:
 
 
 def _tokens(text: str) -> Iterator[_Token]:
-    """A line goes on inside brackets, and where it ends or the next begins with an operator."""
+    """A line goes on inside brackets, and where it ends or the next begins with an operator.
+
+    But a line with its own `~` starts an equation.
+    """
     plain = text.translate(_TYPESET)
     offset, depth, is_open = 0, 0, False
     line_end = None
@@ -67,7 +70,7 @@ def _tokens(text: str) -> Iterator[_Token]:
         if token.kind == "end" and not depth and not is_open:
             line_end = token
         elif token.kind not in ("space", "end") or token.text == ";":
-            if line_end and token.text not in ("+", "-", "*", "/"):
+            if line_end and (token.text not in "+-*/" or _MODELS.match(plain, offset)):
                 yield line_end
             depth += (token.text in "([") - (token.text in ")]")
             line_end, is_open = None, token.kind == "sign" and token.text not in ")]"

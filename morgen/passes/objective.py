@@ -3,7 +3,9 @@
 from functools import cached_property, partial
 from itertools import permutations
 
+from morgen.costs import GAUSSIAN
 from morgen.declaration import Declaration, hat
+from morgen.frontend.operations import formula
 from morgen.functions import FUNCTIONS, Trait
 from morgen.graph import algebra
 from morgen.graph.algebra import ZERO, add, multiply, power, subtract, symbol, total
@@ -40,6 +42,8 @@ class Objective:
         stable = stabilise([*features.values(), *declaration.predictions.values()], branching)
         self.features = {name: stable[value] for name, value in features.items()}
         self.predictions = {name: stable[value] for name, value in declaration.predictions.items()}
+        lefts = {declaration.outputs[name]: left for name, left in declaration.lefts.items()}
+        self.lefts = {y: stabilise([left])[left] for y, left in lefts.items()}
         self.names = {value: name for name, value in self.features.items() if value.args}
         for name, value in self.features.items():
             if value.op == "apply" and len(value.args) == 1 and value.args[0].args:
@@ -48,13 +52,19 @@ class Objective:
         # The cost of one point, in residuals wherever it can be, and that of each output's entry.
         self.cost = transform([declaration.cost], self._with_residuals)[declaration.cost]
         self.terms = self._separated()
-        self.takes_sigma = "prediction" not in self.cost.roles
+        self.takes_sigma = "prediction" not in self.cost.roles and not declaration.noise
         self.penalty = declaration.penalty
 
     @cached_property
     def unbranched(self) -> "Objective":
         """Without series and their like, which would hide the model's form from its readers."""
         return Objective(self.declaration, branching=False)
+
+    @cached_property
+    def noise(self) -> dict[str, Node]:
+        """Each declared standard deviation, in terms of the data and the parameters."""
+        hats = {hat(y): self.predictions[y.name] for y in self.outputs}
+        return {y: replace(stabilised(s, {})[0], hats) for y, s in self.declaration.noise.items()}
 
     def _with_residuals(self, node: Node) -> Node:
         compares = node.op == "apply" and Trait.CONDITION in FUNCTIONS[node.name].traits
@@ -75,6 +85,11 @@ class Objective:
 
     def _separated(self) -> dict[str, Node] | None:
         """The cost of one entry of each output, if the cost is a sum of such."""
+        if noise := self.declaration.noise:
+            entries = ((y.name, {"r": residual(y), "s": noise[y.name]}) for y in self.outputs)
+            return {name: formula(GAUSSIAN, values) for name, values in entries}
+        if self.declaration.cost_name == "multinomial":
+            return None  # the classes of a row count together, or not at all
         if len(self.outputs) == 1 and self.outputs[0].indices == (POINT,):
             return {self.outputs[0].name: self.cost}
         terms = dict.fromkeys(self.declaration.outputs, ZERO)
@@ -97,12 +112,13 @@ class Objective:
             cost = multiply(by_row, self.cost)
         else:
             # An entry of weight 0 may lie outside the domain of a cost such as Poisson's.
-            weigh = multiply if self.takes_sigma else partial(algebra.apply, "chain")
+            is_total = self.takes_sigma and not self.lefts
+            weigh = multiply if is_total else partial(algebra.apply, "chain")
             entries = ((weigh(weights(y), self.terms[y.name]), y) for y in self.outputs)
             cost = add(*(total(entry, y.indices[1:]) for entry, y in entries))
-        names, values = dict(self.names), {}
+        names, values = dict(self.names), dict(self.lefts)
         for y in self.outputs:
-            difference = subtract(self.predictions[y.name], y)
+            difference = subtract(self.predictions[y.name], self.lefts.get(y, y))
             scaled = weighted and self.takes_sigma
             values[residual(y)] = (
                 multiply(difference, power(sigma(y), -1)) if scaled else difference

@@ -7,15 +7,20 @@ from typing import Literal, NamedTuple
 from morgen.declaration import hat
 from morgen.functions import FUNCTIONS, Trait
 from morgen.graph import algebra
-from morgen.graph.algebra import ZERO, add, apply, multiply, negative, power, unrenamed
+from morgen.graph.algebra import ZERO, add, apply, multiply, negative, power, symbol, unrenamed
 from morgen.graph.nodes import Node, symbols, walk
 from morgen.passes import penalties
 from morgen.passes.degrees import degree, has_notch, is_two_rays, linear_parameters
 from morgen.passes.jacobian import channel_slots, entries
+from morgen.passes.likelihoods import is_softmax, logits
 from morgen.passes.objective import Objective, additive_terms, residual
 from morgen.passes.reverse import sweep
 
-Loss = Literal["squares", "quadratic", "robust", "poisson", "absolute", "general"]
+Loss = Literal[
+    "squares", "quadratic", "robust", "absolute", "general",
+    "poisson", "binomial", "logistic", "multinomial", "gaussian",
+]  # fmt: skip
+NOISE = ".noise"  # ends the name of the further output that stands for a declared noise
 
 
 class Part(NamedTuple):
@@ -27,23 +32,55 @@ class Part(NamedTuple):
 
 
 class Structure:
-    def __init__(self, objective: Objective) -> None:
-        self.objective = objective
-        predictions = list(objective.predictions.values())
-        self.linear = linear_parameters(predictions, objective.parameters)
-        self.nonlinear = [each for each in objective.parameters if each not in self.linear]
-        self.smooth_penalty, self.absolute_penalty = penalties.split(objective.penalty)
-        self.loss = self._loss()
+    """With `preliminary`, that of plain least squares on the same model, which gives a start.
+
+    Without `by_scoring`, a declared noise makes a cost like any other.
+    """
+
+    def __init__(
+        self, objective: Objective, preliminary: bool = False, by_scoring: bool = True
+    ) -> None:
+        self.objective, self.outputs = objective, list(objective.outputs)
+        self.predictors = dict(objective.predictions)  # what the solvers linearise, by output
+        penalty = ZERO if preliminary else objective.penalty
+        self.smooth_penalty, self.absolute_penalty = penalties.split(penalty)
+        self.loss: Loss = "squares" if preliminary else self._loss()
+        if self.loss == "gaussian" and not by_scoring:
+            self.loss = "general"
+        self.linear = linear_parameters([*self.predictors.values()], objective.parameters)
+        unsearched = {*self.linear}
+        if preliminary:
+            unsearched |= {*objective.parameters} - {*walk(self.predictors.values())}
+        self.is_link_linear = self.loss == "logistic" or (
+            self.loss == "multinomial" and is_softmax(objective)
+        )
+        if self.is_link_linear:
+            self.predictors, self.linear = (
+                logits(objective) or self.predictors,
+                objective.parameters,
+            )
+        if self.loss == "gaussian":
+            self.predictors |= {name + NOISE: node for name, node in objective.noise.items()}
+            self.outputs += [symbol(y.name + NOISE, "output", y.indices) for y in objective.outputs]
+        if self.is_link_linear or self.loss == "gaussian":
+            unsearched = {*objective.parameters}
+        self.nonlinear = [each for each in objective.parameters if each not in unsearched]
 
     def _loss(self) -> Loss:
-        objective = self.objective
-        in_model = symbols(objective.predictions.values(), "parameter")
-        if objective.terms is None or "parameter" in objective.cost.roles:
-            return "general"
-        if any(each not in in_model for each in objective.parameters) or not all(
+        objective, name = self.objective, self.objective.declaration.cost_name
+        fitted = symbols([*objective.predictions.values(), *objective.noise.values()], "parameter")
+        if any(each not in fitted for each in objective.parameters) or not all(
             degree(term, objective.parameters) <= 2 or penalties.is_smooth_by_element(term)
             for term in self.smooth_penalty
         ):
+            return "general"
+        if objective.noise:
+            return "gaussian"
+        if name == "multinomial":
+            return "multinomial"
+        if name == "binomial":
+            return "logistic" if logits(objective) else "binomial"
+        if objective.terms is None or "parameter" in objective.cost.roles:
             return "general"
         kinds = {_loss_of(objective.terms[y.name], y) for y in objective.outputs}
         if len(kinds) == 1:
@@ -55,22 +92,22 @@ class Structure:
     @cached_property
     def parts(self) -> list[Part]:
         objective = self.objective
-        links = [
-            {y, *symbols([objective.predictions[y.name]], "parameter")} for y in objective.outputs
-        ]
+        links = [{y, *symbols([self.predictors[y.name]], "parameter")} for y in self.outputs]
+        if self.loss in ("multinomial", "gaussian"):  # whose outputs depend on each other
+            links.append({*self.outputs})
         terms = self.smooth_penalty if self.loss != "general" else []
         groups: list[set[Node]] = []
         for link in (*links, *({*symbols([term], "parameter")} for term in terms)):
             joined = link.union(*(group for group in groups if group & link))
             groups = [group for group in groups if not group & link] + [joined]
-        groups = sorted(filter(None, groups), key=lambda g: [y not in g for y in objective.outputs])
+        groups = sorted(filter(None, groups), key=lambda g: [y not in g for y in self.outputs])
         # An output without parameters, or a penalty without any, still adds to the cost.
         fitted = [group for group in groups if group & {*objective.parameters}] or [set()]
         fitted[0] = fitted[0].union(*(group for group in groups if group not in fitted))
         owners = {t: [g & {*symbols([t], "parameter")} for g in fitted] for t in terms}
         return [
             Part(
-                [y for y in objective.outputs if y in group],
+                [y for y in self.outputs if y in group],
                 [each for each in objective.parameters if each in group],
                 add(*(t for t, found in owners.items() if found[at] or not (at or any(found)))),
             )
@@ -81,7 +118,8 @@ class Structure:
         """The axes of a part's one output, if each entry along them is a problem of its own."""
         y, *others = part.outputs
         axes = tuple(index.axis for index in y.indices[1:])
-        array = entries(self.objective.predictions[y.name], y.indices)
+        array = entries(self.predictors[y.name], y.indices)
+        others += [y] * (self.loss == "multinomial")
         if others or not all(channel_slots(array, each) for each in part.parameters):
             return ()
         terms = (self.objective.terms or {}).values() if self.loss != "general" else ()
@@ -113,7 +151,11 @@ class Structure:
             "variable_projection": squares and bool(self.linear and self.nonlinear)
             and f"the cost is a sum of squares, so the linear {linear} can be solved for exactly",
             "levenberg_marquardt": squares and "the cost is a sum of squares",
-            "reweighted": self.loss in ("robust", "poisson")
+            "newton": self.is_link_linear and "the cost is smooth and convex",
+            "scoring": self.loss == "gaussian"
+            and "the Fisher information of the model and its noise gives the steps",
+            "reweighted": self.loss in ("robust", "poisson", "binomial", "multinomial")
+            and not self.is_link_linear
             and "each entry's cost is locally a weighted square",
             "interior_point": self.loss == "absolute"
             and "the cost is linear on each side of a zero residual",
@@ -144,10 +186,13 @@ class Structure:
 
     def describe(self) -> list[str]:
         """What was found, in sentences."""
-        linear, nonlinear = _listed(self.linear), _listed(self.nonlinear)
-        if not self.nonlinear:
+        mean = Structure(self.objective, True) if self.loss == "gaussian" else self
+        linear, nonlinear = _listed(mean.linear), _listed(mean.nonlinear)
+        if self.is_link_linear:
+            lines = ["The log-odds are linear in every parameter."]
+        elif not nonlinear:
             lines = ["The model is linear in every parameter."]
-        elif self.linear:
+        elif linear:
             lines = [f"The model is linear in {linear}, and nonlinear in {nonlinear}."]
         else:
             lines = ["The model is linear in no parameter."]

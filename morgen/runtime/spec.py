@@ -14,7 +14,7 @@ INTERFACE = 2  # raise it when `morgen.dask` or `morgen.plot` can no longer use 
 class Key(NamedTuple):
     """A value that has no declared name, such as the weights of an output."""
 
-    role: Literal["weights", "sigma", "length", "count", "prepared"]
+    role: Literal["weights", "sigma", "length", "count", "prepared", "delta"]
     name: str = ""
 
 

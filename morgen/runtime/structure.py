@@ -49,11 +49,14 @@ class Structure(NamedTuple):
     methods: dict[str, tuple[Any, str]]  # best first, each with the reason why it suits
     parts: list[Part]
     errors: Any  # measures the noise and the curvature at an optimum
+    likelihood: Any  # what the cost says about the noise
     linear: list[str] = []
+    stages: Any = None  # solves several times, if the fit estimates the noise too
     iterate: Any = None  # runs Levenberg-Marquardt
     refinements: tuple[Any, ...] = ()  # for its fits that are in doubt
     search: Any = None  # None for a linear model
     explain: Any = None  # words the faults that only such a model can have
+    at_fault: Any = None  # without a search, finds the parameters that run off
     rescale: Any = None  # goes on where the squares of a derivative overflow
     review: Any = None  # looks for flat and merged terms after a first-order method
     leave_corner: Any = None  # for those methods, if the cost may have corners
@@ -61,8 +64,10 @@ class Structure(NamedTuple):
     weigh: Any = None  # weighs the rows by that loss
     l1: Any = None  # finds the factor of each abs(parameter) in the penalty
     derived: Any = None  # the quantities that depend on parameters alone
+    check_data: Any = None  # refuses those outside the domain of the cost or of a left side
     check_levels: Any = None  # refuses those that make a numeric subscript ambiguous
     suspects: Any = None  # the operations that can be undefined
+    correlate: Any = None  # allows for the correlation of channels in the errors
     curve_errors: Any = None  # a shorter way to the errors, for one plain curve
     products: Any = row_products
     start: Values = {}

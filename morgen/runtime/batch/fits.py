@@ -76,7 +76,12 @@ class Fits(Fit):
 
         return self._collected(compute, together=False)
 
-    def predict(self, *inputs: Any) -> Any:
+    def table(self, level: float = 0.95) -> dict[str, Any]:
+        raise TypeError("A table is for one fit: take fits[index].table().")
+
+    def predict(self, /, *inputs: Any, **named: Any) -> Any:
+        inputs = self._counted(inputs, named)
+
         def measure(theta: Array, own: Any) -> Any:
             hats = self._prediction(self._named(theta), own)
             return hats if isinstance(hats, tuple) else [hats]

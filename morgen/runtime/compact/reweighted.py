@@ -10,11 +10,12 @@ from morgen.runtime.compact.dense import dense_model
 from morgen.runtime.compact.penalized import PenalizedProblem
 from morgen.runtime.convergence.degeneracy import degeneracy
 from morgen.runtime.convergence.optimality import is_optimal
-from morgen.runtime.convergence.verdict import Solution, check_termination
+from morgen.runtime.convergence.verdict import RUNAWAY, STALLED, Solution, check_termination
 from morgen.runtime.linalg.covariance import sandwich
 from morgen.runtime.linearize.rows import Observed
-from morgen.runtime.solvers.irls import solve_poisson
+from morgen.runtime.solvers.irls import solve_likelihood
 from morgen.runtime.solvers.levenberg_marquardt import levenberg_marquardt
+from morgen.runtime.solvers.newton import solve_by_newton
 
 
 @dataclass(kw_only=True)
@@ -60,10 +61,15 @@ class ReweightedProblem(PenalizedProblem):
         return again(self, solution) if chosen else solution
 
 
-def solve_counts(problem: ReweightedProblem, x: Array) -> tuple[Array, Any, Any]:
-    if (problem.entries[0] * problem.entries[1] < 0).any():
-        raise ValueError("The Poisson cost is for counts, but the data have negative values.")
+def solve_counts(problem: ReweightedProblem, x: Array, solve: Any = solve_likelihood) -> Any:
+    y, weights = problem.entries[:2]
+    if ((weights > 0) & ((y < 0) | (y > problem.loss.most))).any():
+        raise ValueError(f"The data must not be negative, nor above {problem.loss.most}.")
     offset = problem.loss.offset(problem.observed(x)[0]).sum()
     shifted = replace(problem, report=lambda x, cost: problem.report(x, cost + offset))
-    x, cost, status = solve_poisson(shifted, x)[:3]
-    return x, cost + offset, status
+    x, cost, status = solve(shifted, x)[:3]
+    return x, cost + offset, STALLED if status == RUNAWAY else status
+
+
+def solve_log_odds(problem: ReweightedProblem, x: Array) -> Any:
+    return solve_counts(problem, x, solve_by_newton)

@@ -10,13 +10,16 @@ from morgen.runtime.convergence.verdict import CONVERGED, NOT_FINITE, RUNAWAY, C
 from morgen.runtime.fitting.progress import Monitor
 from morgen.runtime.fitting.regression import Options, Regression
 from morgen.runtime.fitting.result import Fit
+from morgen.runtime.fitting.seal import Seal
 from morgen.runtime.fitting.solve import solve, starting_point
+from morgen.runtime.fitting.stopping import with_stops
 from morgen.runtime.fitting.strategy import read_strategy
 from morgen.runtime.inputs.census import observed, scan
 from morgen.runtime.linearize.objective import FULL_MATRIX, objective_of
 from morgen.runtime.linearize.subproblem import subproblem
 from morgen.runtime.spec import Spec
 from morgen.runtime.statistics.estimate import Estimate
+from morgen.runtime.statistics.robust_errors import with_errors
 from morgen.runtime.structure import Structure
 
 
@@ -26,22 +29,29 @@ def regression_of(
     """`limits` are the start, bounds and fixed values. `read` makes the data of the rest."""
     limits = Options(spec, structure, *limits)
     data = read(spec, limits.shaped, given, **options)
-    if not data.scanned or (structure.kind == "poisson" and data.is_local):
-        scan(data, options.get("missing", "raise"), structure.kind == "poisson")
+    if not data.scanned:
+        scan(data, options.get("missing", "raise"))
+    if structure.check_data:
+        structure.check_data(structure.likelihood, data)
     return Regression(structure, data, limits)
 
 
-def fit_one(regression: Regression, method: Any, restarts: Any, seed: Any, callback: Any) -> Fit:
-    is_own = regression.data.own_if_small()
+def fit_one(
+    regression: Regression, method: Any, restarts: Any, seed: Any, callback: Any,
+    max_iterations: Any = None, tolerance: Any = None, errors: str = "model",
+) -> Fit:  # fmt: skip
+    seal, regression.structure = Seal(regression.data), with_errors(regression.structure, errors)
     strategy = read_strategy(regression, method, restarts, seed)
+    strategy = with_stops(strategy, max_iterations, tolerance)
     with np.errstate(all="ignore"):
         solved = solve(regression, strategy, Monitor(callback, strategy.method))
         theta, (cost,), (status,), inflation, _ = solved.solution
         estimate = Estimate(regression, theta, inflation, solved.parts)
         if status in (CONVERGED, RUNAWAY) and solved.flat is not None:
             estimate.astray = solved.flat
-        if not is_own and (solved.parts or theta.size <= FULL_MATRIX):
+        if seal.sums is not None and (solved.parts or theta.size <= FULL_MATRIX):
             _ = estimate.parts  # measured now, since the caller may change the data
+        estimate.seal = seal
     # The best so far: the last steps differ by rounding, and a search may have seen only a sample.
     history = np.fmax(np.fmin.accumulate([*solved.history[:-1], cost]), cost)
     outcome = bool(status == CONVERGED), solved.message(regression, 0), strategy.method
@@ -58,6 +68,7 @@ def descent_fit(structure: Structure, data: Any, params: Values, history: Any, m
     """The result of `gradient_descent`, which knows of no bounds."""
     theta = np.concatenate([*params.values()], axis=None)[None]
     estimate = Estimate(Regression(structure, data), theta, np.array([np.inf]))
+    estimate.seal = Seal(data)
     return Fit(estimate, params, history, False, message, "gradient_descent")
 
 

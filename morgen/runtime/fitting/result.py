@@ -2,19 +2,22 @@
 
 import functools
 import html
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from morgen.runtime.aliases import Array, Values
 from morgen.runtime.evaluation.model import evaluate_model
+from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.inputs.shapes import shapes_of
 from morgen.runtime.inputs.vectors import unflatten
 from morgen.runtime.statistics.bands import bands
 from morgen.runtime.statistics.estimate import Estimate
 from morgen.runtime.statistics.intervals import profile_limits, wald_limits
-from morgen.runtime.statistics.summary import describe
+from morgen.runtime.statistics.inverse import invert
+from morgen.runtime.statistics.residuals import residuals
+from morgen.runtime.statistics.summary import describe, labelled
 
 LARGEST_COVARIANCE = 5_000  # parameters, whose matrix takes 200 MB
 METHODS_OF_INTERVALS = {"wald": wald_limits, "profile": profile_limits}
@@ -32,7 +35,8 @@ class Fit:
         self._estimate, self.data = estimate, (data := estimate.regression.data)
         self.params, self.history, self.cost = params, history, history[..., -1][()]
         self.converged, self.message, self.method = outcome
-        self.spec, self.levels, self.constants = data.spec, data.levels, data.constants
+        self.spec, self.levels = data.spec, data.levels
+        self.constants = data.constants | vars(data).get("estimated", {})
 
     def _gathered(self, measure: Any, together: bool = True) -> list[Any]:
         """What `measure(estimate)` gives by fit. Without `together`, it takes one at a time."""
@@ -44,10 +48,17 @@ class Fit:
         with np.errstate(all="ignore"):
             return measure(self._estimate, self._counted(inputs), *noise)
 
-    def _counted(self, inputs: Any) -> Any:
-        if len(inputs) != len(self.spec.inputs):
+    def _counted(self, inputs: Any, named: Any = ()) -> Any:
+        """The inputs in order. They may come by position, by name, or in one dict."""
+        if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+            inputs, named = (
+                (),
+                {x: inputs[0][x] for x in self.spec.inputs if x in inputs[0]} | dict(named),
+            )
+        rest = [*self.spec.inputs][len(inputs) :]
+        if len(inputs) > len(self.spec.inputs) or {*named} != {*rest}:
             raise TypeError(f"Expected the inputs {', '.join(self.spec.inputs)}.")
-        return inputs
+        return (*inputs, *(named[x] for x in rest))
 
     def _named(self, vector: Array, derived: bool = False) -> Values:
         estimate = self._estimate
@@ -55,12 +66,12 @@ class Fit:
 
     def _prediction(self, params: Values, inputs: Any) -> Any:
         spec = self.spec._replace(sizes=self.data.sizes)  # the outputs alone may have given some
-        return evaluate_model(spec, params, inputs, self.constants, self.levels)
+        return evaluate_model(spec, params, inputs, self.data.constants, self.levels)
 
-    def predict(self, *inputs: Any) -> Any:
+    def predict(self, /, *inputs: Any, **named: Any) -> Any:
         """The model at the fitted parameters, for rows or for one point."""
-        ranks = [*map(len, self.spec.inputs.values())]
-        if [*map(np.ndim, self._counted(inputs))] != ranks or not inputs:
+        inputs, ranks = self._counted(inputs, named), [*map(len, self.spec.inputs.values())]
+        if [*map(np.ndim, inputs)] != ranks or not inputs:
             return self._prediction(self.params, inputs)
         hats = self._prediction(self.params, [np.asanyarray(each)[None] for each in inputs])
         return tuple(each[0] for each in hats) if isinstance(hats, tuple) else hats[0]
@@ -110,9 +121,35 @@ class Fit:
         return self._gathered(lambda estimate: [estimate.reduced_chi_squared()])[0]
 
     @functools.cached_property
-    def aic(self) -> Any:
-        """Akaike's criterion, up to a constant. NaN unless the cost is a likelihood."""
-        return self._gathered(lambda estimate: [estimate.aic()])[0]
+    def _criteria(self) -> list[Any]:
+        return self._gathered(Estimate.criteria)
+
+    log_likelihood = property(lambda self: self._criteria[0], doc="NaN if the cost is none.")
+    aic = property(lambda self: self._criteria[1], doc="Akaike's criterion.")
+    aicc = property(lambda self: self._criteria[2], doc="The same, corrected for few rows.")
+    bic = property(lambda self: self._criteria[3], doc="Schwarz's criterion.")
+
+    @property
+    def residuals(self) -> Any:
+        """The data less the prediction, shaped like that. NaN where a value is missing."""
+        found = self._gathered(residuals, together=False)
+        return tuple(found) if found[1:] else found[0]
+
+    @property
+    def standardized_residuals(self) -> Any:
+        """The same, in units of each entry's noise."""
+        found = self._gathered(functools.partial(residuals, standardized=True), together=False)
+        return tuple(found) if found[1:] else found[0]
+
+    def table(self, level: float = 0.95) -> dict[str, Any]:
+        """Columns for a data frame, with a row for each parameter and derived quantity."""
+        lower, upper = zip(*self.confint(level).values(), strict=True)
+        arrays = (self.params | self.derived).values(), (self.stderr | self.derived_stderr).values()
+        columns = (np.concatenate([*each], axis=None) for each in (*arrays, lower, upper))
+        with np.errstate(all="ignore"):
+            names, notes = labelled(self, self._estimate)
+        found = dict(zip(("value", "stderr", "lower", "upper"), columns, strict=True))
+        return {"name": names, **found, "note": notes}
 
     def confint(self, level: float = 0.95, method: str = "wald") -> dict[str, tuple[Any, Any]]:
         """Lower and upper limits by name, for parameters and derived quantities."""
@@ -124,12 +161,43 @@ class Fit:
         return {name: (lower[name], upper[name]) for name in lower}
 
     def interval(
-        self, *inputs: Any, kind: str = "confidence", level: float = 0.95, weights: Any = None,
-        sigma: Any = None,
+        self, /, *inputs: Any, kind: str = "confidence", level: float = 0.95, weights: Any = None,
+        sigma: Any = None, **named: Any,
     ) -> tuple[Any, Any]:  # fmt: skip
         """Limits shaped like `predict(*inputs)`: for the curve, or new data with this noise."""
+        inputs = self._counted(inputs, named)
         limits = (*self._at_inputs(functools.partial(bands, kind, level), inputs, weights, sigma),)
         return (limits[::2], limits[1::2]) if limits[2:] else (limits[0], limits[1])
+
+    def inverse(
+        self, y: Any, /, level: float = 0.95, *, weights: Any = None, sigma: Any = None,
+        **named: Any,
+    ) -> tuple[Array, Array, Array]:  # fmt: skip
+        """The input that gives each new observation, and its limits. Name any other inputs."""
+        spec, y = self.spec, numeric("y", y).astype(float)
+        sought = [x for x in spec.inputs if x not in named]
+        shapes = [spec.inputs[x] for x in sought if x not in spec.labels], [*spec.outputs.values()]
+        if self.shape or sought[1:] or shapes != ([()], [()]):
+            raise ValueError(
+                "inverse needs one fit of one output, and one numeric input to solve for. "
+                f"Give one value by name for each other input, of {', '.join(spec.inputs)}."
+            )
+
+        def inputs(x: Array) -> Values:
+            return {k: np.asarray([value] * len(x)) for k, value in named.items()} | {sought[0]: x}
+
+        def band(x: Array, at: Array) -> Any:
+            noise = (
+                a if a is None else np.broadcast_to(a, y.shape).flat[at] for a in (weights, sigma)
+            )
+            options = dict(zip(("weights", "sigma"), noise, strict=True))
+            return Fit.interval(self, inputs(x), kind="prediction", level=level, **options)
+
+        with np.errstate(all="ignore"):
+            known = self._estimate.seen(sought[0])
+            found = invert(lambda x: Fit.predict(self, inputs(x)), band, known, y.ravel(), *sought)
+        value, lower, upper = (each.reshape(y.shape)[()] for each in found)
+        return value, lower, upper
 
     def summary(self) -> str:
         with np.errstate(all="ignore"):

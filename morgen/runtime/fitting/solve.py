@@ -1,5 +1,6 @@
 """Solve a regression: find a start for each part, and run the method on it."""
 
+import copy
 import functools
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.aliases import Array, Values
-from morgen.runtime.convergence.verdict import MESSAGES, STOP_MESSAGE, STOPPED, Solution
+from morgen.runtime.convergence.verdict import MESSAGES, RUNAWAY, STOP_MESSAGE, STOPPED, Solution
 from morgen.runtime.fitting.progress import silence
 from morgen.runtime.fitting.regression import Regression
 from morgen.runtime.fitting.strategy import FIRST_ORDER, Strategy
@@ -30,7 +31,17 @@ class Solved(NamedTuple):
         return str(regression.structure.explain(regression, status, self.flat[at]))
 
 
-def solve(regression: Regression, strategy: Strategy, monitor: Any = None) -> Solved:
+def solve(regression: Regression, strategy: Strategy, monitor: Any = None) -> Any:
+    return (regression.structure.stages or solve_once)(regression, strategy, monitor)
+
+
+def restarted(regression: Regression, theta: Array, **fields: Any) -> Regression:
+    """A copy that starts from `theta`, and has these other fields."""
+    vars(other := copy.copy(regression)).update(fields, start=theta)
+    return other
+
+
+def solve_once(regression: Regression, strategy: Strategy, monitor: Any = None) -> Solved:
     structure, fits, count = regression.structure, regression.data.fits, regression.count
     theta = np.zeros((fits, regression.start.shape[1]))
     flat, votes = np.zeros(theta.shape, bool), np.zeros((fits, 2), int)
@@ -51,6 +62,8 @@ def solve(regression: Regression, strategy: Strategy, monitor: Any = None) -> So
             solution, dead = strategy.solve(problem, x), None
             if structure.search:
                 solution, dead = structure.search.review(problem, x, solution, found, strategy)
+            elif structure.at_fault and (solution.status == RUNAWAY).any():
+                dead = structure.at_fault(problem, solution.x)
             if structure.rescale and (
                 wider := structure.rescale(problem, solution, strategy.solve)
             ):
@@ -113,7 +126,7 @@ def starting_point(problem: Subproblem, strategy: Strategy, monitor: Any = None)
     if len(lost := np.flatnonzero(searched := (unknown & problem.nonlinear).any(axis=1))):
         search = regression.structure.search
         x[lost], votes[lost] = search.start(problem.take(lost), start[lost], strategy, monitor)
-    if len(lost) < fits and strategy.method not in ("direct", "variable_projection"):
+    if len(lost) < fits and strategy.method not in ("direct", "variable_projection", "newton"):
         squares = replace(problem, loss=None)
         solved = squares.damped_step(x, squares.linearize(x), 0.0, unknown & problem.linear)[0]
         x = problem.where(searched, x, solved)

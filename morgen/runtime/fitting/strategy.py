@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 LARGE_NETWORK = 500  # nonlinear parameters that act together, beyond which L-BFGS is the faster
+WIDE = 2_000  # parameters of a convex cost, likewise
 FIRST_ORDER = ("lbfgs", "gradient_descent", "adam")
 ALIASES = {"lm": "levenberg_marquardt", "varpro": "variable_projection", "irls": "reweighted"}
 
@@ -31,6 +32,8 @@ def read_strategy(regression: Any, method: Any, restarts: Any, seed: Any) -> Str
         name, (_, reason) = next(iter(methods.items()))
         if structure.search and structure.search.is_too_wide(regression):
             name, reason = "lbfgs", f"more than {LARGE_NETWORK} nonlinear parameters act together"
+        elif name == "newton" and regression.start.size > WIDE and not regression.data.levels:
+            name, reason = "lbfgs", f"there are more than {WIDE} parameters"
     else:
         name = str(method).lower().replace("l-bfgs", "lbfgs").replace("-", "_")
         reason = "it was asked for"

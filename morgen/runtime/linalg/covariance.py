@@ -1,6 +1,6 @@
 """Carry the noise of the rows through the estimator: the sandwich H^-1 N H^-1 (Huber, 1967)."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,49 +15,81 @@ def sandwich(left: Array, noise: Array, right: Array) -> Any:
     return (left * noise[..., None]).swapaxes(-1, -2) @ right
 
 
+class Meat(NamedTuple):
+    """The covariance of the rows' direct moves: of each block's own parameters, and the shared."""
+
+    within: Array
+    cross: Array
+    shared: Array
+    between: Any = None  # of all blocks' own parameters, if different blocks are correlated
+
+
+def row_moves(whitenings: Any, rows: Any) -> tuple[Array, Array, Array]:
+    """Each row's leverage, and how it moves its block's own parameters and the shared ones."""
+    own, coupling, shared = whitenings
+    whitened = rows[0] @ own
+    inner = (rows[1] - whitened @ coupling) @ shared[:, None]
+    leverage = (whitened**2).sum(axis=3) + (inner**2).sum(axis=3)
+    return leverage, whitened @ own.swapaxes(2, 3), inner @ shared.swapaxes(1, 2)[:, None]
+
+
 class Sandwich:
     """For an arrowhead, without a matrix of all parameters. Arrays start with the fits.
 
-    `factor` holds H. N is the sum over the rows of `model`, squared, each times its noise.
+    `factor` holds H. If the rows of `model` are independent, N is the sum of their squares.
     The covariance is that of each block's own rows, plus what the shared parameters carry.
     """
 
     def __init__(self, factor: Any, model: Any) -> None:
         self.factor, own, shared = factor, factor.own.whitening, factor.shared.whitening
         self.follow = -own @ factor.coupling  # how own parameters follow the shared ones
-        whitened = model.own @ own
-        inner = (model.coupling - whitened @ factor.coupling) @ shared[:, None]
-        outer = model.shared @ shared
-        # Each row's leverage, and how it moves the parameters: for the blocks' rows, and the rest.
-        self.leverage = (whitened**2).sum(axis=3) + (inner**2).sum(axis=3), (outer**2).sum(axis=2)
-        self.direct = whitened @ own.swapaxes(2, 3)
-        self.inner = inner @ shared.swapaxes(1, 2)[:, None]
-        self.outer = outer @ shared.swapaxes(1, 2)
+        rows, outer = (model.own, model.coupling), model.shared @ shared
+        leverage, self.direct, self.inner = row_moves((own, factor.coupling, shared), rows)
+        self.leverage, self.outer = (
+            (leverage, (outer**2).sum(axis=2)),
+            outer @ shared.swapaxes(1, 2),
+        )
 
-    def blocks(self, noise: tuple[Array, Array]) -> tuple[Array, Array, Array]:
-        """The covariance within each block, between each and the shared, and among the shared."""
+    def meat(self, noise: tuple[Array, Array]) -> Meat:
+        """For independent rows with these variances: those of the blocks, and the rest."""
         fits, blocks, height, width = self.inner.shape
         inner = self.inner.reshape(fits, blocks * height, width)
         flat = np.broadcast_to(noise[0], (fits, blocks, height)).reshape(fits, -1)
         shared = sandwich(inner, flat, inner) + sandwich(self.outer, noise[1], self.outer)
-        direct = sandwich(self.direct, noise[0], self.inner)
-        cross = direct + self.follow @ shared[:, None]
-        own = sandwich(self.direct, noise[0], self.direct) + self.follow @ direct.swapaxes(2, 3)
-        return own + cross @ self.follow.swapaxes(2, 3), cross, shared
+        within, cross = (sandwich(self.direct, noise[0], a) for a in (self.direct, self.inner))
+        return Meat(within, cross, shared)
 
-    def variance(self, noise: tuple[Array, Array]) -> Any:
-        own, _, shared = self.blocks(noise)
+    def blocks(self, meat: Meat) -> tuple[Array, Array, Array]:
+        """The covariance within each block, between each and the shared, and among the shared."""
+        cross = meat.cross + self.follow @ meat.shared[:, None]
+        own = meat.within + self.follow @ meat.cross.swapaxes(2, 3)
+        return own + cross @ self.follow.swapaxes(2, 3), cross, meat.shared
+
+    def variance(self, meat: Meat) -> Any:
+        own, _, shared = self.blocks(meat)
         return joined(*(np.maximum(a.diagonal(axis1=-2, axis2=-1), 0) for a in (own, shared)))
 
-    def covariance(self, noise: tuple[Array, Array]) -> Any:
-        own, cross, shared = self.blocks(noise)
+    def covariance(self, meat: Meat) -> Any:
+        own, cross, shared = self.blocks(meat)
         fits, blocks, width, count = cross.shape
         follow, cross = (a.reshape(fits, blocks * width, count) for a in (self.follow, cross))
         between = cross @ follow.swapaxes(1, 2) + follow @ (cross - follow @ shared).swapaxes(1, 2)
+        between += 0 if meat.between is None else meat.between
         places = np.arange(blocks * width).reshape(blocks, width)
         between[:, places[..., None], places[:, None]] = own
         whole = np.block([[between, cross], [cross.swapaxes(1, 2), shared]])
         return (whole + whole.swapaxes(1, 2)) / 2
+
+    def spread(self, slopes: Array, meat: Meat) -> Any:
+        """The variance of the quantities with these slopes."""
+        own, shared = self._carried(slopes)
+        flat = slopes[..., : own.shape[1] * own.shape[3]]
+        if meat.between is None:
+            variance = ((own @ meat.within) * own).sum(axis=(1, 3))
+        else:
+            variance = ((flat @ meat.between) * flat).sum(axis=2)
+        carried = 2 * (own @ meat.cross).sum(axis=1) + shared @ meat.shared
+        return np.maximum(variance + (carried * shared).sum(axis=2), 0)
 
     def _carried(self, slopes: Array) -> tuple[Array, Array]:
         """The slopes by each block's own parameters; and by the shared ones, which those follow."""

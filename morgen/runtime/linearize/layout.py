@@ -21,6 +21,7 @@ class Output(NamedTuple):
     own: int  # how many of them, from the first, are for a block's own parameters
     owners: Any  # the matrix from the others to the shared parameters; None if one to one
     by_channel: bool
+    is_noise: bool = False  # whether it stands for the declared noise of the output `name`
 
 
 class Layout:
@@ -32,7 +33,7 @@ class Layout:
         self.copies = math.prod(self.split.values())
         self.sizes = sizes | dict.fromkeys(self.split, 1)
         self.shapes = {p: shape_of(spec.parameters[p], self.sizes) for p in part.parameters}
-        counts = [math.prod(shape_of(spec.outputs[y], self.sizes)) for y in form.outputs]
+        counts = [math.prod(self._shape(y)) for y in form.outputs]
         self.channels, firsts = sum(counts) or 1, np.cumsum([0, *counts]).tolist()
         channels = dict(zip(form.outputs, map(slice, firsts, firsts[1:]), strict=True))
         self._place(channels)
@@ -45,6 +46,9 @@ class Layout:
             self.positions[:, place] = self.spread(everything[name], spec.parameters[name], 1)
         self.real = np.flatnonzero(self.positions >= 0)
         self.padded = len(self.real) < self.positions.size
+
+    def _shape(self, y: str) -> tuple[int, ...]:
+        return shape_of(self.spec.outputs[y.removesuffix(".noise")], self.sizes)
 
     def block_ranges(self, channels: dict[str, slice]) -> dict[str, range]:
         """The blocks of each output that has any."""
@@ -86,9 +90,9 @@ class Layout:
                 place = self.places[column.parameter] - self.owned
                 targets += np.repeat(place, math.prod(summed)).tolist()
         owners = None if targets == [*range(self.shared)] else np.eye(self.shared)[targets]
-        shape = shape_of(self.spec.outputs[y], self.sizes)
-        by_channel = any(c.by_channel for c in columns)
-        return Output(y, shape, channels, spans, width, own, owners, by_channel)
+        name, by_channel = y.removesuffix(".noise"), any(c.by_channel for c in columns)
+        shape = self._shape(y)
+        return Output(name, shape, channels, spans, width, own, owners, by_channel, name != y)
 
     def params(self, x: Array) -> Values:
         return {name: x.take(place, axis=1) for name, place in self.places.items()}

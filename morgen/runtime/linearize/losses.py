@@ -23,6 +23,7 @@ class Loss:
     caution: float = 1.0  # the share of the safe curvature to use where the true one is less
     widening: float = 1.0  # how many times wider to make the bend of a robust cost
     sharp: bool = False  # whether the residuals are so wide that they feel that bend as a kink
+    smooths = False  # whether the errors need its curvature over a band of residuals
 
     def entries(self, observed: Observed, hat: Array, declared: Any) -> list[Any]:
         sigma = observed.sigma * self.widening
@@ -68,6 +69,8 @@ class Loss:
 class Robust(Loss):
     """A smooth cost of the residual. Its errors are those of Huber (1973)."""
 
+    smooths = True
+
     def information(self, observed: Observed, terms: list[Any]) -> Any:
         return 1 / observed.sigma**2
 
@@ -96,44 +99,6 @@ class Central(Loss):
     def entries(self, observed: Observed, hat: Array, declared: Any) -> list[Any]:
         bend, residual = declared(0 * observed.y)[2] / 2 / observed.sigma**2, hat - observed.y
         return [bend * residual**2, bend * residual, bend, bend]
-
-
-@dataclass(frozen=True)
-class Poisson(Loss):
-    """The cost less its value at hat = y, so that it is small and keeps its digits.
-
-    With `softness`, every count is a little larger and a parabola continues the cost to negative
-    rates. That leads from any start to one with positive rates.
-    """
-
-    softness: float = 0.0
-    barrier: float = 0.0  # added to every count, which keeps each rate above 0
-
-    def entries(self, observed: Observed, hat: Array, declared: Any) -> list[Any]:
-        y, rate = observed.y + self.barrier, hat
-        if self.softness:
-            extra = 0.01 * y.mean(axis=-1, keepdims=True) + 1e-100
-            y, rate = y + extra, np.maximum(hat, self.softness * extra)
-        ratio = np.where(y > 0, y / rate, 0.0)
-        # Both terms come from the one ratio, so that its rounding cancels where they do.
-        cost = rate * (1 - ratio) + y * np.log(np.where(y > 0, ratio, 1))
-        cost = np.where(rate < 0, np.nan, cost)
-        slope, curvature, below = (1 - ratio) / 2, ratio / rate / 2, hat - rate
-        if self.softness:
-            cost, slope = cost + (2 * slope + curvature * below) * below, slope + curvature * below
-        return [cost, slope, curvature, 0.5 / rate]
-
-    @staticmethod
-    def offset(observed: Observed) -> Any:
-        """What `entries` leaves out of the cost."""
-        y = observed.y
-        return observed.weights * (y - y * np.log(np.where(y > 0, y, 1.0)))
-
-    def information(self, observed: Observed, terms: list[Any]) -> Any:
-        return terms[3]
-
-    def noise(self, sums: Any, leverage: Array, known: Array) -> Noise:
-        return residual_noise(sums[0], sums[1], leverage, True, stated=0.5)  # half a deviance
 
 
 def hinge_slopes(y: Array, sigma: Any, declared: Any) -> tuple[Any, Any]:

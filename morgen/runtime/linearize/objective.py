@@ -46,6 +46,7 @@ class Objective:
     rows: int = 0  # from which mini-batches are drawn
     leave_corner: Any = None
     report: Any = silence
+    slack: float = 0.0  # how many times farther than `SETTLED` a fit may stop
 
     def __call__(self, x: Array, *rows: Any) -> tuple[float, Array]:
         cost, *slopes = self.evaluate(x, *rows)

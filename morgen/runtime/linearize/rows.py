@@ -58,7 +58,10 @@ def read_block(
         values.update(zip(keys, layout.form.prepare(shared | values), strict=True))
     observed = []
     for output in layout.outputs:
-        y = weighted = by_channel(values[output.name], output)
+        y = values[output.name]
+        if (left := values.get(Key("prepared", f"left.{output.name}"))) is not None:
+            y = np.where(values.get(Key("weights", output.name), 1) > 0, left, 0 * y)
+        y = weighted = by_channel(y, output)
         noise: tuple[Any, ...] = ()
         if data.weighted:
             weights = by_channel(values[Key("weights", output.name)], output)
@@ -69,6 +72,11 @@ def read_block(
             weighted = y * scale
         observed.append(Observed(y, np.einsum("fcp,fcp->f", weighted, weighted), *noise))
     return Block(values, observed)
+
+
+def side_by_side(left: Any, right: Any) -> list[Array]:
+    """Each output's array for two blocks of rows, as one."""
+    return [np.concatenate(pair, axis=-1) for pair in zip(left, right, strict=True)]
 
 
 def mapped(change: Any, *trees: Any) -> Any:

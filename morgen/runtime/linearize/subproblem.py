@@ -99,8 +99,12 @@ class Subproblem(LeastSquares):
         data = self.data if self.data.is_local else self.data.pick(np.arange(self.data.rows))
         return read_block(self.layout, self.values, self.which, data, slice(None), keep=True)
 
-    def reduce(self, work: Any, combine: Any, x: Array) -> Any:
-        """Combine `work(jacobians)` over the blocks of rows, at the parameters `x`."""
+    def reduce(self, work: Any, combine: Any, x: Array, together: bool = False) -> Any:
+        """Combine `work(jacobian)` over the blocks of rows, at the parameters `x`.
+
+        It sees one output at a time, or with `together` a list of all.
+        """
+        work = work if together else functools.partial(each_output, work)
         layout, values = self.layout, self.values | self.layout.params(x)
         on_block = functools.partial(run_on_block, work, layout, values, len(x))
         threaded = self.threaded and not self.roots
@@ -164,11 +168,15 @@ def row_width(layout: Channels, by_entry: Any) -> int:
     return sum([(width + 1) * count if wide else width + count for width, count, wide in widths])
 
 
+def each_output(work: Any, jacobians: Any) -> Any:
+    return list(map(work, jacobians))
+
+
 def run_on_block(work: Any, layout: Channels, values: Values, fits: int, block: Block) -> Any:
-    """`work` on each output, for as many fits at a time as the cache holds."""
+    """`work` on the outputs, for as many fits at a time as the cache holds."""
     step = max(1, COLUMN_ELEMENTS // (row_width(layout, False) * block.values[Key("length", ROWS)]))
     if fits <= step:
-        return list(map(work, layout.jacobians(block, values, fits)))
+        return work(layout.jacobians(block, values, fits))
     shares = [(taken(values, s), len(range(fits)[s]), taken(block, s)) for s in slices(fits, step)]
     pieces = [run_on_block(work, layout, *share) for share in shares]
     return mapped(lambda *arrays: np.concatenate(arrays), *pieces)

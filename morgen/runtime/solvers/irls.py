@@ -1,4 +1,4 @@
-"""Iteratively reweighted least squares, for robust and Poisson costs (Green, 1984).
+"""Iteratively reweighted least squares, for robust costs and likelihoods (Green, 1984).
 
 Safe weights lead downhill from afar, and the cost's true curvature then finishes quickly.
 """
@@ -36,7 +36,7 @@ def reweighted(problem: Any, x: Array) -> Any:
     return finished(problem, problem.iterate(x, Settings(iterations=100, rough=1e-5)).x)
 
 
-def solve_poisson(problem: Any, x: Array) -> Any:
+def solve_likelihood(problem: Any, x: Array) -> Any:
     """From a start at which the cost is not finite, a softer cost leads to positive rates."""
     for softness in (1e-2, 1e-5, 1e-8):
         if not (lost := np.isinf(problem.linearize(x).cost)).any():

@@ -42,7 +42,7 @@ def minimize(problem: Objective, x: Array, memory: int, most: int) -> Solution:
     for iteration in range(1, most + 1):
         if iteration % (10 if iteration < 100 else 100) == 0 and not stopped:
             scatter = problem.scatter(x)
-            strictness = 100 if iteration < most else 1
+            strictness = 1 / max(0.01 if iteration < most else 1, problem.slack)
             optimal = scores_cancel(problem, x, gradient, scatter, strictness)
         if optimal or stopped or iteration == most:
             break

@@ -21,22 +21,37 @@ def bands(kind: str, level: float, estimate: Any, inputs: Any, weights: Any, sig
     fitted, params = estimate.regression.data, estimate.regression.params(estimate.theta[0])
     spec = fitted.spec._replace(sizes=fitted.sizes)
     data = Data(spec, inputs, params, fitted.constants, fitted.levels)
-    found = curves(estimate, data, params)
-    are_counts, limits = estimate.structure.kind == "poisson", []
-    if kind == "prediction":
-        known = {y: inherited_sigma(fitted, data, y) for y in estimate.known if sigma is None}
-        data.attach_weights(weights, known or sigma)
-    for y, (hat, variance, dof) in found.items():
-        if kind == "prediction":
-            noise, freedom = (each.reshape(hat.shape[1:]) for each in noise_of(estimate, y))
-            scale = data.arrays[Key("sigma", y)].astype(float) ** 2 / data.arrays[Key("weights", y)]
-            noise = scale * (hat if are_counts else noise)
-            # The noise and the curve's error rest on the same residuals, so their doubts add up.
-            doubt = variance / np.sqrt(dof) + noise / np.sqrt(freedom)
-            variance, dof = variance + noise, effective_dof(variance + noise, doubt)
-        width = half_width(level, dof) * np.sqrt(variance)
-        limits += [np.maximum(hat - width, 0 if are_counts else -np.inf), hat + width]
+    found, likelihood, limits = curves(estimate, data, params), estimate.structure.likelihood, []
+    if kind == "confidence":
+        widths = ((hat, half_width(level, dof) * np.sqrt(v)) for hat, v, dof in found.values())
+        return [limit for pair in widths for limit in likelihood.band(*pair)]
+    known = {y: inherited_sigma(estimate, data, y) for y in estimate.known if sigma is None}
+    data.attach_weights(weights, known or sigma)
+    values = (
+        data.shared(*filter(None, [spec.kernels.get("noise")]))
+        | params
+        | data.block(slice(0, None))
+    )
+    for y, (noise, freedom) in noises(estimate, values, [v[0] for v in found.values()]).items():
+        hat, variance, dof = found[y]
+        # The noise and the curve's error rest on the same residuals, so their doubts add up.
+        doubt = variance / np.sqrt(dof) + noise / np.sqrt(freedom)
+        width = half_width(level, effective_dof(variance + noise, doubt)) * np.sqrt(
+            variance + noise
+        )
+        limits += [(hat + side * width).clip(*likelihood.support) for side in (-1, 1)]
     return limits
+
+
+def noises(estimate: Estimate, values: Any, hats: Any) -> dict[str, tuple[Array, Array]]:
+    """For each output at the rows in `values`: the variance of an entry, and its freedom."""
+    spec, likelihood, found = estimate.regression.data.spec, estimate.structure.likelihood, {}
+    declared = spec.kernels["noise"](values) if "noise" in spec.kernels else [None] * len(hats)
+    for y, hat, deviation in zip(spec.outputs, hats, declared, strict=True):
+        level, freedom = (each.reshape(hat.shape[1:]) for each in noise_of(estimate, y))
+        scale = values.get(Key("sigma", y), 1) ** 2 / values.get(Key("weights", y), 1)
+        found[y] = level * scale * likelihood.variance(hat, deviation), freedom
+    return found
 
 
 def curves(estimate: Estimate, data: Data, params: Any) -> dict[str, Array]:
@@ -55,9 +70,11 @@ def curves(estimate: Estimate, data: Data, params: Any) -> dict[str, Array]:
 
 def noise_of(estimate: Estimate, y: str) -> tuple[Array, Array]:
     """By channel, the variance of a new entry of weight 1 and sigma 1, and its freedom."""
-    for part in estimate.parts if estimate.structure.kind != "quadratic" else ():
+    likelihood = estimate.structure.likelihood
+    for part in estimate.parts if likelihood.scatters or likelihood.is_stated else ():
         for output in (each for each in part.layout.outputs if each.name == y):
-            return part.noise.scatter[:, output.channels], part.freedom[:, output.channels]
+            scatter = part.noise.scatter[:, output.channels] ** likelihood.scatters
+            return scatter, part.freedom[:, output.channels]
     # The cost is no guide to the noise of the data, so take the residuals as they are.
     goodness = estimate.goodness[y]
     freedom = goodness.entries * estimate.dof() / estimate.total("entries")
@@ -66,8 +83,10 @@ def noise_of(estimate: Estimate, y: str) -> tuple[Array, Array]:
     return goodness.misfit / freedom, freedom
 
 
-def inherited_sigma(fitted: Data, new: Data, y: str) -> Array:
+def inherited_sigma(estimate: Estimate, new: Data, y: str) -> Array:
     """The sigma of the fit, if the new rows are the same or it was alike for all rows."""
+    estimate.seal()
+    fitted = estimate.regression.data
     sigma = np.asarray(fitted.arrays[Key("sigma", y)])
     shape = (new.rows, *(new.sizes[axis] for axis in new.spec.outputs[y]))
     if (unrepeated(sigma) == sigma[0]).all():

@@ -8,7 +8,6 @@ import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.evaluation.blocks import slices
-from morgen.runtime.linalg.covariance import sandwich
 from morgen.runtime.statistics.estimate import by_source, effective_dof
 
 DENSE_SLOPES = 1_000_000  # elements, beyond which the slopes are not spread over all parameters
@@ -88,9 +87,9 @@ def sparse_spread(estimate: Any, places: Array, slopes: Array) -> tuple[Array, A
     return np.where(unknown, np.nan, variance), effective_dof(variance, doubt)
 
 
-def sparse_variance(part: Any, place: Array, slopes: Array, noise: Any) -> Any:
+def sparse_variance(part: Any, place: Array, slopes: Array, meat: Any) -> Any:
     layout, found = part.layout, part.sandwich
-    (_, cross, shared), fits = found.blocks(noise), len(slopes)
+    (_, cross, shared), fits = found.blocks(meat), len(slopes)
     identity = np.eye(layout.shared) + 0 * shared
     by_own = (a.reshape(fits, layout.owned, layout.shared) for a in (found.follow, cross))
     tables = map(np.hstack, zip(by_own, (identity, shared), strict=True))
@@ -98,7 +97,7 @@ def sparse_variance(part: Any, place: Array, slopes: Array, noise: Any) -> Any:
     variance = ((2 * covaried - carried @ shared) * carried).sum(axis=2)
     if layout.width:  # what each block's own rows add
         block, within = np.divmod(np.minimum(place, layout.owned - 1), layout.width)
-        direct = sandwich(found.direct, noise[0], found.direct) + np.zeros((layout.blocks, 1, 1))
+        direct = meat.within + np.zeros((layout.blocks, 1, 1))
         pairs = direct[:, block[..., None], within[..., None], within[:, None]]
         pairs *= block[..., None] == block[:, None]
         own = slopes * (place < layout.owned)

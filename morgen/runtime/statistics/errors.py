@@ -20,6 +20,9 @@ class PartErrors:
     """
 
     kinked: Any = False  # the parameters that turn out to rest on a kink
+    problem: Any = None  # if the cost is a sum over entries, which can be looked at again
+    is_aligned = False  # whether all channels have the same rows in `rows`, up to their factors
+    most_freedom: Any = None  # of an error, if the meat is not that of independent entries
 
     def __init__(
         self, layout: Any, rows: Any, curved: Any, free: Array, noise_for: Any, model_at: Any
@@ -29,8 +32,22 @@ class PartErrors:
         self.noise = noise_for(leverage := layout.of_channels(*self.sandwich.leverage))
         # A channel that has no say in any parameter cannot make an error unknown.
         self.variance = np.where(leverage > 0, self.noise.variance, 0.0)
-        self.noise_by_row = layout.of_rows(self.variance)
+        self.meat = self.sandwich.meat(layout.of_rows(self.variance))
         self.freedom = np.maximum(self.noise.freedom, 1e-6)
+
+    def on_rows(self, problem: Any, x: Array, bend: Any = 1.0) -> "PartErrors":
+        """`bend` is the mean curvature of each channel's cost, compared with its weights."""
+        self.problem, self.x, self.bend = problem, x, bend + 0 * self.freedom
+        if correlate := problem.regression.structure.correlate:
+            self.meat, self.most_freedom = correlate(self)
+        return self
+
+    def corrected(self, variance: Array, doubt: Array, variance_for: Any) -> tuple[Any, Any]:
+        """From a variance and its doubt for independent entries, to those under the meat."""
+        if self.most_freedom is None:
+            return variance, doubt
+        found = variance_for(self.meat)
+        return found, found * np.fmax(doubt / variance, self.most_freedom[:, None] ** -0.5)
 
 
 def data_model(estimate: Any, problem: Any, x: Array, sums: Any) -> tuple[Any, Any]:
@@ -62,7 +79,10 @@ def squares_errors(estimate: Any) -> Any:
         noise_for = functools.partial(residual_noise, count, costs, known=known)
         model_at = replace(squares, roots=estimate.careful).linearize
         curved = problem.penalized(rows, x)
-        yield PartErrors(problem.layout, rows, curved, free, noise_for, model_at)
+        errors = PartErrors(problem.layout, rows, curved, free, noise_for, model_at)
+        is_plain = len(sums) == 1 and not problem.layout.form.labels
+        errors.is_aligned = is_plain and sums[0].matrix.shape[1] == 1
+        yield errors.on_rows(squares, x)
 
 
 def curve_errors(estimate: Any) -> Any:

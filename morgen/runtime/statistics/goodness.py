@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.aliases import Array
+from morgen.runtime.inputs.data import unrepeated
 
 
 class Goodness(NamedTuple):
@@ -16,8 +17,8 @@ class Goodness(NamedTuple):
     mean: Array
     variation: Array  # the squares about the mean
     misfit: Array  # the squared residuals
-    chi_squared: Array  # the same, but for counts each over its rate
-    deviance: Array  # for counts: twice their cost
+    chi_squared: Array  # the same, each over the variance that the likelihood gives it
+    log_density: Array
 
     def r_squared(self) -> Any:
         return 1 - self.misfit / self.variation
@@ -27,24 +28,26 @@ class Goodness(NamedTuple):
 
 
 def measure_goodness(problem: Any, x: Array) -> dict[str, Goodness]:
-    work = functools.partial(block_goodness, problem.regression.structure.kind == "poisson")
+    structure, fits = problem.regression.structure, problem.data.fits
+    noise = structure.weigh if "noise" in problem.data.spec.kernels else None
+    work = functools.partial(block_goodness, structure.likelihood, noise)
     found = zip(problem.layout.outputs, problem.reduce(work, merge_goodness, x), strict=True)
-    fits = problem.data.fits
-    return {y.name: Goodness(*(a.reshape(fits, -1) for a in each)) for y, each in found}
+    kept = ((output.name, each) for output, each in found if not output.is_noise)
+    return {y: Goodness(*(a.reshape(fits, -1) for a in each)) for y, each in kept}
 
 
-def block_goodness(are_counts: bool, jacobian: Any) -> Goodness:
-    hat, y, scale = jacobian.hat, jacobian.observed.y, jacobian.observed.scale
+def block_goodness(likelihood: Any, noise: Any, jacobian: Any) -> Goodness:
+    hat, y, scale = likelihood.mean(jacobian.hat), jacobian.observed.y, jacobian.observed.scale
     shape = len(jacobian.columns), *y.shape[1:]
     weights = np.broadcast_to(1.0 if scale is None else scale**2, shape)
     weight, counted = weights.sum(axis=2), weights > 0
     mean = np.nan_to_num((weights * y).sum(axis=2) / weight)
-    chi_squared = deviance = misfit = weights * (y - hat) ** 2
-    if are_counts:
-        chi_squared = np.where(misfit > 0, misfit / hat, 0.0)
-        deviance = 2 * weights * (hat - y * np.log(np.where(y > 0, hat, 1.0)))
-    terms = (counted, weights * (y - mean[..., None]) ** 2, misfit, chi_squared, deviance)
-    entries, *squares = (each.sum(axis=2, where=counted) for each in terms)
+    misfit = weights * (y - hat) ** 2
+    variance = likelihood.pearson(hat, noise and noise.declared(jacobian)[1])
+    density = likelihood.log_density(y, jacobian.hat, unrepeated(weights), variance)
+    chi_squared = np.where(misfit == 0, 0.0, misfit / variance)
+    terms = (counted, weights * (y - mean[..., None]) ** 2, misfit, chi_squared, density)
+    entries, *squares = (np.broadcast_to(a, shape).sum(axis=2, where=counted) for a in terms)
     return Goodness(entries, weight, mean, *squares)
 
 

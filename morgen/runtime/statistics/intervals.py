@@ -47,7 +47,7 @@ def outward_step(here: Surroundings, slopes: Array, level: float) -> tuple[Array
         free = free & ~blocked
 
 
-def profile_limit(estimate: Estimate, quantity: Any, side: int, width: float) -> float:
+def profile_limit(estimate: Estimate, quantity: Any, width: float, side: int) -> float:
     """The farthest that `quantity` gets to one `side` while the cost stays under a level.
 
     Each step goes to the quadratic model's own farthest point (Venzon and Moolgavkar, 1988).
@@ -98,17 +98,28 @@ def wald_limits(estimate: Estimate, level: float) -> list[Array]:
 
 def profile_limits(estimate: Estimate, level: float) -> list[Array]:
     """As `wald_limits`, for one fit."""
+    estimate.seal()
     is_exact = all(each.is_exact() for each in estimate.goodness.values())
-    if is_exact and not estimate.known and estimate.structure.kind != "poisson":
+    if is_exact and not estimate.known and not estimate.structure.likelihood.is_stated:
         return wald_limits(estimate, level)  # the cost would rise by no more than its rounding
+    # What rests on a bound has no error, but would have one if it could move.
+    loose = estimate.changed()
+    loose.on_bound = np.zeros(estimate.theta.shape, bool)
+    loose = loose if estimate.on_bound.any() else estimate
 
     def parameter(at: int, theta: Array) -> tuple[float, Array]:
         return theta[at], 1.0 * (np.arange(len(theta)) == at)
 
     limits, derived = [], lambda *at: estimate.structure.derived.quantity(estimate, *at)
-    for kind, (widths,) in zip((parameter, derived), wald_widths(estimate, level), strict=True):
-        pairs = [(functools.partial(kind, at), width) for at, width in enumerate(widths)]
+    both = wald_widths(estimate, level), wald_widths(loose, level)
+    for kind, (widths,), (others,) in zip((parameter, derived), *both, strict=True):
+        cases = [
+            (loose, functools.partial(kind, at), others[at])
+            if np.isnan(width)
+            else (estimate, functools.partial(kind, at), width)
+            for at, width in enumerate(widths)
+        ]
         for side in (-1, 1):
-            found = [profile_limit(estimate, quantity, side, width) for quantity, width in pairs]
+            found = [profile_limit(*case, side) for case in cases]
             limits.append(np.array([found]))
     return limits

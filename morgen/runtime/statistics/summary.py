@@ -10,16 +10,11 @@ import numpy as np
 from morgen.runtime.fitting.regression import ticks_of
 from morgen.runtime.inputs.vectors import flatten
 from morgen.runtime.statistics.estimate import Estimate
+from morgen.runtime.statistics.robust_errors import robust_meat
 
 MOST_ROWS = 60
 MOST_CORRELATED = 2000  # parameters, beyond which their pairs take too long to look through
 STRONG_CORRELATION = 0.9
-SOURCE_OF_ERRORS = {
-    "poisson": "errors come from the Fisher information",
-    "robust": "errors are sandwich estimates, with the noise estimated per output",
-    "absolute": "a cost with kinks gives no errors",
-    "general": "errors are sandwich estimates from each row's gradient",
-}
 
 
 def element_names(ticks: Any) -> list[str]:
@@ -34,16 +29,20 @@ def describe(fit: Any, estimate: Estimate) -> str:
     search = "Search: {} of {} restarts agreed on the lowest cost.".format(*fit.restarts)
     others = ", or by ".join(dict.fromkeys(estimate.regression.twins))
     twins = others and f"Another solution has the same cost. It is reached by {others}."
+    doubts = " and ".join(doubts_of(estimate))
     remarks = (
+        doubts
+        and f"The residuals show {doubts}, which the standard errors do not allow for. Check the "
+        'model. If it is right, use the robust errors, from errors="robust".',
         twins,
         *missing_errors(fit, estimate, names),
         correlations(fit, names),
-        conventions(estimate),
+        conventions(fit, estimate),
     )
     paragraphs: list[Iterable[str]] = [
         fit.notes,
         wrapped([fit.message, method, search if fit.restarts[1] else ""]),
-        parameter_table(fit, estimate, names),
+        parameter_table(fit, estimate),
         wrapped(goodness_lines(fit, estimate)),
         wrapped(remarks),
     ]
@@ -54,22 +53,33 @@ def wrapped(lines: Iterable[str]) -> Iterator[str]:
     return (textwrap.fill(line, 100, subsequent_indent="  ") for line in lines if line)
 
 
-def parameter_table(fit: Any, estimate: Estimate, names: list[str]) -> Iterator[str]:
-    arrays = fit.params | fit.derived
+def labelled(fit: Any, estimate: Estimate) -> tuple[list[str], list[str]]:
+    """The name of each parameter and derived quantity, and a note on it."""
     derived = element_names(ticks_of(fit.data, {n: fit.spec.features[n] for n in fit.derived}))
-    states = (estimate.fixed, estimate.on_bound, estimate.undetermined)
-    notes = np.select(states, ["fixed", "on its bound", "not determined"], "")[0].tolist()
-    labels, notes = names + derived, notes + ["derived"] * len(derived)
-    values, errors = flatten(arrays), flatten(fit.stderr | fit.derived_stderr)
+    states = (estimate.fixed, estimate.on_bound, estimate.astray, estimate.undetermined)
+    notes = np.select(states, ["fixed", "on its bound", "runs off", "not determined"], "")
+    names = element_names(ticks_of(fit.data, fit.spec.parameters))
+    return names + derived, notes[0].tolist() + ["derived"] * len(derived)
+
+
+def doubts_of(estimate: Estimate) -> list[str]:
+    """None are left if the errors are robust."""
+    return [] if estimate.structure.correlate is robust_meat else estimate.doubts
+
+
+def parameter_table(fit: Any, estimate: Estimate) -> Iterator[str]:
+    arrays, (labels, notes) = fit.params | fit.derived, labelled(fit, estimate)
+    values, errors = flatten(arrays), {"std. error": flatten(fit.stderr | fit.derived_stderr)}
+    errors |= {"robust error": estimate.robust_stderr[0]} if doubts_of(estimate) else {}
     # Of a long table, show the start of each array.
     most = max(4, MOST_ROWS // len(arrays)) if len(labels) > MOST_ROWS else MOST_ROWS
     width = min(max(map(len, [*labels, "parameter"])), 50)
-    yield f"{'parameter':<{width}}  {'value':>15}  {'std. error':>11}"
+    yield f"{'parameter':<{width}}  {'value':>15}  {'  '.join(f'{title:>11}' for title in errors)}"
     first = 0
     for name, array in arrays.items():
         for at in range(first, first + min(array.size, most)):
-            row = f"{labels[at]:<{width}}  {values[at]:>15.8g}  {errors[at]:>11.6g}  {notes[at]}"
-            yield row.rstrip()
+            cells = "  ".join(f"{e[at]:>{max(len(title), 11)}.6g}" for title, e in errors.items())
+            yield f"{labels[at]:<{width}}  {values[at]:>15.8g}  {cells}  {notes[at]}".rstrip()
         if array.size > most:
             yield f"... and {array.size - most} more of {name}"
         first += array.size
@@ -78,16 +88,19 @@ def parameter_table(fit: Any, estimate: Estimate, names: list[str]) -> Iterator[
 def goodness_lines(fit: Any, estimate: Estimate) -> Iterator[str]:
     points = int(estimate.regression.count[0])
     yield f"cost g = {fit.cost:.10g}, from P = {points} rows with {fit.dof:.7g} degrees of freedom"
-    if estimate.structure.kind == "general" and not fit.spec.takes_sigma:
-        return  # the prediction need not resemble the data: it may be a logit, say
+    if omitted := fit.data.rows - points:
+        yield f"Omitted {omitted} of {fit.data.rows} rows, which lack a value or have no weight."
+    if not (estimate.structure.likelihood.resembles or fit.spec.takes_sigma):
+        return
     for name, r_squared in fit.r_squared.items():
-        each = np.ravel(r_squared)
+        if not np.isfinite(each := np.ravel(r_squared)).any():
+            continue  # the data do not vary
         shown = ", ".join(f"{value:.6g}" for value in each)
         if len(each) > 6:
             shown = f"{np.fmin.reduce(each):.6g} to {np.fmax.reduce(each):.6g}"
         yield f"R² of {name} = {shown}"
     aic = "" if np.isnan(fit.aic) else f", AIC = {fit.aic:.6g}"
-    yield f"reduced χ² = {fit.reduced_chi_squared:.6g}{aic}"
+    yield f"reduced chi² = {fit.reduced_chi_squared:.6g}{aic}"
 
 
 def listing(names: list[str], mask: Any) -> str:
@@ -123,20 +136,24 @@ def correlations(fit: Any, names: list[str]) -> str:
     return f"Strong correlations: {'; '.join(listed)}." if listed else ""
 
 
-def conventions(estimate: Estimate) -> str:
-    data, loss = estimate.regression.data, estimate.structure.kind
-    is_penalised = "penalty" in data.spec.kernels
-    scalars = [f"{name} = {value:g}" for name, value in data.constants.items() if not value.ndim]
-    found = ["g = (1/P) Σ weight · cost" + (" + penalty" if is_penalised else "")]
+def conventions(fit: Any, estimate: Estimate) -> str:
+    data, structure = estimate.regression.data, estimate.structure
+    is_penalised, source = "penalty" in data.spec.kernels, structure.likelihood.source
+    scalars = [f"{k} = {v:g}" for k, v in fit.constants.items() if getattr(v, "ndim", 1) == 0]
+    found = ["g = (1/P) sum(weight · cost)" + (" + penalty" if is_penalised else "")]
     if scalars:
         found[0] += f", with {', '.join(scalars[:6])}"
-    by_residuals = loss not in SOURCE_OF_ERRORS
-    if by_residuals and estimate.known:
-        found.append("sigma is taken as known, and is not rescaled")
-    if len(estimate.known) < len(data.spec.outputs) or not by_residuals:
-        otherwise = "the noise is estimated from the residuals, per output"
-        found.append(SOURCE_OF_ERRORS.get(loss, otherwise))
-    found += ["an entry's noise is sigma/√weight"] * (by_residuals and data.weighted)
-    if is_penalised and loss in ("squares", "quadratic", "poisson"):
-        found.append("errors are sandwich estimates, without the penalty's bias")
+    if structure.correlate is robust_meat and estimate.parts[0].problem:
+        found.append("errors are robust to uneven noise, and to correlation from row to row")
+    else:
+        found += ["sigma is taken as known, and is not rescaled"] * bool(
+            estimate.known and not source
+        )
+        if source or len(estimate.known) < len(data.spec.outputs):
+            found.append(source or "the noise is estimated from the residuals, per output")
+        if any(part.most_freedom is not None for part in estimate.parts):
+            found.append("errors allow for the correlation between the outputs of a row")
+    found += ["an entry's noise is sigma/sqrt(weight)"] * (not source and data.weighted)
+    if is_penalised:
+        found.append("errors leave out the penalty's bias")
     return f"Conventions: {'; '.join(found)}."

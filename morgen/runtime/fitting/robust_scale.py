@@ -1,0 +1,91 @@
+"""Fit under a robust cost whose `delta` follows the scale of the residuals (Huber, 1964)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from morgen.runtime.aliases import Array, Values
+from morgen.runtime.convergence.verdict import STOPPED
+from morgen.runtime.fitting.solve import restarted, solve_once
+from morgen.runtime.inputs.deltas import with_deltas
+from morgen.runtime.inputs.shapes import shape_of
+from morgen.runtime.linearize.rows import side_by_side
+from morgen.runtime.linearize.subproblem import subproblem
+from morgen.runtime.statistics.estimate import evenly_sampled
+
+QUARTILE = 0.6745  # the median size of Gaussian noise, in standard deviations
+STEADY = 1e-3  # a relative change of the scale, far below its own error
+LEAST_SCALE = 1e-7  # of the data's, for a model that fits most of them exactly
+MOST_ROUNDS = 25
+
+
+class RobustScale(NamedTuple):
+    tuning: float  # `delta`, in standard deviations
+
+    def __call__(self, regression: Any, strategy: Any, monitor: Any) -> Any:
+        """It leaves the deltas in the data of `regression`."""
+        data = regression.data
+        if data.constants["delta"] != 1 or len(data.known_sigma) == len(data.spec.outputs):
+            return solve_once(regression, strategy, monitor)
+        sample = restarted(regression, regression.start, data=evenly_sampled(data))
+        scales = spreads = channel_scales(sample, None)
+
+        def solved_with(scales: Values, start: Array, strategy: Any) -> Any:
+            deltas = {
+                y: np.where(y in data.known_sigma, 1, self.tuning * s) for y, s in scales.items()
+            }
+            regression.data = with_deltas(
+                data, {y: d if data.lead else d[0] for y, d in deltas.items()}
+            )
+            return solve_once(restarted(regression, start), strategy, monitor)
+
+        first = solved = solved_with(scales, regression.start, strategy)
+        for _ in range(MOST_ROUNDS):
+            if (solved.solution.status >= STOPPED).all():
+                return solved
+            found = channel_scales(sample, solved.solution.x)
+            found = {y: np.fmax(found[y], LEAST_SCALE * spreads[y]) for y in found}
+            moving = {y: abs(found[y] / scales[y] - 1) > STEADY for y in found}
+            if not any(each.any() for each in moving.values()):
+                break
+            scales = {y: np.where(moving[y], found[y], scales[y]) for y in found}
+            solved = solved_with(scales, solved.solution.x, strategy._replace(restarts=0))
+        solved = solved_with(scales, solved.solution.x, strategy)
+        return solved._replace(votes=np.where(solved.votes[:, 1:] > 0, solved.votes, first.votes))
+
+
+def counted_entries(jacobian: Any) -> Array:
+    """The prediction and the data, with NaN for what does not count."""
+    y = np.where(jacobian.observed.weights > 0, jacobian.observed.y, np.nan)
+    shape = len(jacobian.columns), *y.shape[1:]
+    return np.stack([np.broadcast_to(each, shape) for each in (jacobian.hat, y)], axis=1)
+
+
+def middle(values: Array, skipped: float = 0) -> Any:
+    """The median along the rows, without NaN and without the `skipped` smallest."""
+    count = np.isfinite(ordered := np.sort(values)).sum(axis=-1, keepdims=True)
+    at = ((count - 1 + np.minimum(skipped, count - 1)) / 2).clip(0)
+    return sum(np.take_along_axis(ordered, f(at).astype(int), -1) for f in (np.floor, np.ceil)) / 2
+
+
+def channel_scales(regression: Any, theta: Any) -> Values:
+    """By output, fit and channel: that of the residuals at `theta`, or else of the data.
+
+    A fit can draw one residual to 0 for each parameter, so as many are left out (Maronna, Martin
+    and Yohai, Robust Statistics, 2006, section 4.4).
+    """
+    scales, data = {}, regression.data
+    at = np.zeros((data.fits, regression.start.shape[1])) if theta is None else theta
+    for part in regression.structure.parts:
+        layout = (problem := subproblem(regression, part, False)).layout
+        found = problem.reduce(counted_entries, side_by_side, layout.gather(at))
+        for output, (hat, y) in zip(layout.outputs, (a.swapaxes(0, 1) for a in found), strict=True):
+            if theta is None:
+                sizes = abs(y - middle(y)), abs(y)
+                tried = [middle(sizes[0]), *(np.fmax.reduce(a, -1, keepdims=True) for a in sizes)]
+                scale = np.select([each > 0 for each in tried], tried, 1.0)
+            else:
+                scale = middle(abs(hat - y), layout.size / layout.channels)
+            shape = shape_of(data.spec.outputs[output.name], data.sizes)
+            scales[output.name] = scale.reshape(data.fits, *shape) / QUARTILE
+    return scales

@@ -1,0 +1,1 @@
+"""Each likelihood: its `Loss` for the solvers, and its `Likelihood` for the statistics."""

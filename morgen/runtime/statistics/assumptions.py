@@ -1,0 +1,72 @@
+"""Test the residuals for what the usual errors assume."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array
+from morgen.runtime.statistics.entries import Entries, over_entries
+from morgen.runtime.statistics.robust_errors import in_series, lagged
+
+CLEARLY = 3.1  # standard deviations, which each test passes by chance once in 1,000 to 500 fits
+LARGEST_SQUARE = 12.0  # variances. A rare count would otherwise decide the test alone
+
+
+def assumption_sums(inputs: list[str], entries: Entries, scale: Array) -> list[Array]:
+    """By fit and channel."""
+    counted, leverage = entries.root > 0, entries.moves()[0].clip(max=0.99)
+    score, hat = entries.score * scale[..., None], np.where(counted, entries.hat, 0.0)
+    size = abs(score) / np.sqrt(1 - leverage)
+    trends: list[Any] = [
+        1.0,
+        hat,
+        hat**2,
+        leverage,
+        *(entries.values[name][:, None] for name in inputs),
+    ]
+    table = np.stack([counted * each for each in (*trends, size)], axis=2)
+    excess = counted * (np.minimum(score**2, LARGEST_SQUARE) - 1 + leverage)
+    score, leverage = in_series(entries, score, leverage)
+    product = score * lagged(entries, score, 1)
+    sums = [product, product**2, leverage * score**2, excess, excess**2]
+    return [table @ table.swapaxes(2, 3), *(each.sum(axis=2) for each in sums)]
+
+
+def unevenness(gram: Array) -> Any:
+    """How well the trends explain the size of the residuals (Koenker, 1981), as a normal score."""
+    count = gram[..., :1, :1]
+    centred = gram[..., 1:, 1:] - gram[..., 1:, :1] * gram[..., :1, 1:] / count
+    spread = centred.diagonal(axis1=2, axis2=3)
+    spread = np.where(spread > 1e-12 * gram.diagonal(axis1=2, axis2=3)[..., 1:], spread, np.inf)
+    correlation = np.nan_to_num(centred / np.sqrt(spread[..., None] * spread[..., None, :]))
+    values, vectors = np.linalg.eigh(correlation[..., :-1, :-1])
+    shares = (correlation[..., -1:, :-1] @ vectors)[..., 0, :] ** 2 / values
+    dof = (is_seen := values > 1e-6).sum(axis=2)
+    chi_squared = count[..., 0, 0] * shares.sum(axis=2, where=is_seen)
+    # Wilson and Hilferty's cube root
+    return (np.cbrt(chi_squared / dof) - 1 + 2 / (9 * dof)) * np.sqrt(4.5 * dof)
+
+
+def failed_assumptions(part: Any, likelihood: Any) -> list[str]:
+    """For one fit. Of many channels, a quarter must show the fault."""
+    spec = part.layout.spec
+    inputs = [x for x, axes in spec.inputs.items() if not axes and x not in spec.labels][:2]
+    scale = np.nan_to_num(part.noise.variance**-0.5, posinf=0)
+    gram, *sums = over_entries(part, functools.partial(assumption_sums, inputs), scale)
+    (product, squares, lacking, excess, excess_squares), count = sums, gram[..., 0, 0]
+    # The fit leaves a negative product of up to `lacking`, which is no fault.
+    serial = np.maximum(product + lacking / 2, -product - lacking)
+    spread = np.clip(excess_squares - excess**2 / count, 2 * count, 6 * count)
+    scores = {
+        "uneven noise": unevenness(gram) * (not likelihood.is_stated),
+        "correlation from row to row": serial / np.sqrt(squares - product**2 / count),
+        "more scatter than the noise explains (overdispersion)": np.isinf(part.freedom)
+        * (excess / np.sqrt(spread)),
+    }
+    outputs = [np.r_[each.channels] for each in part.layout.outputs if not each.is_noise]
+    return [
+        words
+        for words, score in scores.items()
+        if np.quantile(np.nan_to_num(score[:, np.hstack(outputs)]), 0.75, method="higher") > CLEARLY
+    ]

@@ -1,0 +1,76 @@
+"""A second look at the entries of a solved part: each one's score, and what it does to the fit."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array
+from morgen.runtime.evaluation.blocks import add_each
+from morgen.runtime.linalg.covariance import row_moves
+from morgen.runtime.linearize.channels import to_shared
+from morgen.runtime.spec import Key
+
+FOUND = Key("prepared", "found")  # what is known of each fit, so that it is shared out with them
+
+
+def over_entries(part: Any, work: Any, *known: Array) -> Any:
+    """Add up `work(entries, *known)` over the blocks of rows."""
+    problem, factor = part.problem, part.factor
+    found = factor.own.whitening, factor.coupling, factor.shared.whitening, part.bend, *known
+    weigh = problem.regression.structure.weigh
+    on_block = functools.partial(with_entries, work, part.layout, problem.loss, weigh)
+    problem = replace(problem, values=problem.values | {FOUND: found})
+    return problem.reduce(on_block, add_each, part.x, together=True)
+
+
+def with_entries(work: Any, layout: Any, loss: Any, weigh: Any, jacobians: Any) -> Any:
+    return work(Entries(layout, loss, weigh, jacobians), *jacobians[0].values[FOUND][4:])
+
+
+class Entries:
+    """Of a block of rows. Arrays are by fit, channel and row, and then by parameter."""
+
+    def __init__(self, layout: Any, loss: Any, weigh: Any, jacobians: Any) -> None:
+        self.layout, self.jacobians, self.values = layout, jacobians, jacobians[0].values
+        self.labels = self.values[layout.form.labels] if layout.form.labels else None
+        found = []
+        for jacobian in jacobians:
+            observed, hat = jacobian.observed, jacobian.hat
+            root = 1.0 if observed.scale is None else observed.scale
+            score = observed.times(root, hat - observed.y)
+            if loss:
+                _, slope, weight = loss.weighted(observed, hat, weigh.declared(jacobian))
+                score = np.where((root := np.sqrt(weight)) > 0, slope / root, 0.0)
+            shape = len(jacobian.columns), *observed.y.shape[1:]
+            found.append([np.broadcast_to(each, shape) for each in (hat, root, score)])
+        self.hat, self.root, self.score = map(np.hstack, zip(*found, strict=True))
+
+    def moves(self) -> tuple[Array, Array, Array]:
+        """The leverage; and how a unit of score moves the own and the shared parameters."""
+        layout, (*whitenings, bend) = self.layout, self.values[FOUND][:4]
+        own, shared = (np.zeros((*self.root.shape, n)) for n in (layout.width, layout.shared))
+        for each in self.jacobians:
+            output, columns = each.output, each.columns[:, :, :-1].swapaxes(2, 3)
+            own[:, output.channels, :, : output.own] = columns[..., : output.own]
+            shared[:, output.channels] = to_shared(output, each, columns[..., output.own :])
+        root = self.root[..., None]
+        rows = [np.where(root > 0, root * each, 0.0) for each in (own, shared)]
+        if self.labels is None:
+            leverage, direct, inner = row_moves(whitenings, rows)
+        else:  # each row has the factors of its group
+            fits = np.arange(len(root))[:, None]
+            by_row = (a[fits % len(a), self.labels % a.shape[1]] for a in whitenings[:2])
+            found = row_moves((*by_row, whitenings[2]), [each.swapaxes(1, 2) for each in rows])
+            leverage, direct, inner = (each.swapaxes(1, 2) for each in found)
+        return leverage * bend[..., None], direct, inner
+
+    def by_block(self, left: Array, right: Array) -> Any:
+        """The outer products of two such moves, summed over the entries of each block."""
+        if self.labels is None:
+            return left.swapaxes(2, 3) @ right
+        products = np.einsum("fcpi,fcpj->fpij", left, right)
+        totals = np.zeros((len(left), self.layout.blocks, *products.shape[2:]))
+        np.add.at(totals, (np.arange(len(left))[:, None], self.labels), products)
+        return totals

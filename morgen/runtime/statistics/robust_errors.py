@@ -1,0 +1,112 @@
+"""Errors that allow uneven noise, overdispersion and correlation from row to row.
+
+The scores are taken as an autoregression. Each row's innovation then counts by its own size, as in
+HC3 (MacKinnon and White, 1985; Andrews and Monahan, 1992).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from morgen.runtime.aliases import Array
+from morgen.runtime.linalg.covariance import Meat
+from morgen.runtime.statistics.correlation import MOST_BETWEEN
+from morgen.runtime.statistics.entries import Entries, over_entries
+
+LONGEST_LAG = 12
+LONGEST_MEMORY = 1_000  # rows, over which an innovation is followed
+LAG_PENALTY = 4.0  # on twice the log-likelihood, which white noise passes about 1 time in 15
+
+
+def in_series(entries: Entries, *arrays: Array) -> list[Any]:
+    """The arrays with each group's rows together. `entries.labels` are put in that order too."""
+    if entries.labels is None:
+        return list(arrays)
+    order = entries.labels[0].argsort(kind="stable")
+    entries.labels = entries.labels[:, order]
+    return [array[:, :, order] for array in arrays]
+
+
+def lagged(entries: Entries, array: Array, lag: int) -> Any:
+    """Each entry's value `lag` rows before, or 0 if that is outside its series."""
+    source = np.arange(array.shape[2]) - lag
+    is_near = (source >= 0) & (source < array.shape[2])
+    source = source * is_near
+    if entries.labels is not None:
+        is_near = is_near & (entries.labels[0, source] == entries.labels[0])
+    return array[:, :, source] * is_near.reshape(-1, *(1,) * (array.ndim - 3))
+
+
+def lag_products(entries: Entries, scale: Array) -> list[Array]:
+    """By fit: the products of the scores at each lag, their number, and the slow leverage."""
+    score, leverage, *moved = in_series(entries, entries.score * scale[..., None], *entries.moves())
+    lags = [(score * lagged(entries, score, k)).sum(axis=(1, 2)) for k in range(LONGEST_LAG + 1)]
+    both = np.concatenate(moved, axis=3)
+    sums = [(both * each).sum(axis=(1, 2)) for each in (lagged(entries, both, 1), both)]
+    smoothness = np.nanmean(np.c_[np.divide(*sums), np.ones(len(score))], axis=1).clip(0, 1)
+    used = (leverage * (scale[..., None] > 0)).sum(axis=(1, 2)) * smoothness
+    return [np.stack(lags, axis=1), np.count_nonzero(score, axis=(1, 2)), used]
+
+
+def autoregression(products: Array, count: float, used: float) -> tuple[Array, float]:
+    """Yule and Walker's coefficients, of the best order; and the doubt of the long-run variance.
+
+    A fit takes the slowest variations out of its residuals, one for each parameter `used`. Every
+    product then lacks that many long-run variances, which are put back.
+    """
+
+    def fitted(order: int, memory: float) -> tuple[Array, float]:
+        moments, lags = (products + used * memory) / count, np.arange(order)
+        found = np.linalg.pinv(moments[abs(lags - lags[:, None])]) @ moments[lags + 1]
+        return found, moments[0] - found @ moments[lags + 1]
+
+    if not 0 < (memory := products[0] / count) < np.inf:
+        return np.zeros(LONGEST_LAG), 0.0
+    orders = range(min(LONGEST_LAG, int(count) // 10) + 1)
+    order = min(orders, key=lambda q: count * np.log(fitted(q, memory)[1]) + LAG_PENALTY * q)
+    for _ in range(6):
+        found, innovation = fitted(order, memory)
+        memory = min(innovation / (1 - found.sum()) ** 2, products[0] / 4)
+    return np.r_[found, np.zeros(LONGEST_LAG - order)], 2 * order * memory / products[0]
+
+
+def innovation_meat(entries: Entries, coefficients: Array) -> list[Any]:
+    score, leverage, *moved = in_series(entries, entries.score, *entries.moves())
+    lags = (np.flatnonzero(coefficients.any(axis=0)) + 1).tolist()
+    before = (coefficients[:, k - 1, None, None] * lagged(entries, score, k) for k in lags)
+    # An entry that alone decides a parameter has no residual, so it is given the usual size.
+    usual = np.sqrt((score**2).mean(axis=2, keepdims=True))
+    innovation = np.where(leverage < 0.99, (score - sum(before)) / (1 - leverage), usual)
+    response = np.eye(1, LONGEST_LAG) + 0 * coefficients  # of the last rows, to one innovation
+    direct, inner = moved
+    for lag in range(1, min(LONGEST_MEMORY, score.shape[2])):
+        response = np.c_[(response * coefficients).sum(axis=1), response[:, :-1]]
+        if abs(response).max() < 1e-3:
+            break
+        later = (response[:, :1, None, None] * lagged(entries, each, -lag) for each in moved)
+        direct, inner = map(np.add, (direct, inner), later)
+    direct, inner = direct * innovation[..., None], inner * innovation[..., None]
+    inner = inner.sum(axis=1, keepdims=True)  # the channels of a row may be correlated
+    direct = direct if entries.labels is None else direct.sum(axis=1, keepdims=True)
+    meat = [entries.by_block(direct, direct), entries.by_block(direct, inner)]
+    meat.append(inner[:, 0].swapaxes(1, 2) @ inner[:, 0])
+    if entries.labels is None and 0 < entries.layout.owned <= MOST_BETWEEN:
+        flat = direct.swapaxes(2, 3).reshape(len(direct), entries.layout.owned, -1)
+        meat.append(flat @ flat.swapaxes(1, 2))
+    return meat
+
+
+def robust_meat(part: Any) -> tuple[Meat, Any]:
+    """As `correlated`."""
+    scale = np.nan_to_num(part.noise.variance**-0.5, posinf=0) * (part.noise.dof > 0)
+    found = map(autoregression, *over_entries(part, lag_products, scale))
+    coefficients, doubt = map(np.array, zip(*found, strict=True))
+    freedom = 1 / (1 / np.maximum(part.noise.dof.max(axis=1), 1e-6) + doubt)
+    return Meat(*over_entries(part, innovation_meat, coefficients)), freedom
+
+
+def with_errors(structure: Any, errors: str) -> Any:
+    if errors not in ("model", "robust"):
+        raise ValueError(f"errors must be 'model' or 'robust', not {errors!r}.")
+    is_robust = errors == "robust"
+    return structure._replace(correlate=robust_meat, curve_errors=None) if is_robust else structure
