@@ -78,7 +78,10 @@ def test_masks_inside_the_lists_of_a_batch():
         lambda m, q: m.fit(X, Y, constants={"u": q(1.0)}),
         lambda m, q: m.cost({"a": q(1.0), "b": 1.0}, X, Y),
         lambda m, q: m.predict(q(1.0)),
+        lambda m, q: m.predict([q(1.0), q(2.0)]),
         lambda m, q: m.fit(X, Y).predict(q(X)),
+        lambda m, q: m.fit(X, Y).predict(q(1.0)),
+        lambda m, q: Problem("y ~ a*x", inputs="x", start={"a": q(1.0)}),
     ],
 )
 def test_a_quantity_is_refused_with_advice(line, quantity, call):
@@ -146,3 +149,19 @@ def test_the_type_of_sigma_and_weights_changes_no_result(kind):
         return np.concatenate([fit.cost, fit.aic, fit.stderr["b"], *bands], axis=None)
 
     assert_allclose(results((100 + X).astype(kind)), results(100 + X), 1e-12)
+
+
+@pytest.mark.parametrize("labels", [DAYS, DAYS - DAYS[0]])
+def test_a_predictor_keeps_levels_that_are_times(labels):
+    problem, labels = Problem("y ~ b[g]*x", inputs="g x"), labels.to_numpy()
+    fit = problem.load().fit(labels, X, X * DAYS.day)
+    module = problem.load(include="predict", params=fit.params, levels=fit.levels)
+    assert_allclose(module.predict(labels[:2], [1, 1]), [1, 2])
+
+
+def test_a_name_that_windows_can_print_gives_source_that_it_can():
+    problem = Problem("y ~ \N{MICRO SIGN}*x", inputs="x")
+    assert "\N{MICRO SIGN}".encode("cp1252") in problem.source(include="solver").encode("cp1252")
+    assert problem.load(include="solver").fit([1], [2]).params == {
+        "\N{MICRO SIGN}": pytest.approx(2)
+    }

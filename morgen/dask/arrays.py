@@ -45,6 +45,8 @@ def as_array(name: str, given: Any, labels: bool = False) -> Any:
 
 
 def named_arrays(spec: Spec, given: Sequence[Any]) -> Values:
+    if spec.implicit:
+        raise ValueError("morgen.dask needs an output on the left side of each equation.")
     names = [*spec.inputs, *spec.outputs]
     if len(given) != len(names):
         raise TypeError(f"Expected the arrays {', '.join(names)}, but got {len(given)}.")

@@ -15,6 +15,7 @@ from morgen.runtime.aliases import Array, Values
 from morgen.runtime.evaluation.blocks import fold_serially, slices
 from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.inputs.data import Data
+from morgen.runtime.inputs.deltas import with_deltas
 from morgen.runtime.inputs.labels import encode_labels
 
 
@@ -39,7 +40,7 @@ class Chunk:
         data.rows = data.count = len(next(iter(self.arrays.values())))
         if header.weighted:
             data.attach_weights(self.weights, self.sigma)
-        return data
+        return with_deltas(data, header.by_output["delta"]) if header.by_output else data
 
 
 def make_chunk(

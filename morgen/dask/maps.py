@@ -36,7 +36,7 @@ from morgen.runtime.spec import Spec
 
 SCALAR_FIELDS = {"cost": float, "dof": float, "converged": bool, "message": object}
 _DATA_OPTIONS = "weights", "sigma", "missing", "constants", "levels"
-_STRATEGY = "method", "restarts", "seed"
+_STRATEGY = "method", "restarts", "seed", "max_iterations", "tolerance", "errors"
 
 
 class Maps(NamedTuple):
@@ -104,7 +104,7 @@ def checked_batch(module: Any, call: Values, settings: Values) -> Batch:
         data.attach_weights(shapes["weights"], shapes["sigma"], batched_per_entry)
     batch = Batch(module.STRUCTURE, data, options, settings["missing"])
     with np.errstate(all="ignore"):
-        chosen = read_strategy(batch.blank, *map(settings.get, _STRATEGY))
+        chosen = read_strategy(batch.blank, *map(settings.get, _STRATEGY[:3]))
     settings.update(seed=chosen.seed, levels=data.levels)  # the same for every chunk
     return batch
 
@@ -115,7 +115,7 @@ def fit_block(call: Values, settings: Values, module: Any, *blocks: Any) -> Valu
     limits, given = (call["start"], call["bounds"], call["fixed"]), [*call["arrays"].values()]
     options = {name: (call | settings)[name] for name in _DATA_OPTIONS}
     batch = module.batch_of(module.SPEC, module.STRUCTURE, given, limits, **options)
-    fits = module.fit_batch(batch, *map(settings.get, _STRATEGY), callback=None)
+    fits = module.fit_batch(batch, callback=None, **{name: settings[name] for name in _STRATEGY})
     return {field: getattr(fits, field) for field in Maps._fields}
 
 
@@ -179,6 +179,9 @@ def fit_many(
     method: str = "auto",
     restarts: int | None = None,
     seed: Any = 0,
+    max_iterations: int | None = None,
+    tolerance: float | None = None,
+    errors: str = "model",
     weights: Any = None,
     sigma: Any = None,
     missing: str = "raise",
@@ -199,6 +202,7 @@ def fit_many(
     for name in ("weights", "sigma"):
         call[name] = by_output(functools.partial(as_array, name), named[name])
     settings = {"method": method, "restarts": restarts, "seed": seed, "missing": missing}
+    settings |= {"max_iterations": max_iterations, "tolerance": tolerance, "errors": errors}
     settings |= {"constants": constants, "levels": levels}
     batch = checked_batch(module, call, settings)
     blocks = solved_blocks(module, call, settings, batch.shape)

@@ -31,6 +31,7 @@ from morgen.runtime.evaluation.blocks import fold_serially, rows_per_block, slic
 from morgen.runtime.inputs.census import require_rows, scan
 from morgen.runtime.inputs.data import Data
 from morgen.runtime.spec import Key, Spec
+from morgen.runtime.statistics.summary import MOST_CORRELATED
 
 FAN_IN = 32  # results that one task merges
 
@@ -144,11 +145,12 @@ def chunked_data(
     if weights is not None or sigma is not None:
         data.attach_weights(by_output(stand_in, weights), by_output(stand_in, sigma))
     require_rows(data)
+    data.weighted |= bool(data.by_output)
     source = Chunks(module, data, arrays, weights, sigma)
     if persist is None:
         persist = has_room(source.size)
     source.keep(source.local[:1] + source.chunks if persist else source.local)
-    scan(source, missing, module.STRUCTURE.kind == "poisson")
+    scan(source, missing)
     require_rows(source)
 
     # What a prediction band looks up: the inputs, and a sigma that broadcasts to each output.
@@ -172,6 +174,9 @@ def fit(
     restarts: int | None = None,
     seed: Any = 0,
     callback: Any = None,
+    max_iterations: int | None = None,
+    tolerance: float | None = None,
+    errors: str = "model",
     weights: Any = None,
     sigma: Any = None,
     missing: str = "raise",
@@ -189,7 +194,10 @@ def fit(
     options |= {"constants": constants, "levels": levels}
     read, limits = functools.partial(chunked_data, module, persist), (start, bounds, fixed)
     regression = module.regression_of(module.SPEC, module.STRUCTURE, arrays, limits, options, read)
-    result = module.fit_one(regression, method, restarts, seed, callback)
-    _ = result.r_squared  # measured now, so that the summary outlives the cluster
+    choices = method, restarts, seed, callback, max_iterations, tolerance, errors
+    result = module.fit_one(regression, *choices)
+    if result._estimate.theta.size <= MOST_CORRELATED:
+        result.summary()  # measured now, so that it outlives the cluster
+    _ = result.r_squared
     result.data.keep([])
     return result

@@ -33,11 +33,6 @@ _SOLVERS = {
     "interior_point": "solve_absolute",
     "lbfgs": "solve_general",
 }
-_PROBLEMS = {
-    "quadratic": "ReweightedProblem",
-    "absolute": "AbsoluteProblem",
-    "general": "GeneralProblem",
-}
 _ASK_FOR_DELTA = [
     'if options.get("sigma") is None and "delta" not in (options.get("constants") or {}):',
     """    raise ValueError('Give sigma or constants={"delta": ...}, or use include="fit".')""",
@@ -81,18 +76,20 @@ def compact_fit(file: ShortFile, lacks_delta: bool) -> dict[str, Any]:
         _add(file, "l1", "the factor of each abs(parameter) in the penalty", factors)
         problem = "PenalizedProblem"
         fields["l1"] = "require_positive_factors(np.concatenate(_l1(**values), axis=None))"
-    if loss and structure.loss != "absolute":
-        fields["loss"] = literal(loss)
+    if loss:
+        fields |= {"exact": "Robust()"} if structure.loss == "absolute" else {"loss": literal(loss)}
     if SUPPORT[structure.loss].is_declared:
         fields["declared"] = _declared_loss(file, statements)
-    problem = _PROBLEMS.get(structure.loss, problem)
-    if method in ("reweighted", "newton"):
-        problem = "ReweightedProblem"
-    fields |= {} if problem == "DenseProblem" else {"count": count}
-    if "l1" in fields and structure.loss != "general":
-        statements += ["", "@dataclass(kw_only=True)", f"class Problem(Lasso, {problem}):"]
-        statements += ['    """With the abs in the penalty."""', ""]
-        problem = "Problem"
+    bases = ["Lasso"] * ("l1" in fields) + [problem] * (problem == "PenalizedProblem")
+    if structure.loss == "general":
+        bases = ["GeneralProblem"]
+    elif loss:
+        bases.append("AbsoluteProblem" if structure.loss == "absolute" else "ReweightedProblem")
+    problem = "Problem" if bases[1:] else (bases or [problem])[0]
+    fields |= {"count": count} if {"PenalizedProblem", "GeneralProblem"} & {*bases} else {}
+    if bases[1:]:
+        statements += ["", "@dataclass(kw_only=True)", f"class Problem({', '.join(bases)}):"]
+        statements += ['    """With the penalty."""', ""]
     solver = "solve_robustly" if structure.loss == "robust" else _SOLVERS[method]
     needed = ", ".join(each.name for each in structure.nonlinear)
     indexed = next((each for each in objective.parameters if each.indices), None)
@@ -100,7 +97,7 @@ def compact_fit(file: ShortFile, lacks_delta: bool) -> dict[str, Any]:
     return {
         "method": method,
         "title": _TITLES[method],
-        "solver": "solve_quadratic" if method == "direct" and "count" in fields else solver,
+        "solver": "solve_quadratic" if method == "direct" and bases else solver,
         "problem": problem,
         "fields": [f"{name}={value}" for name, value in fields.items()],
         "statements": statements,

@@ -28,7 +28,7 @@ _TEMPLATE_NAMES = {
     "in_model", "float", "int", "len", "dict", "zip", "tuple", "range", "any", "map", "abs",
     "isinstance", "ValueError", "Problem", "SPEC", "STRUCTURE", "PARAMETERS", "OUTPUTS", "KEYS",
     "PARAMS", "START", "BOUNDS", "FIXED", "CONSTANTS", "LEVELS", "axes", "axis", "zeros",
-    "max_iterations", "tolerance", "errors",
+    "max_iterations", "tolerance", "errors", "choices",
 }  # fmt: skip
 
 
@@ -91,7 +91,12 @@ def _of_problem(objective: Objective, arguments: Mapping[str, str]) -> dict[str,
         "separable": objective.terms is not None,
         "takes_sigma": objective.takes_sigma,
         "prediction_type": "tuple[Array, ...]" if objective.outputs[1:] else "Array",
-        "is_one_point": [f"np.ndim({name}) == {rank}" for name, rank in ranks.items()],
+        "is_one_point": [
+            f"np.ndim({arguments[name]}) == 0"
+            if name in declaration.label_axes
+            else f'numeric("{arguments[name]}", {arguments[name]}).ndim == {ranks[arguments[name]]}'
+            for name in declaration.inputs
+        ],
         "words": wording.phrases(objective),
         "declaration": [part for line in declaration.lines for part in wording.wrapped(line)],
         "shapes": list(wording.shape_lines(objective)),

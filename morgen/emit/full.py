@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from morgen.costs import TUNING
 from morgen.emit import kernels
 from morgen.emit.literals import Call, Verbatim
 from morgen.emit.structure import StructureWriter, given
@@ -62,9 +63,13 @@ class FullModule:
         optional = {
             "features": {name: tuple(axis_key(i.axis) for i in layout) for name, layout in layouts},
             "constants": axes_by_name(declaration.constants),
+            "implicit": declaration.implicit,
             "labels": declaration.label_axes,
             "read_constants": constants
-            and Call("Constants", (dict(constants), declaration.constant_ranges)),
+            and Call(
+                "RobustConstants" if declaration.cost_name in TUNING else "Constants",
+                (dict(constants), declaration.constant_ranges),
+            ),
             "read_labels": declaration.label_axes and Verbatim(reader),
             "locate_labels": declaration.quoted and Call("QuotedLabels", (declaration.quoted,)),
             "sizes": default_sizes(objective),

@@ -1,5 +1,6 @@
 """Write values as Python source. Users' text reaches a module only through here."""
 
+import datetime
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -85,4 +86,8 @@ def _flat(value: Any) -> str:
             return f'"{repr(str(value))[1:-1]}"'
         case str() | bool() | int() | float() | None:
             return repr(value)
+        case datetime.date() if not getattr(value, "tzinfo", None):
+            return f'np.datetime64("{value.isoformat()}").item()'
+        case datetime.timedelta():
+            return f'np.timedelta64({value // datetime.timedelta(microseconds=1)}, "us").item()'
     raise ValueError(f"A module can hold numbers and text, but not {value!r}.")

@@ -1,6 +1,5 @@
 """The Jinja2 environment, with the functions that lay out Python for the templates."""
 
-import contextlib
 from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Any
 
 import jinja2
 
-from morgen.cache import cache_folder
 from morgen.emit import wording
 from morgen.emit.literals import formatted, literal
 from morgen.printers.kernel import WIDTH, signature
@@ -31,25 +29,12 @@ def _if_all(tests: list[str], indent: int) -> str:
     return f"if (\n{margin}    " + f"\n{margin}    and ".join(tests) + f"\n{margin}):"
 
 
-class _TemplateCache(jinja2.FileSystemBytecodeCache):
-    """Like the rest of the cache, it does without a folder that cannot be used."""
-
-    def load_bytecode(self, bucket: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().load_bytecode(bucket)
-
-    def dump_bytecode(self, bucket: Any) -> None:
-        with contextlib.suppress(OSError):
-            super().dump_bytecode(bucket)
-
-
 @cache
 def _environment() -> jinja2.Environment:
     package = Path(__file__).parent.parent
     environment = jinja2.Environment(
         # A wheel carries the templates inside the package; a checkout has them beside it.
         loader=jinja2.FileSystemLoader([package / "templates", package.parent / "templates"]),
-        bytecode_cache=_TemplateCache(str(cache_folder())),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -61,7 +46,6 @@ def _environment() -> jinja2.Environment:
         "if_all": _if_all,
         "doc": wording.docstring,
         "typed": lambda names, kind="ArrayLike": [f"{name}: {kind}" for name in names],
-        "listed_each": lambda names: [f"np.asanyarray({name})[None]" for name in names],
     }
     environment.filters["literal"] = literal
     return environment

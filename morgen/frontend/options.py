@@ -11,6 +11,7 @@ import numpy as np
 from morgen.errors import MAX_ELEMENTS, DeclarationError, suggestion
 from morgen.frontend.names import Names
 from morgen.graph.nodes import Node
+from morgen.runtime.inputs.arrays import numeric
 
 
 def read_inputs(inputs: Any) -> list[str]:
@@ -86,12 +87,10 @@ def check_constants(
 def plain_numbers(value: Any, label: str) -> Any:
     """A number or nested lists of numbers, fit to be written into a module."""
     try:
-        array = np.asarray(value)
-        if array.dtype.kind in "iufbO":
-            return array.astype(float).tolist()
-    except (TypeError, ValueError, OverflowError):
-        pass
-    raise DeclarationError(f"{label} must be a number or an array of numbers, not {value!r:.60}.")
+        return numeric(label, value).astype(float).tolist()
+    except ValueError as error:
+        fault = f"{label} must be a number or an array of numbers, not {value!r:.60}."
+        raise DeclarationError(str(error) if "has units" in str(error) else fault) from None
 
 
 def read_values(given: Any, argument: str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ class Identifiers:
 
     def issue(self, wanted: str) -> str:
         # Python reads identifiers in NFKC, so two spellings may be one name.
-        stem = unicodedata.normalize("NFKC", wanted)[:_LONGEST]
+        stem = unicodedata.normalize("NFKC", wanted.replace("\N{MICRO SIGN}", "mu"))[:_LONGEST]
         stem = re.sub(r"\W", "_", stem).strip("_")
         if not stem.isidentifier():
             stem = "value"

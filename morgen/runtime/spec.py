@@ -14,7 +14,7 @@ INTERFACE = 2  # raise it when `morgen.dask` or `morgen.plot` can no longer use 
 class Key(NamedTuple):
     """A value that has no declared name, such as the weights of an output."""
 
-    role: Literal["weights", "sigma", "length", "count", "prepared", "delta"]
+    role: Literal["weights", "sigma", "length", "count", "prepared"]
     name: str = ""
 
 
@@ -48,6 +48,7 @@ class Spec(NamedTuple):
     temporaries: dict[tuple[str, ...], int]  # how many arrays of each shape a row needs
     features: Axes = {}  # those that vary by row have `ROWS` as their first axis
     constants: Axes = {}
+    implicit: tuple[str, ...] = ()  # the outputs that have no data, for which zeros stand in
     labels: dict[str, str] = {}  # the axis along which each column of labels selects
     read_constants: Any = None  # from those of a call to all, if there are any
     read_labels: Any = None  # from columns of labels to their codes and levels, if there are any

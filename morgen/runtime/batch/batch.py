@@ -23,8 +23,9 @@ BAD_LIMITS = (
     "or the start is infinite."
 )
 BAD_DATA = (
-    "The data of this fit hold NaN, infinity, a negative weight or a sigma that is not positive, "
-    "or have no rows left. For missing values, pass missing='omit'."
+    "The data of this fit hold NaN, infinity, a value that the cost cannot take, a negative weight "
+    "or a sigma that is not positive, or have no rows left. "
+    "For missing values, pass missing='omit'."
 )
 
 
@@ -34,6 +35,8 @@ class Batch:
     def __init__(self, structure: Structure, data: Data, options: Options, missing: str) -> None:
         require_missing(missing)
         self.structure, self.data, self.missing = structure, data, missing
+        is_limited = structure.check_data and "left" not in data.spec.kernels
+        self.support = structure.likelihood.support if is_limited else None
         limits = [("start", options.start, np.nan), ("fixed", options.fixed, np.nan)]
         limits += [("bounds", side_of(options.bounds, at), (-np.inf, np.inf)[at]) for at in (0, 1)]
         self.limits = [
@@ -96,7 +99,7 @@ class Batch:
         data = copy.copy(self.data)
         data.arrays = {key: self.some(fits, a, self.rank(key)) for key, a in data.arrays.items()}
         data.axes, data.lead, data.fits = dict(data.axes), 1, len(fits)
-        census = scan(data, self.missing, self.structure.kind == "poisson")
+        census = scan(data, self.missing, self.support)
         start, fixed, lower, upper = (self.vectors(fits, *each) for each in self.limits)
         is_finite = np.isfinite(self.vectors(fits, self.limits[1][0], 0.0)) & ~np.isinf(start)
         has_room = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)

@@ -18,12 +18,14 @@ from morgen.runtime.statistics.summary import MOST_ROWS, element_names
 class Fits(Fit):
     """A `Fit` for each place in a batch: `fits[index]`. What a failed fit lacks is NaN."""
 
+    seal: Any = tuple  # raises if the data have changed since the fit
+
     def __init__(self, batch: Batch, theta: Array, inflation: Array, *outcome: Any) -> None:
         blank = Estimate(batch.blank, np.zeros_like(theta[:1]), np.ones(1))  # good only for shapes
         super().__init__(blank, batch.blank.params(batch.shaped(theta.copy())), *outcome)
         self.batch, self.shape = batch, batch.shape
         self.data, self.theta = batch.data, theta
-        self.inflation = inflation
+        self.inflation, self.constants = inflation, self.constants | batch.data.by_output
 
     def _estimate_of(self, fits: Array) -> Estimate:
         if not len(fits):
@@ -45,6 +47,7 @@ class Fits(Fit):
         return [self.batch.shaped(whole) for whole in wholes]
 
     def _gathered(self, measure: Any, together: bool = True) -> list[Any]:
+        self.seal()
         together = together and self.batch.structure.kind != "general"
         return self._collected(lambda fits: measure(self._estimate_of(fits)), together)
 
@@ -62,12 +65,15 @@ class Fits(Fit):
         def array(name: str, given: Any) -> Any:
             if given is None or isinstance(given, dict):
                 return given and {y: numeric(name, each) for y, each in given.items()}
-            return np.asarray(given) if name in self.spec.labels else numeric(name, given)
+            return np.asanyarray(given) if name in self.spec.labels else numeric(name, given)
 
         names, count = [*self.spec.inputs, "weights", "sigma"], len(self._counted(inputs))
         widest = max(map(self.batch.rank, self.spec.outputs))
         ranks = [*map(self.batch.rank, self.spec.inputs), widest, widest]
         given = [*zip(names, map(array, names, inputs + noise), ranks, strict=False)]
+
+        if not estimate:
+            self.seal()
 
         def compute(fits: Array) -> list[Array]:
             own = [self._share(*each, fits) for each in given]
@@ -95,6 +101,7 @@ class Fits(Fit):
             raise TypeError(f"Give one index for each batch axis of {self.shape}.")
         if not np.isfinite(self.cost[place]):
             raise ValueError(f"Fit {index} has no result. {np.asarray(self.message)[place]}")
+        self.seal()
         with np.errstate(all="ignore"):
             estimate = self._estimate_of(
                 np.ravel([np.ravel_multi_index(place, self.shape, "wrap")])
@@ -103,6 +110,12 @@ class Fits(Fit):
         outcome = self.history[place], *verdict
         fit = Fit(estimate, self._named(estimate.theta[0].copy()), *outcome)
         fit.reason, fit.restarts = self.reason, tuple(self.restarts[place])
+        is_own = self.batch.structure.stages and not {*self.data.stated} & {*self.data.by_output}
+        estimate.seal, own = self.seal, self.data.by_output if is_own else {}
+        fit.constants |= {
+            name: {y: a[place] for y, a in each.items()} if isinstance(each, dict) else each[place]
+            for name, each in own.items()
+        }
         return fit
 
     def summary(self) -> str:

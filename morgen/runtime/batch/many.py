@@ -13,9 +13,12 @@ from morgen.runtime.convergence.verdict import CONVERGED, MESSAGES, NOT_FINITE, 
 from morgen.runtime.evaluation.threads import map_on_threads, thread_count
 from morgen.runtime.fitting.progress import Monitor, Progress
 from morgen.runtime.fitting.regression import Options
+from morgen.runtime.fitting.seal import Seal
 from morgen.runtime.fitting.solve import solve
+from morgen.runtime.fitting.stopping import with_stops
 from morgen.runtime.fitting.strategy import FIRST_ORDER, read_strategy
 from morgen.runtime.inputs.data import Data
+from morgen.runtime.statistics.robust_errors import with_errors
 
 QUEUED_BLOCKS = 64  # at one time, since each takes memory while it waits
 
@@ -28,11 +31,17 @@ def batch_of(
     data = Data(spec, given, options.shaped, constants, levels, batched=True)
     if weights is not None or sigma is not None:
         data.attach_weights(weights, sigma, batched_per_entry)
+    data = spec.read_constants.applied(data) if data.by_output else data
     return Batch(structure, data, options, missing)
 
 
-def fit_batch(batch: Batch, method: Any, restarts: Any, seed: Any, callback: Any) -> Fits:
-    strategy, is_own = read_strategy(batch.blank, method, restarts, seed), batch.data.own_if_small()
+def fit_batch(
+    batch: Batch, method: Any, restarts: Any, seed: Any, callback: Any,
+    max_iterations: Any = None, tolerance: Any = None, errors: str = "model",
+) -> Fits:  # fmt: skip
+    strategy = read_strategy(batch.blank, method, restarts, seed)
+    strategy, seal = with_stops(strategy, max_iterations, tolerance), Seal(batch.data)
+    batch.structure, estimated = with_errors(batch.structure, errors), []
     theta = np.full((batch.size, batch.blank.start.size), np.nan)
     together = strategy.method not in FIRST_ORDER
     (cost, inflation), votes = np.full((2, batch.size), np.nan), np.zeros((batch.size, 2), int)
@@ -47,8 +56,10 @@ def fit_batch(batch: Batch, method: Any, restarts: Any, seed: Any, callback: Any
         with np.errstate(all="ignore"):
             regression, messages[block] = batch.regression(block)
             if regression:
-                solved = solve(regression if together else single(regression), strategy)
+                solved = solve(own := regression if together else single(regression), strategy)
                 fits = block[messages[block] == ""]
+                if own.data.by_output is not batch.data.by_output:
+                    estimated.append((fits, own.data.by_output))
                 theta[fits], cost[fits], status, inflation[fits], _ = solved.solution
                 converged[fits] = status == CONVERGED
                 votes[fits] = solved.votes
@@ -67,10 +78,13 @@ def fit_batch(batch: Batch, method: Any, restarts: Any, seed: Any, callback: Any
                 monitor.tell(Progress("fits", last + 1, cost[last], params))
     methods = np.broadcast_to(np.array(strategy.method, object), batch.shape)
     outcome = map(batch.shaped, (cost[:, None], converged, messages))
+    if estimated:
+        batch.data = batch.structure.stages.gathered(batch, estimated)
     fits = Fits(batch, theta, inflation, *outcome, methods)
     fits.reason, fits.restarts = strategy.reason, batch.shaped(votes)
-    if not is_own:
+    if seal.sums is not None:
         _ = fits.stderr  # measured now, since the caller may change the data
+    fits.seal = seal
     return fits
 
 

@@ -1,13 +1,12 @@
 """A dense problem under a cost with a kink at a zero residual."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.compact.dense import dense_model
-from morgen.runtime.compact.penalized import PenalizedProblem
+from morgen.runtime.compact.loss_problem import LossProblem
 from morgen.runtime.convergence.degeneracy import degeneracy
 from morgen.runtime.convergence.verdict import Solution
 from morgen.runtime.linearize.hinges import HingeRows, Programme
@@ -15,10 +14,7 @@ from morgen.runtime.linearize.losses import hinge_slopes
 from morgen.runtime.solvers.interior_point import interior_point
 
 
-@dataclass(kw_only=True)
-class AbsoluteProblem(PenalizedProblem):
-    declared: Any  # from each entry's residual to its cost
-
+class AbsoluteProblem(LossProblem):
     def rows_at(self, x: Array) -> HingeRows:
         (y, weights, sigma, _, _), table = self.entries, self.table(x)
         low, high = (weights / 2 * slope for slope in hinge_slopes(y, sigma, self.declared))
@@ -32,13 +28,9 @@ class AbsoluteProblem(PenalizedProblem):
         size = (high - low) @ abs(y)
         return HingeRows(residual, low, high, size, jacobian.dot, jacobian.T.dot, model)
 
-    def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
-        factor, covariance, dof = super().errors(x, free)
-        return factor, np.nan * covariance, dof  # there is no curvature to measure
-
 
 def solve_absolute(problem: AbsoluteProblem, x: Array) -> Solution:
-    l1, limits = getattr(problem, "l1", 0 * x) * problem.count / 2, (problem.lower, problem.upper)
-    rest = l1, problem.penalty is not None, problem.report
-    found = interior_point(Programme(problem.rows_at, ~problem.linear, *limits, *rest), x)
+    l1 = getattr(problem, "l1", 0 * x) * getattr(problem, "count", 0) / 2
+    rest = problem.lower, problem.upper, l1, bool(getattr(problem, "penalty", 0)), problem.report
+    found = interior_point(Programme(problem.rows_at, ~problem.linear, *rest), x)
     return found.faulted(True, degeneracy(problem, found.x))

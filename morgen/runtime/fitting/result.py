@@ -36,7 +36,7 @@ class Fit:
         self.params, self.history, self.cost = params, history, history[..., -1][()]
         self.converged, self.message, self.method = outcome
         self.spec, self.levels = data.spec, data.levels
-        self.constants = data.constants | vars(data).get("estimated", {})
+        self.constants = data.constants | data.by_output
 
     def _gathered(self, measure: Any, together: bool = True) -> list[Any]:
         """What `measure(estimate)` gives by fit. Without `together`, it takes one at a time."""
@@ -70,10 +70,12 @@ class Fit:
 
     def predict(self, /, *inputs: Any, **named: Any) -> Any:
         """The model at the fitted parameters, for rows or for one point."""
-        inputs, ranks = self._counted(inputs, named), [*map(len, self.spec.inputs.values())]
-        if [*map(np.ndim, inputs)] != ranks or not inputs:
-            return self._prediction(self.params, inputs)
-        hats = self._prediction(self.params, [np.asanyarray(each)[None] for each in inputs])
+        ranks = [*map(len, self.spec.inputs.values())]
+        pairs = zip(self.spec.inputs, self._counted(inputs, named), strict=True)
+        given = [each if name in self.spec.labels else numeric(name, each) for name, each in pairs]
+        if [*map(np.ndim, given)] != ranks or not given:
+            return self._prediction(self.params, given)
+        hats = self._prediction(self.params, [np.asanyarray(each)[None] for each in given])
         return tuple(each[0] for each in hats) if isinstance(hats, tuple) else hats[0]
 
     @functools.cached_property

@@ -25,7 +25,7 @@ class RobustScale(NamedTuple):
     def __call__(self, regression: Any, strategy: Any, monitor: Any) -> Any:
         """It leaves the deltas in the data of `regression`."""
         data = regression.data
-        if data.constants["delta"] != 1 or len(data.known_sigma) == len(data.spec.outputs):
+        if "delta" in data.stated or len(data.known_sigma) == len(data.spec.outputs):
             return solve_once(regression, strategy, monitor)
         sample = restarted(regression, regression.start, data=evenly_sampled(data))
         scales = spreads = channel_scales(sample, None)
@@ -52,6 +52,16 @@ class RobustScale(NamedTuple):
             solved = solved_with(scales, solved.solution.x, strategy._replace(restarts=0))
         solved = solved_with(scales, solved.solution.x, strategy)
         return solved._replace(votes=np.where(solved.votes[:, 1:] > 0, solved.votes, first.votes))
+
+    def gathered(self, batch: Any, found: Any) -> Any:
+        """The data of a whole batch, with the deltas that were `found` for each block of fits."""
+        deltas, data = {}, batch.data
+        for y, axes in data.spec.outputs.items():
+            whole = np.ones((batch.size, *shape_of(axes, data.sizes)))
+            for fits, each in found:
+                whole[fits] = each["delta"][y] if isinstance(each["delta"], dict) else each["delta"]
+            deltas[y] = batch.shaped(whole)
+        return with_deltas(data, deltas)
 
 
 def counted_entries(jacobian: Any) -> Array:

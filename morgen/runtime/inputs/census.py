@@ -26,16 +26,20 @@ class Census(NamedTuple):
         return Census(complaint, faulty, holes, self.counted + later.counted)
 
 
-def block_census(missing: str, are_counts: bool, data: Data, rows: slice) -> Census:
+def block_census(missing: str, support: Any, data: Data, rows: slice) -> Census:
     lead, found = data.lead, Census("", False, False, 0)
     block = {key: array[:, rows] if lead else array[rows] for key, array in data.arrays.items()}
     for key, array in block.items():
-        array, is_count = unrepeated(array), are_counts and key in data.spec.outputs
+        array, is_count = unrepeated(array), support and key in data.spec.outputs
         if isinstance(key, str) and not is_count and all_finite(array):
             continue
         wrong = np.isinf(array) if missing == "omit" else ~np.isfinite(array)
         if is_count:
-            wrong = wrong | ((array < 0) & (block.get(Key("weights", key), 1) > 0))
+            wrong = wrong | (
+                (array.clip(*support) != array)
+                & (array == array)
+                & (block.get(Key("weights", key), 1) > 0)
+            )
         elif not isinstance(key, str):
             wrong |= array <= 0 if key.role == "sigma" else array < 0
         array, first_row = np.broadcast_to(array, wrong.shape), data.first_row + rows.start
@@ -50,10 +54,10 @@ def block_census(missing: str, are_counts: bool, data: Data, rows: slice) -> Cen
     return found._replace(counted=data.filled(block, lead)[1].sum(axis=lead))
 
 
-def scan(data: Data, missing: str, are_counts: bool = False) -> Census:
-    """For a single fit, a faulty value is an error."""
+def scan(data: Data, missing: str, support: Any = None) -> Census:
+    """For a single fit, a faulty value is an error. A batch may give the range of its outputs."""
     require_missing(missing)
-    work = functools.partial(block_census, missing, are_counts)
+    work = functools.partial(block_census, missing, support)
     if data.is_local and data.rows <= FEW_ROWS:
         census = work(data, slice(0, None))
     else:
@@ -77,7 +81,7 @@ def observed(
     if data.weighted or missing != "raise":
         scan(data, missing)
     require_rows(data)
-    return data
+    return spec.read_constants.applied(data) if data.by_output else data
 
 
 def require_rows(data: Data) -> None:

@@ -39,6 +39,8 @@ class Data:
         named = dict(zip(self.axes, given, strict=False))
         self.levels: Values = {}
         self.constants = spec.read_constants(constants or {}) if spec.constants else {}
+        self.stated = [*(constants or ())]  # the constants that the call gave
+        self.by_output = self.constants.pop("by output", {})  # those that differ between outputs
         if spec.labels:
             codes, self.levels = spec.read_labels(spec, named, levels or {})
             named |= codes
@@ -148,8 +150,7 @@ def complaint(key: Any, array: Array, wrong: Array, first_row: int) -> str:
     words, value = first_entry(name, array, wrong, first_row), array[wrong][0]
     if np.isfinite(value):
         rules = {"weights": "weights must not be negative", "sigma": "sigma must be positive"}
-        rule = "the Poisson cost is for counts, not negative values"
-        return f"{words}, but {rule if isinstance(key, str) else rules[key.role]}."
+        return f"{words}, but {rules[key.role]}."
     remedy = " A fit or cost leaves out what is missing if you pass missing='omit'."
     row = first_row + np.argwhere(wrong)[0, 0]
     return f"Data must be finite, but in row {row}, {words}." + remedy * bool(np.isnan(value))

@@ -20,7 +20,10 @@ class RobustConstants(Constants):
         delta = given.get("delta", 1.0) if isinstance(given, Mapping) else 1.0
         if not (isinstance(delta, Mapping) or np.ndim(delta)):
             return super().__call__(given)
-        return super().__call__({**given, "delta": 1.0}) | {Key("delta"): delta}
+        return super().__call__({**given, "delta": 1.0}) | {"by output": {"delta": delta}}
+
+    def applied(self, data: Any) -> Any:
+        return with_deltas(data, data.by_output["delta"])
 
 
 def with_deltas(data: Any, deltas: Any) -> Any:
@@ -42,5 +45,5 @@ def with_deltas(data: Any, deltas: Any) -> Any:
             data.arrays[key] = np.broadcast_to(
                 scaled, np.broadcast_shapes(array.shape, scaled.shape)
             )
-    data.estimated = {"delta": deltas if len(deltas) > 1 else deltas[y]}
+    data.by_output = {"delta": deltas if len(deltas) > 1 else deltas[y]}
     return data

@@ -23,7 +23,6 @@ class Loss:
     caution: float = 1.0  # the share of the safe curvature to use where the true one is less
     widening: float = 1.0  # how many times wider to make the bend of a robust cost
     sharp: bool = False  # whether the residuals are so wide that they feel that bend as a kink
-    smooths = False  # whether the errors need its curvature over a band of residuals
 
     def entries(self, observed: Observed, hat: Array, declared: Any) -> list[Any]:
         sigma = observed.sigma * self.widening
@@ -68,8 +67,6 @@ class Loss:
 
 class Robust(Loss):
     """A smooth cost of the residual. Its errors are those of Huber (1973)."""
-
-    smooths = True
 
     def information(self, observed: Observed, terms: list[Any]) -> Any:
         return 1 / observed.sigma**2

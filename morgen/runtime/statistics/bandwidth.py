@@ -16,9 +16,8 @@ def bandwidth(residual: Array, counted: Any) -> Any:
 
 def smoothed(declared: Any, width: Any, residual: Array) -> Any:
     """`declared`; but if its bend is narrower than `width`, with the curvature over that."""
-    centre, edge, (cost, slope, bend) = map(
-        declared, (0 * residual, 0 * residual + width, residual)
-    )
+    (cost, slope, bend), zero = declared(residual), 0 * residual
+    sharp = (4 * declared(zero + width)[2] <= declared(zero)[2]) & (width > 0)
     mean = (declared(residual - width)[0] - 2 * cost + declared(residual + width)[0]) / width**2
-    slope = np.where(abs(residual) > 1e-6 * width, slope, 0.0)  # on a kink, rounding picks a side
-    return cost, slope, np.where((4 * edge[2] <= centre[2]) & (width > 0), mean, bend)
+    on_kink = sharp & (abs(residual) < 1e-6 * width)  # where rounding would pick a side
+    return cost, np.where(on_kink, 0.0, slope), np.where(sharp, mean, bend)

@@ -27,7 +27,7 @@ class Information(NamedTuple):
 
 def moment_sums(weigh: Any, loss: Any, jacobian: Any) -> Any:
     observed, declared = jacobian.observed, weigh.declared(jacobian)
-    if loss.smooths:
+    if isinstance(loss, Robust):
         width = bandwidth((jacobian.hat - observed.y) / observed.sigma, observed.weights > 0)
         declared = functools.partial(smoothed, declared, width)
     terms = loss.moments(observed, jacobian.hat, declared)[1]
