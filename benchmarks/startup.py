@@ -78,14 +78,16 @@ def commands(folder):
 
     formula, t = "y ~ a*exp(-k*t) + c", np.linspace(0, 10, 1_000_000)
     y = 3 * np.exp(-0.7 * t) + 1 + 0.05 * np.random.default_rng(0).normal(size=len(t))
-    np.savetxt(Path(folder, "table.csv"), np.c_[t, y], "%.10g", ",", header="t,y", comments="")
     morgen.Problem(formula, inputs="t").write(Path(folder, "curve.py"))
     fit = partial(run, folder, "-m", "morgen", "fit", formula, "table.csv")
-    ours = {
-        "`morgen fit`, a million rows": fit,
-        "the same, with an empty cache": partial(fit, cold=True),
-    }
-    compare("pandas and `fit`", partial(run, folder, "-c", BY_SCRIPT), ours)
+    for digits in (10, 17):  # as instruments write numbers, and as programs do
+        layout = {"fmt": f"%.{digits}g", "delimiter": ",", "header": "t,y", "comments": ""}
+        np.savetxt(Path(folder, "table.csv"), np.c_[t, y], **layout)
+        ours = {
+            f"`morgen fit`, a million rows of {digits} digits": fit,
+            "the same, with an empty cache": partial(fit, cold=True),
+        }
+        compare("pandas and `fit`", partial(run, folder, "-c", BY_SCRIPT), ours)
 
 
 def main():

@@ -88,3 +88,20 @@ def test_a_damaged_line_never_splits_a_table(damage, tmp_path):
         at = file.rng.randrange(1, len(file.lines) - 1)
         file.lines[at] = damage.format(*file.rows[at])
         assert not outcome(file, tmp_path) or damage.startswith("{0}|oops"), file.text
+
+
+def test_labels_and_gaps_lose_no_row(tmp_path):
+    """Labels that look like numbers, units or names must not end the table or shift its start."""
+    choices = {
+        "x": ["1.5", "-2", "NA"],
+        "y": ["0.25", "4"],
+        "g": ["K", "y", "5mg", "10", "control"],
+    }
+    for seed in range(TRIALS):
+        rng = random.Random(seed)
+        names = rng.sample(list(choices), 3)
+        rows = [[rng.choice(choices[name]) for name in names] for _ in range(rng.randint(6, 12))]
+        lines = [",".join(row) + "\n" * rng.choice([1, 1, 1, 2]) for row in [names, *rows]]
+        (tmp_path / "data.csv").write_text("".join(lines))
+        table = read_file(tmp_path / "data.csv", Sought(seeker("y"), seeker("xy")))
+        assert (table.names, len(table.lines)) == (names, len(rows)), lines

@@ -113,6 +113,7 @@ FAULTS = {
     "x,y\n1,1.250\n2,2.750.125\n": "line 2, column 'y': '1.250' could be",
     "Run\nx,y\n1,2\nEnd\n3,4\n": "line 4 has fewer than 2 cells: 'End'.*header on line 2",
     "x,y\n1,2\n3,4\n5\n": "line 4 has fewer than 2 cells",
+    "g,x,y\na,1,2\nb,<1,<2\n": "line 3, column 'x': '<1' is not a number",
     "x,y\nERROR,ERROR\n3,4\n": "line 2, column 'x'",
     "x,y\n1,2\n3,4\n?,?\n": "line 4, column 'x'",
     "x y\n1 2\n2 1\n\nlamp changed\n3 4\n4 0\n": "line 5, column 'x': 'lamp'",
@@ -183,6 +184,15 @@ def test_without_names_the_table_is_the_clearly_largest_block(read):
         ValueError, match=r"lines 1:4 .header on line 1: p, q.; lines 6:11 .no head"
     ):
         read("p,q\n1,2\n3,4\n5,6\nStart\n" + rows, names=[1])
+
+
+def test_a_label_among_numbers_is_neither_a_unit_nor_a_footer(read):
+    text = "dose,y\ncontrol,1\n5,2\n10,3\n5,4\n\ncontrol,5\n\nblank,6\nblank,7\n"
+    assert read(text, names=["y"]) == [[1, 2, 3, 4, 5, 6, 7]]
+
+
+def test_a_formula_above_the_header_is_no_header(read):
+    assert read("y = a x b\nx y p q r\n1 2 0 0 0\n") == [[1], [2]]
 
 
 def test_lines_choose_a_block(read):

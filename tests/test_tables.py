@@ -287,7 +287,8 @@ DAY = 86_400
     [
         DAYS, DAYS.as_unit("ns"), DAYS.values.astype("M8[D]"), list(DAYS.date),
         list(DAYS.strftime("%Y-%m-%dT%H:%M")), list(DAYS.strftime("%Y/%m/%d")),
-        pl.Series(list(DAYS.date)),
+        pl.Series(list(DAYS.date)), list(DAYS.strftime("%d %b %Y")),
+        list(DAYS.strftime("%B %d, %Y")),
     ],
 )  # fmt: skip
 def test_dates_are_seconds_since_the_earliest(days):

@@ -1,5 +1,6 @@
 """Other libraries' tables and columns, known by what they offer, so that none is imported."""
 
+import contextlib
 import datetime
 import warnings
 from collections.abc import Mapping
@@ -17,7 +18,7 @@ _WRITTEN = str | datetime.date | datetime.time | datetime.timedelta | np.datetim
 
 def named_columns(frame: Any) -> list[tuple[Any, Any]] | None:
     """The columns of a frame, or None if it is no frame."""
-    if hasattr(frame, "iloc") and frame.ndim == 2:  # pandas
+    if hasattr(frame, "iloc") and getattr(frame, "ndim", 0) == 2:  # pandas
         levels = [name for name in frame.index.names if name is not None and name not in frame]
         return [*frame.items(), *((name, frame.index.get_level_values(name)) for name in levels)]
     if hasattr(type(frame), "collect_schema"):  # Polars
@@ -58,11 +59,15 @@ def as_array(cells: Any) -> Array:
 
 def content(name: str, cells: Any) -> Array | Cells:
     """An array of numbers or of NumPy's times; or else cells of text, as other times are."""
-    cells = getattr(getattr(cells, "array", None), "quantity", cells)  # pint-pandas hides it
+    # The columns of pint-pandas and of an astropy `Table` keep their quantity inside.
+    cells = getattr(getattr(cells, "array", None), "quantity", cells)
+    cells = cells.quantity if hasattr(type(cells), "quantity") and cells.unit else cells
     try:
         return np.atleast_1d(numeric(name, cells))
     except ValueError:
-        with warnings.catch_warnings(action="ignore"):  # that a quantity loses its units
+        array = np.empty(0)
+        # A quantity warns or fails here, and keeps the error that it had.
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(TypeError, ValueError):
             array = as_array(cells)
         if array.dtype.kind in "mM":
             return np.asarray(np.ma.filled(array, array.dtype.type("NaT")))

@@ -17,6 +17,7 @@ CELL, ROW = b"\xff", b"\xfe"
 COMMENT = ("#", "%", "//", "```")
 FORMULA = "\x05"  # starts a workbook's formula that has no value. No workbook can hold it
 _CHUNK = 4096  # cells that are handled at once, which then stay in the processor's cache
+_PIECE = 2**17  # bytes, likewise
 
 
 def packed(rows: Iterable[Iterable[str]]) -> bytes:
@@ -28,6 +29,11 @@ def ranges(starts: Array, lengths: Array) -> Array:
     positions = np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
     positions += np.arange(len(positions))
     return positions
+
+
+def within(rows: Array, span: range) -> Array:
+    """Those of the sorted `rows` that lie in `span`."""
+    return rows[slice(*np.searchsorted(rows, [span.start, span.stop]))]
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,12 @@ def cells_of(texts: Iterable[str]) -> Cells:
 
 def _split(data: bytes) -> Cells:
     buffer = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(buffer >= ROW[0])
+    # A piece at a time, and in the smallest type: fresh memory costs more than the search does.
+    kind = np.int32 if len(data) < 2**31 else np.int64
+    pieces = range(0, max(len(data), 1), _PIECE)
+    ends = np.concatenate(
+        [(np.flatnonzero(buffer[at : at + _PIECE] >= ROW[0]) + at).astype(kind) for at in pieces]
+    )
     starts = np.zeros_like(ends)
     np.add(ends[:-1], 1, out=starts[1:])
     if b" " in data or b"\t" in data:
@@ -108,7 +119,9 @@ class Grid:
         self.numbers = np.add.reduceat(self.numeric, self.firsts, dtype=np.int32)
         self.filled = self.widths  # the width without the empty cells at the end
         if (empty := cells.starts == cells.ends).any():
-            last = np.maximum.reduceat(np.arange(1, len(cells) + 1) * ~empty, self.firsts)
+            last = np.maximum.reduceat(
+                np.arange(1, len(cells) + 1, dtype=cells.ends.dtype) * ~empty, self.firsts
+            )
             self.filled = (last - self.firsts).clip(0)
 
         self.comments = _among(cells.buffer[cells.starts[self.firsts]], "#%/`")
@@ -135,6 +148,14 @@ class Grid:
         cells = self.cells[places]
         cells.starts[short] = cells.ends[short]
         return cells
+
+    def columns(self, rows: Array, count: int) -> list[Cells]:
+        """The first few. They are views if the rows are alike and follow each other."""
+        widths = self.widths[rows[0] : rows[-1] + 1]
+        if len(widths) > len(rows) or (widths != count).any():
+            return [self.column(rows, at) for at in range(count)]
+        first = self.firsts[rows[0]]
+        return [self.cells[first + at : first + count * len(rows) : count] for at in range(count)]
 
 
 def is_error_value(cell: str) -> bool:

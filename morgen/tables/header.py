@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from morgen.tables.grid import FORMULA, Grid, is_error_value, ranges
-from morgen.tables.numbers import is_missing
+from morgen.tables.numbers import has_marked_gap, is_missing, is_number
 
 _SAMPLE = 20  # rows that show the shape of a block
+_FEW = 3  # rows that do so even if empty lines part them
 MOST_UNITS = 3  # rows between a header and its data: units, remarks and a rule
 RULE = re.compile(r"[-=_*+|: ]{3,}")
 _UNIT = re.compile(
@@ -46,24 +47,32 @@ class Header(NamedTuple):
     @property
     def agrees(self) -> bool:
         """Whether it is as wide as the rows, and names their numbers. An index needs no name."""
-        return (
-            len(self.names) >= self.shape.filled
-            and not any(self.names[self.shape.width :])
-            and all(
-                any(self.names[at : at + 1]) for at in self.shape.numeric[1:] or self.shape.numeric
-            )
-        )
+        names, (width, filled, numeric) = self.names, self.shape
+        wide = len(names) >= filled and not any(names[width:])
+        above = [names[at] for at in numeric[1:] or numeric if at < len(names)]
+        return wide and not any(is_missing(name) and name != "Na" for name in above)  # sodium
 
 
 def shape_at(grid: Grid, first: int) -> Shape:
-    """Of the rows with numbers from `first` on, up to the next row without any."""
+    """Of the rows with numbers from `first` on, up to the next other row or gap."""
     rows = grid.body[np.searchsorted(grid.body, first) :][:_SAMPLE]
-    rows = rows[np.logical_and.accumulate(grid.numbers[rows] > 0)]
+    unbroken = (rows - rows[0] == np.arange(len(rows))) | (np.arange(len(rows)) < _FEW)
+    rows = rows[np.logical_and.accumulate((grid.numbers[rows] > 0) & unbroken)]
     width = statistics.mode(grid.widths[rows].tolist())
     rows = rows[grid.widths[rows] == width]
-    counts = grid.numeric[grid.firsts[rows, None] + np.arange(width)].sum(axis=0)
-    numeric = np.flatnonzero(2 * counts >= counts.max()).tolist()
-    return Shape(width, statistics.mode(grid.filled[rows].tolist()), numeric)
+    places = grid.firsts[rows, None] + np.arange(width)
+    texts, starts = grid.cells[places.ravel()].texts(), grid.numeric[places]
+    values = (starts & ~np.reshape([*map(_is_worded, texts)], places.shape)).sum(axis=0)
+    words = len(rows) - values - np.reshape([*map(is_missing, texts)], places.shape).sum(axis=0)
+    # One word may be damage. More make a column of labels, even if most of those are numbers.
+    sure = (values > words) & (words <= 1)
+    numeric = np.flatnonzero(sure if sure.any() else starts.sum(axis=0) == starts.sum(axis=0).max())
+    return Shape(width, statistics.mode(grid.filled[rows].tolist()), numeric.tolist())
+
+
+def _is_worded(cell: str) -> bool:
+    """Whether it has letters that no number or ISO date has, as `5mg` does."""
+    return bool(re.search(r"[^\W\deEdDTZ]", cell))
 
 
 def header_at(grid: Grid, row: int) -> Header | None:
@@ -72,14 +81,14 @@ def header_at(grid: Grid, row: int) -> Header | None:
         return None
     shape = shape_at(grid, data[0])
     below = grid.body[np.searchsorted(grid.body, row + 1) :][: MOST_UNITS + 1].tolist()
-    while below[1:] and below[0] < data[-1] and _is_units(grid.row(below[0]), shape):
+    while below[1:] and below[0] < data[-1] and _is_units(grid, below[0], shape):
         if below.pop(0) == data[0]:
             shape = shape_at(grid, (data := data[1:])[0])
     cells, separator = grid.row(row), grid.separator
     # A header that was typed above the data may have spaces for separators.
     if len(cells) == 1 < shape.width and (grid.comments[row] or data[0] == row + 1):
         cells, separator = cells[0].split() or cells, " "
-    return Header(row, _names(cells, separator, shape), below[0], shape)
+    return _with_row_names(grid, Header(row, _names(cells, separator, shape), below[0], shape))
 
 
 def _names(cells: list[str], separator: str, shape: Shape) -> list[str]:
@@ -92,18 +101,19 @@ def _names(cells: list[str], separator: str, shape: Shape) -> list[str]:
     return names[extra:] if extra > 0 and names[extra - 1].endswith((":", "=")) else names or [""]
 
 
-def _is_units(cells: list[str], shape: Shape) -> bool:
-    """Whether words stand above the numbers. Some may be numbers, as 1 is for no unit."""
-    if RULE.fullmatch("".join(cells)):
+def _is_units(grid: Grid, row: int, shape: Shape) -> bool:
+    """Whether words stand above the numbers. Some may be whole numbers, as 1 is for no unit."""
+    if RULE.fullmatch("".join(cells := grid.row(row))):
         return True
     above = [cells[at] for at in shape.numeric if at < len(cells) and not is_missing(cells[at])]
     if not above or not min(2, shape.width) <= len(cells) <= 2 * shape.width:
         return False
-    numbers = [cell for cell in above if _is_like_data(cell)]
-    words = len(above) - len(numbers)
-    if any(map(_UNIT.fullmatch, above)):
-        return True
-    return above[0] not in numbers and len(numbers) - numbers.count("1") < words
+    words = [cell for cell in above if not _is_like_data(cell)]
+    if any(is_number(cell) and not cell.isdecimal() for cell in above):
+        return False
+    numbers = len(above) - len(words)
+    worded = above[0] in words and numbers < len(words) and not has_marked_gap(cells)
+    return worded or any(map(_UNIT.fullmatch, words))
 
 
 def _is_like_data(cell: str) -> bool:
@@ -112,7 +122,7 @@ def _is_like_data(cell: str) -> bool:
     return bool(number or _NO_READING.fullmatch(cell)) or cell == FORMULA or is_error_value(cell)
 
 
-def with_row_names(grid: Grid, header: Header) -> Header:
+def _with_row_names(grid: Grid, header: Header) -> Header:
     """R gives no name to its first column, whose cells are distinct words or count the rows."""
     if len(header.names) + 1 != header.shape.filled or not header.names[0]:
         return header
@@ -127,18 +137,17 @@ def with_row_names(grid: Grid, header: Header) -> Header:
 
 
 def named_headers(grid: Grid, sought: Sought) -> list[Header]:
-    """For each block that has a needed name above its numbers, the row that has the most."""
+    """For each block that has a needed name above it, the likeliest header."""
     found = collections.defaultdict(list)
     for row in _mentions(grid, sought.needed):
         if header := header_at(grid, row):
-            header = with_row_names(grid, header)
+            # Beside numbers, a name must stand above numbers. Else it is a row's label.
             names = [name for at, name in enumerate(header.names) if at in header.shape.numeric]
-            if any(map(sought.needed, names if header.agrees else header.names)):
+            if any(map(sought.needed, names if grid.numbers[row] else header.names)):
                 found[np.searchsorted(grid.data, header.start)].append(header)
 
     def preference(header: Header) -> tuple[object, ...]:
-        count = sum(map(sought.possible, header.names))
-        return rank(header, sought), count, not grid.comments[header.row], header.row
+        return rank(header, sought), not grid.comments[header.row], header.row
 
     return [max(headers, key=preference) for headers in found.values()]
 
@@ -157,7 +166,7 @@ def _mentions(grid: Grid, wanted: Callable[[str], bool]) -> list[int]:
     fewer = numbers == 0
     for step in range(1, MOST_UNITS + 2):
         fewer[:-step] |= numbers[:-step] < numbers[step:]
-    rows = np.union1d(grid.body[fewer], np.flatnonzero(grid.comments))
+    rows = np.concatenate([grid.body[fewer], np.flatnonzero(grid.comments)])
     cells, rows = ranges(grid.firsts[rows], grid.widths[rows]), rows.repeat(grid.widths[rows])
     worded = ~grid.numeric[cells]
 

@@ -62,11 +62,15 @@ def _essence(label: str) -> str:
     return "".join(filter(str.isprintable, " ".join(plain.split()))).rstrip(".")
 
 
+def _date_cell(text: str) -> Any:
+    return date if str(date := as_date(text)) == text else None
+
+
 def _typed_labels(texts: list[str], dates: bool) -> list[Any]:
     """Labels as numbers if all are, so that 2 sorts before 10, and nothing is lost by that."""
     present = {text for text in texts if not is_missing(text)}
     if present and not any(re.match("0[0-9]", text) or not text.isascii() for text in present):
-        kinds: list[Any] = [try_int, try_float, as_date] if dates else [try_int, try_float]
+        kinds: list[Any] = [try_int, try_float, _date_cell] if dates else [try_int, try_float]
         for kind in kinds:
             values = {text: kind(text) for text in present}
             distinct = set(values.values()) - {None, math.inf, -math.inf} - present

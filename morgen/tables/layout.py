@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.tables.blocks import Block, block_under, largest_blocks, least_width, named_blocks
-from morgen.tables.grid import Grid
-from morgen.tables.header import Header, Sought, header_at, with_row_names
-from morgen.tables.numbers import is_missing
+from morgen.tables.blocks import Block, block_under, largest_blocks, named_blocks
+from morgen.tables.extent import least_width
+from morgen.tables.grid import Grid, within
+from morgen.tables.header import Header, Sought, header_at
+from morgen.tables.numbers import is_missing, is_number
 from morgen.tables.table import Table, abridged
 
 _SUMMARY = re.compile(
@@ -47,7 +48,7 @@ def lay_out(grid: Grid, headers: list[Header], request: Request) -> Table:
         *_skipped(word, others[others > rows[-1]], "below the table"),
     ]
     names = [name or str(at) for at, name in enumerate(header.names)]
-    columns = [grid.column(rows, at) for at in range(len(names))]
+    columns = grid.columns(rows, len(names))
     return Table(names, columns, lines=rows + 1, row_word=word, notes=notes, heading=under)
 
 
@@ -56,13 +57,13 @@ def _blocks(grid: Grid, headers: list[Header], request: Request) -> list[Block]:
     span, whole = lines or range(len(grid.widths)), lines is not None
     if not grid.filled.any():
         raise ValueError("it is empty")
-    if not ((grid.data >= span.start) & (grid.data < span.stop)).any():
+    if not len(within(grid.data, span)):
         raise ValueError(f"{f'those {word}s have' if whole else 'it has'} no rows of data")
     if line:
         filled = line <= len(grid.filled) and grid.filled[line - 1]
         if not filled or not (header := header_at(grid, line - 1)) or header.start >= span.stop:
             raise ValueError(f"{word} {line} is no header: it is empty, or no data follow it")
-        return [block_under(grid, with_row_names(grid, header), span, whole)]
+        return [block_under(grid, header, span, whole)]
     if line is None and (inside := [each for each in headers if each.start in span]):
         return named_blocks(grid, inside, sought, span, whole)
     if line is None and (above := [each for each in headers if each.start < span.start]):
@@ -118,15 +119,12 @@ def _summary(grid: Grid, rows: Array, word: str) -> str | None:
     """A last row of totals has the shape of data. Only its label gives it away."""
     numbered = grid.numeric[grid.firsts[rows]]
     for at in range(1, len(rows))[-_LONGEST_SUMMARY:]:
-        cells = grid.row(row := rows[at])
-        marks = [
-            cell
-            for column, cell in enumerate(cells)
-            if _SUMMARY.fullmatch(cell) and grid.column(rows, column).texts().count(cell) == 1
-        ]
         # Any word will do, where it ends a column of numbers.
-        if at > 1 and numbered[:at].all() and not numbered[at:].any() and cells[0][:1].isalpha():
-            marks += [] if is_missing(cells[0]) else cells[:1]
-        if marks:
-            return f"{word} {row + 1} is marked {marks[0]!r:.40}, so it may be a summary, not data"
+        ends = bool(at > 1 and not numbered[at:].any() and numbered[:at].all())
+        ends = ends and all(map(is_number, grid.column(rows[:at][-_LONGEST_SUMMARY:], 0).texts()))
+        for column, cell in enumerate(grid.row(rows[at])):
+            any_word = ends and not column and cell[:1].isalpha() and not is_missing(cell)
+            marked = any_word or _SUMMARY.fullmatch(cell)
+            if marked and grid.column(rows, column).texts().count(cell) == 1:
+                return f"{word} {rows[at] + 1} is marked {cell!r:.40}, so it may be a summary"
     return None

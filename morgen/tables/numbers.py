@@ -34,6 +34,11 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING
 
 
+def has_marked_gap(cells: list[str]) -> bool:
+    """Whether a cell says that its value is missing, as only a row of data does."""
+    return any(cell in ("NA", "NaN", "nan", "#N/A") for cell in cells)
+
+
 def forms(cells: Cells) -> dict[str, int]:
     """How many cells have each form: 1 for every digit but a leading 0. A column has few."""
     counts = collections.Counter[bytes]()
@@ -60,6 +65,7 @@ def floats(cells: Cells, decimal: str | None = None) -> Array:
     parts = [np.empty(0)]
     for chunk in cells.chunks():
         for old, new in changes:
-            chunk = chunk.replace(old.encode(), new.encode())
+            if old.encode()[0] in chunk:  # far quicker than a search for several bytes
+                chunk = chunk.replace(old.encode(), new.encode())
         parts.append(try_array(chunk.split(CELL), on_fail=np.nan))
     return np.concatenate(parts)

@@ -6,6 +6,8 @@ import os
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from morgen.tables.grid import CELL, COMMENT, ROW, Grid, packed
 from morgen.tables.numbers import is_number
 
@@ -68,17 +70,30 @@ def split(text: str, separator: str) -> Grid:
     if len(separator) != 1 or not separator.isascii() or separator in '"\n\r':
         raise ValueError(f"the separator must be one ASCII character, not {separator!r}")
     if separator == " ":
-        text = text.replace("\t", " ")
-        while "  " in text:
-            text = text.replace("  ", " ")
-        text = text.replace(" \n", "\n").replace("\n ", "\n").removeprefix(" ")
+        text = _single_spaced(text)
     marks = bytes.maketrans(f"{separator}\n".encode(), CELL + ROW)
-    if '"' not in text:
-        return Grid(text.encode().translate(marks), separator)
+    data, quoted_rows = text.encode().translate(marks), text.count('\n"') if '"' in text else 0
+    if '"' not in text or _quotes_are_idle(data):
+        return Grid(data.replace(b'"', b""), separator, quoted_rows)
     start, stop = text.rfind("\n", 0, text.find('"')) + 1, text.find("\n", text.rfind('"'))
     above, below = (part.encode().translate(marks) for part in (text[:start], text[stop + 1 :]))
     quoted = packed(_unquoted(text[start:stop].split("\n"), separator))
-    return Grid(above + quoted + below, separator, text.count('\n"'))
+    return Grid(above + quoted + below, separator, quoted_rows)
+
+
+def _single_spaced(text: str) -> str:
+    codes = np.frombuffer(text.replace("\t", " ").encode(), np.uint8)
+    kept = codes != ord(" ")
+    kept[1:] |= kept[:-1] & (codes[:-1] != ord("\n"))  # the first space after a cell
+    return str(codes[kept], "utf-8").replace(" \n", "\n")
+
+
+def _quotes_are_idle(data: bytes) -> bool:
+    """Whether each pair is around one whole cell. R quotes all text, and `csv` is slow."""
+    marks = data.translate(None, bytes(set(range(256)) - set(b'"' + CELL + ROW)))
+    pairs, ends = marks.count(b'""'), data.replace(ROW, CELL)
+    whole = ends.count(CELL + b'"') + data.startswith(b'"') == pairs == ends.count(b'"' + CELL)
+    return whole and marks.count(b'"') == 2 * pairs and b'"""' not in marks
 
 
 def _unquoted(lines: list[str], separator: str) -> Iterator[list[str]]:

@@ -8,22 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.tables.grid import BadCell, Cells
-from morgen.tables.numbers import is_missing
+from morgen.tables.grid import CELL, BadCell, Cells
+from morgen.tables.numbers import forms, is_missing
 
 _DAY = 86_400
 _SECOND = np.timedelta64(1, "s")
 _DURATION = re.compile(r"(?:(-?\d+) days?,? )?([+-]?)(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 _YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d[-/.]\d\d(?!\d)")
+_NUMPY_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_NAMED_MONTH = re.compile(
+    rf"(?i)(?:(\d\d?)\.?[ -])?({'|'.join(_MONTHS)})[a-z]*\.?[ -](?:(\d\d?),? )?(\d{{4}})(.*)"
+)
 _DOUBTS = {
     r"\d\d?([-/.])\d\d?\1(\d\d|\d{4})\b(?![-/.]).*": (
         "is an ambiguous spelling of a date, whose day or month could come first. "
         "Write dates as YYYY-MM-DD"
     ),
     r"\d+:\d\d([.,]\d+)?": "is ambiguous: it could be h:mm or mm:ss. Write it as h:mm:ss",
-    r"(?i).*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*\d\d.*": (
-        "is not a number. If it is a date, write it as YYYY-MM-DD"
-    ),
 }
 
 
@@ -50,8 +52,11 @@ def from_array(array: Array) -> Array | Dates:
 
 
 def as_date(label: Any) -> datetime.datetime | None:
-    """A date of any type, or ISO 8601 text, where slashes or points may follow the year."""
-    if _YEAR_FIRST.match(text := str(label)):
+    """A date of any type; or text that starts with the year, or has the month's name."""
+    if found := _NAMED_MONTH.match(text := str(label)):
+        before, month, after, year, clock = found.groups("")
+        text = f"{year}-{_MONTHS.index(month.lower()) + 1:02}-{before + after:0>2}{clock}"
+    if _YEAR_FIRST.match(text):
         with contextlib.suppress(ValueError):
             return datetime.datetime.fromisoformat(f"{text[:4]}-{text[5:7]}-{text[8:]}")
     return None
@@ -62,8 +67,8 @@ def from_text(cells: Cells, first: int) -> Array | Dates | None:
     text = cells.text(first)
     if _DURATION.fullmatch(text):
         return _durations(cells.texts())
-    if _YEAR_FIRST.match(text):
-        return _dates(cells.texts(), first)
+    if _YEAR_FIRST.match(text) or _NAMED_MONTH.match(text):
+        return _dates(cells, first)
     for pattern, fault in _DOUBTS.items():
         if re.fullmatch(pattern, text[:100]):
             raise BadCell(first, fault)
@@ -90,7 +95,12 @@ def _durations(texts: list[str]) -> Array:
     return seconds
 
 
-def _dates(texts: list[str], first: int) -> Dates:
+def _dates(cells: Cells, first: int) -> Dates:
+    if all(map(_NUMPY_DATE.fullmatch, forms(cells))):
+        with contextlib.suppress(ValueError):  # the loop below says where
+            parts = [np.array(chunk.split(CELL), "M8[us]") for chunk in cells.chunks()]
+            return Dates(np.concatenate(parts))
+    texts = cells.texts()
     start = as_date(texts[first])
     zone = datetime.UTC if start and start.tzinfo else None
     epoch, tick = datetime.datetime(1970, 1, 1, tzinfo=zone), datetime.timedelta(microseconds=1)
