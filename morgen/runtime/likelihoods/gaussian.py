@@ -52,11 +52,17 @@ class Gaussian(Loss):
         return weight, [sums[0] * (not declared[2]), *sums[1:]]
 
     def noise(self, sums: Any, leverage: Array, known: Array) -> Noise:
-        """The fit has drawn the residuals in, and so the fitted noise. A factor makes up for it."""
-        left, outputs = sums[0] - leverage, slice(channels := leverage.shape[1] // 2)
-        count, dof = (each[:, outputs].sum(axis=1, keepdims=True) for each in (sums[0], left))
-        factor = np.where(known, 1.0, np.where(dof > 1e-6, count / dof, np.nan)) + 0 * left
-        return Noise(factor / 2, np.where(known, np.inf, dof / channels) + 0 * left, left, factor)
+        """The fit draws the residuals in, and so the fitted noise. A factor makes up for that.
+
+        Each parameter of the noise rests on its share of the rows. Beyond one for each channel,
+        they also make the weights uncertain, which costs precision (Rothenberg, 1984).
+        """
+        left, channels = sums[0] - leverage, leverage.shape[1] // 2
+        count, dof = (a[:, :channels].sum(axis=1, keepdims=True) for a in (sums[0], left))
+        own = leverage[:, channels:].sum(axis=1, keepdims=True).clip(1)
+        factor = count / dof * (1 + 4 * (own - channels).clip(0) / count)
+        factor = np.where(known, 1.0, np.where(dof > 1e-6, factor, np.nan)) + 0 * left
+        return Noise(factor / 2, np.where(known, np.inf, dof / own) + 0 * left, left, factor)
 
 
 def gaussian_errors(estimate: Any) -> Any:

@@ -11,8 +11,6 @@ import numpy as np
 from morgen.runtime.aliases import Array
 from morgen.runtime.convergence.verdict import (
     CONVERGED,
-    EXHAUSTED,
-    STALLED,
     STOPPED,
     Solution,
     check_termination,
@@ -44,18 +42,23 @@ def solve_likelihood(problem: Any, x: Array) -> Any:
         soft = with_loss(replace(problem, report=silence), softness=softness)
         x = problem.where(lost, soft.iterate(x, Settings(iterations=100, rough=1e-8)).x, x)
     solution = reweighted(problem, x)
-    stuck = (solution.status == STALLED) | (solution.status == EXHAUSTED)
+    # The last step is taken unseen, and may end just below a rate of 0.
+    stuck = (solution.status != CONVERGED) & (solution.status != STOPPED)
     return replace(problem, report=silence).retry(stuck, solution, along_barrier)
 
 
 def along_barrier(problem: Any, old: Solution) -> Any:
     """Where a count is 0 its best rate may be too. A logarithmic barrier nears it from above."""
-    new = with_loss(problem, softness=1e-2).iterate(old.x, Settings(iterations=100, rough=1e-8))
+    x = with_loss(problem, softness=1e-2).iterate(old.x, Settings(iterations=100, rough=1e-8)).x
     for barrier in 10.0 ** np.arange(-3, -13, -1):  # the cost misses its least by so much a row
-        new = reweighted(with_loss(problem, barrier=barrier), new.x)
-    new = new._replace(cost=problem.linearize(new.x).cost)
-    better = new.cost <= old.cost + 1e-9 * abs(old.cost)
-    return Solution(*(problem.where(better, *pair) for pair in zip(new[:4], old[:4], strict=True)))
+        new = reweighted(with_loss(problem, barrier=barrier), x)
+        x, new = new.x, new._replace(cost=problem.linearize(new.x).cost)
+        if barrier < 5e-9:  # nearer than this, rounding can carry a rate below 0
+            better = new.cost <= np.fmin(old.cost + 1e-8 * (1 + abs(old.cost)), 1e300)
+            better &= (new.status <= old.status) | (new.cost < old.cost - 1e-6)
+            pairs = zip(new[:4], old[:4], strict=True)
+            old = Solution(*(problem.where(better, *pair) for pair in pairs))
+    return old
 
 
 def solve_robustly(problem: Any, x: Array) -> Any:

@@ -37,7 +37,7 @@ class PartErrors:
 
     def on_rows(self, problem: Any, x: Array, bend: Any = 1.0) -> "PartErrors":
         """`bend` is the mean curvature of each channel's cost, compared with its weights."""
-        self.problem, self.x, self.bend = problem, x, bend + 0 * self.freedom
+        self.problem, self.x, self.bend = problem, x, bend * np.ones(self.freedom.shape)
         if correlate := problem.regression.structure.correlate:
             self.meat, self.most_freedom = correlate(self)
         return self

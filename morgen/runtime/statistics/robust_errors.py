@@ -15,7 +15,7 @@ from morgen.runtime.statistics.entries import Entries, over_entries
 
 LONGEST_LAG = 12
 LONGEST_MEMORY = 1_000  # rows, over which an innovation is followed
-LAG_PENALTY = 4.0  # on twice the log-likelihood, which white noise passes about 1 time in 15
+LAG_PENALTY = 3.0  # on twice the log-likelihood, which white noise passes about 1 time in 8
 
 
 def in_series(entries: Entries, *arrays: Array) -> list[Any]:
@@ -38,14 +38,22 @@ def lagged(entries: Entries, array: Array, lag: int) -> Any:
 
 
 def lag_products(entries: Entries, scale: Array) -> list[Array]:
-    """By fit: the products of the scores at each lag, their number, and the slow leverage."""
+    """By fit: the products of the scores at each lag, their number, and the slow leverage.
+
+    Then the sums of the rows' leverage and of its square, which tell how many rows matter.
+    """
     score, leverage, *moved = in_series(entries, entries.score * scale[..., None], *entries.moves())
     lags = [(score * lagged(entries, score, k)).sum(axis=(1, 2)) for k in range(LONGEST_LAG + 1)]
     both = np.concatenate(moved, axis=3)
     sums = [(both * each).sum(axis=(1, 2)) for each in (lagged(entries, both, 1), both)]
     smoothness = np.nanmean(np.c_[np.divide(*sums), np.ones(len(score))], axis=1).clip(0, 1)
     used = (leverage * (scale[..., None] > 0)).sum(axis=(1, 2)) * smoothness
-    return [np.stack(lags, axis=1), np.count_nonzero(score, axis=(1, 2)), used]
+    # Where a few large scores dominate, they tell no more than a few rows of even noise.
+    count = np.fmin(
+        np.count_nonzero(score, axis=(1, 2)), 3 * lags[0] ** 2 / (score**4).sum(axis=(1, 2))
+    )
+    powers = [(leverage.sum(axis=1) ** k).sum(axis=1) for k in (1, 2)]
+    return [np.stack(lags, axis=1), count, used, *powers]
 
 
 def autoregression(products: Array, count: float, used: float) -> tuple[Array, float]:
@@ -60,13 +68,13 @@ def autoregression(products: Array, count: float, used: float) -> tuple[Array, f
         found = np.linalg.pinv(moments[abs(lags - lags[:, None])]) @ moments[lags + 1]
         return found, moments[0] - found @ moments[lags + 1]
 
-    if not 0 < (memory := products[0] / count) < np.inf:
+    if not 0 < (memory := products[0] / count) + 0 * used < np.inf:
         return np.zeros(LONGEST_LAG), 0.0
     orders = range(min(LONGEST_LAG, int(count) // 10) + 1)
     order = min(orders, key=lambda q: count * np.log(fitted(q, memory)[1]) + LAG_PENALTY * q)
     for _ in range(6):
         found, innovation = fitted(order, memory)
-        memory = min(innovation / (1 - found.sum()) ** 2, products[0] / 4)
+        memory = np.fmin(abs(innovation) / (1 - found.sum()) ** 2, products[0] / 4)
     return np.r_[found, np.zeros(LONGEST_LAG - order)], 2 * order * memory / products[0]
 
 
@@ -99,9 +107,13 @@ def innovation_meat(entries: Entries, coefficients: Array) -> list[Any]:
 def robust_meat(part: Any) -> tuple[Meat, Any]:
     """As `correlated`."""
     scale = np.nan_to_num(part.noise.variance**-0.5, posinf=0) * (part.noise.dof > 0)
-    found = map(autoregression, *over_entries(part, lag_products, scale))
+    *sums, leverage, squares = over_entries(part, lag_products, scale)
+    found, dof = (
+        map(autoregression, *sums),
+        np.fmin(leverage**2 / squares, part.noise.dof.max(axis=1)),
+    )
     coefficients, doubt = map(np.array, zip(*found, strict=True))
-    freedom = 1 / (1 / np.maximum(part.noise.dof.max(axis=1), 1e-6) + doubt)
+    freedom = 1 / (1 / np.maximum(dof, 1e-6) + doubt)
     return Meat(*over_entries(part, innovation_meat, coefficients)), freedom
 
 
