@@ -34,6 +34,16 @@ def decades(rng, low, high, size=None):
     return 10 ** rng.uniform(low, high, size)
 
 
+def between(low, high, rows, spacing=np.linspace, **ranges):
+    """A maker for a plain curve: an input from `low` to `high`, and a range for each parameter."""
+
+    def make(rng):
+        truth = {name: rng.uniform(*limits) for name, limits in ranges.items()}
+        return [spacing(low, high, rng.integers(*rows))], truth
+
+    return make
+
+
 def wave(rng, x, w):
     return [x], {"c": rng.normal(), "a": rng.uniform(1, 2), "w": w, "p": rng.uniform(-3, 3)}
 
@@ -166,17 +176,31 @@ TUNED = {
     "saturation": Family("a*x/(e + x)", saturation, "a=y e=x"),
     "a decay": Family("c + a*exp(-k*x)", decay, "c=y a=y k=/x"),
     "growth by the year": Family("a/(1 + exp(-k*(x - m)))", logistic, "a=y k=/x m=x"),
-}
-
-
-def between(low, high, rows, spacing=np.linspace, **ranges):
-    """A maker for a plain curve: an input from `low` to `high`, and a range for each parameter."""
-
-    def make(rng):
-        truth = {name: rng.uniform(*limits) for name, limits in ranges.items()}
-        return [spacing(low, high, rng.integers(*rows))], truth
-
-    return make
+    "a sawtooth": Family(
+        "c + a*mod(x - m, T)",
+        between(0, 100, (300, 2000), c=(0, 1), a=(1, 2), m=(0, 4), T=(4, 30)), "c=y a=y/x m=x T=x",
+    ),
+    "a square wave": Family("c + a*sign(sin(w*x + p))", of_a_sine, WAVE),
+    "a triangle wave": Family(
+        "c + a*abs(frac(x/T + p) - 0.5)",
+        between(0, 100, (300, 2000), c=(0, 1), a=(1, 2), p=(0, 1), T=(4, 30)), "c=y a=y T=x",
+    ),
+    "a jump that decays": Family(
+        "c + a*heaviside(x - m)*exp(-(x - m)/tau)",
+        between(0, 100, (100, 3000), c=(0, 1), a=(1, 2), m=(10, 60), tau=(8, 30)),
+        "c=y a=y m=x tau=x",
+    ),
+    "frequency modulation": Family(
+        "a*sin(w*x + b*sin(v*x))",
+        between(0, 100, (700, 2000), a=(1, 2), w=(3, 6), b=(1, 4), v=(0.15, 0.5)),
+        "a=y w=/x v=/x", 0.05,
+    ),
+    "a double slit": Family(
+        "c + a*(sin(b*(x - m))/(b*(x - m)))^2*cos(d*(x - m))^2",
+        between(-50, 50, (400, 900), c=(0, 1), a=(1, 2), b=(0.1, 0.2), d=(0.6, 1.2), m=(-1, 1)),
+        "c=y a=y b=/x d=/x m=x", 0.02,
+    ),
+}  # fmt: skip
 
 
 def decay_in_each_group(rng):
@@ -236,6 +260,72 @@ HELD_OUT = {
         "c + a[g]*exp(-k[g]*x)", decay_in_each_group, "c=y a=y k=/x", 0.01, "x g"
     ),
 }  # fmt: skip
+SHAPED = {"c": (0, 1), "a": (1, 2), "m": (0, 4), "T": (5, 30)}
+ROWS = 300, 2500
+# These were written after the search for jumps, sidebands and aliases.
+HELD_OUT_WAVES = {
+    "a train of pulses": Family(
+        "c + a*where(mod(x - m, T) < d, 1, 0)", between(0, 100, ROWS, **SHAPED, d=(1, 4)),
+        "c=y a=y m=x T=x d=x",
+    ),
+    "a duty cycle": Family(
+        "c + a*heaviside(d - frac(f*x + p))",
+        between(0, 100, ROWS, c=(0, 1), a=(1, 2), d=(0.1, 0.9), f=(0.04, 0.3), p=(0, 1)),
+        "c=y a=y f=/x", 0.08,
+    ),
+    "repeated doses": Family(
+        "c + a*exp(-mod(x - m, T)/tau)", between(0, 100, ROWS, **SHAPED, tau=(2, 8)),
+        "c=y a=y m=x T=x tau=x",
+    ),
+    "a sawtooth on a trend, by the year": Family(
+        "c + b*x + a*frac((x - m)/T)",
+        between(1950, 2050, ROWS, **SHAPED, b=(-0.05, 0.05)), "c=y a=y b=y/x m=x T=x",
+    ),
+    "a wrapped phase": Family(
+        "mod(w*x + p, 2*pi)", between(0, 100, ROWS, w=(0.2, 3), p=(0, 6)), "w=/x", 0.02
+    ),
+    "a staircase": Family(
+        "c + a*floor((x - m)/T)", between(0, 100, ROWS, **SHAPED), "c=y a=y m=x T=x", 0.01
+    ),
+    "parabolic arches": Family(
+        "c + a*(mod(x - m, T)/T - 0.5)^2", between(0, 100, ROWS, **SHAPED), "c=y a=y m=x T=x"
+    ),
+    "a square wave at irregular times": Family(
+        "c + a*sign(cos(2*pi*(x - m)/T))",
+        lambda rng: between(0, 100, ROWS, rng.uniform, **SHAPED)(rng), "c=y a=y m=x T=x", 0.1,
+    ),
+    "a sine above a threshold": Family(
+        "c + a*where(sin(w*x + p) > d, 1, 0)",
+        between(0, 100, ROWS, c=(0, 1), a=(1, 2), w=(0.3, 2), p=(-3, 3), d=(-0.7, 0.7)), WAVE,
+    ),
+    "two lines and a jump": Family(
+        "where(x < m, c + a*x, d + b*x)",
+        between(0, 100, (40, 20_000), c=(0, 1), a=(0, 0.02), d=(4, 5), b=(-0.01, 0), m=(15, 85)),
+        "c=y d=y a=y/x b=y/x m=x", 0.05,
+    ),
+    "vibrato, with phases": Family(
+        "c + a*cos(2*pi*f*x + p + b*sin(2*pi*v*x + q))",
+        between(0, 100, (900, 2500), c=(0, 1), a=(1, 2), f=(0.6, 1.2), p=(-3, 3), b=(0.5, 5),
+                v=(0.03, 0.08), q=(-3, 3)),
+        "c=y a=y f=/x v=/x", 0.05,
+    ),
+    "a modulated period": Family(
+        "a*sin(2*pi*(x - m - b*cos(2*pi*x/u))/T)",
+        between(0, 100, (900, 2500), a=(1, 2), m=(0, 1), b=(0.2, 0.7), u=(12, 30), T=(1, 2)),
+        "a=y m=x b=x u=x T=x", 0.05,
+    ),
+    "fringes under a Gaussian": Family(
+        "c + a*exp(-((x - m)/s)^2)*cos(pi*(x - m)/T)^2",
+        between(-50, 50, (200, 900), c=(0, 1), a=(1, 2), m=(-0.02, 0.02), s=(10, 25), T=(2, 8)),
+        "c=y a=y m=x s=x T=x",
+    ),
+    "a triangle by its arcsine": Family(
+        "c + a*asin(sin(2*pi*(x - m)/T))", between(0, 100, (60, 600), **SHAPED), "c=y a=y m=x T=x"
+    ),
+    "6 Lorentzian dips that overlap": Family(
+        "c - sum(h[b]/(1 + ((x - m[b])/s[b])^2), b)", lambda rng: peaks(rng, 6, 2.5), PEAK, 0.005
+    ),
+}  # fmt: skip
 # Data that bend the wrong way for the model, so that its best fit lies at infinity.
 RUNAWAY = {
     "saturation without a plateau": ("a*x/(e + x)", lambda x: x + 0.3 * x**2),
@@ -284,7 +374,7 @@ def claims_a_runaway(formula, curve, seed):
 
 def main():
     warnings.simplefilter("ignore")
-    for title, families in ("tuned", TUNED), ("held out", HELD_OUT):
+    for title, families in ("tuned", TUNED), ("held out", HELD_OUT), ("waves", HELD_OUT_WAVES):
         print(f"\n| {title} | found, of {DRAWS} | converged | seconds a fit |\n|---|---|---|---|")
         for name, family in families.items():
             began = time.perf_counter()

@@ -152,6 +152,10 @@ def test_a_family_in_random_units(name):
     assert is_found(TUNED[name], 0) == (True, True)
 
 
+def test_a_wide_peak_does_not_stand_for_two():
+    assert is_found(TUNED["8 peaks that overlap"], 1010) == (True, True)
+
+
 @pytest.mark.parametrize("rate", [0.3, -0.3])
 def test_the_error_of_a_rate_does_not_depend_on_where_the_years_begin(rate):
     x, noise = np.arange(1971.0, 2021), np.random.default_rng(0).normal(1, 0.01, 50)

@@ -97,3 +97,20 @@ def test_the_summary_names_a_curve_with_top_and_bottom_swapped():
     fit = morgen.fit("y ~ lo + (hi - lo)/(1 + (x/e)^b)", {"x": x, "y": y})
     assert fit.params["b"] > 0
     assert "changing the sign of b" in fit.summary()
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+@pytest.mark.parametrize(
+    ("formula", "name"), [("a/(1 + exp(-k*(x - m)))", "k"), ("c + a*tanh((x - m)/s)", "s")]
+)
+def test_a_smooth_step_on_a_sharp_one_never_gets_steep_enough(formula, name, noise):
+    x = np.linspace(0, 10, 50)
+    y = 2.0 * (x > 4.3) + noise * np.random.default_rng(10).normal(size=50)
+    fit = morgen.fit(f"y ~ {formula}", {"x": x, "y": y})
+    assert not fit.converged and f"without limit: {name}." in fit.message
+
+
+def test_a_steep_curve_that_the_rows_resolve_is_an_exact_fit():
+    x = np.linspace(0, 10, 50)
+    fit = morgen.fit("y ~ a*sigmoid(k*(x - m))", {"x": x, "y": 2 / (1 + np.exp(-40 * (x - 4.3)))})
+    assert fit.converged and fit.params["k"] == pytest.approx(40)

@@ -5,7 +5,7 @@ must be comparable to: the other terms of a sum, the unit of a function's argume
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from morgen.functions import FUNCTIONS, Trait
@@ -13,8 +13,12 @@ from morgen.graph import algebra
 from morgen.graph.algebra import ONE, add, apply, multiply, negative, split_power
 from morgen.graph.nodes import POINT, Node, consumers, symbols, walk
 
-Kind = Literal["location", "offset", "scale", "frequency", "phase", "exponent", "base"]
+# A "jump" gives no size. It marks a parameter that moves a jump, of which no gradient tells.
+Kind = Literal["location", "offset", "scale", "frequency", "phase", "exponent", "base", "jump"]
 
+_TURN = algebra.number(2 * math.pi)
+_STAIRS = "floor", "ceiling"
+_JUMPS = *_STAIRS, "mod", "sign", "heaviside"
 _ANCHORS_PER_PARAMETER = 3
 _STEPS_PER_PARAMETER = 200
 _LARGEST_HELPER = 40  # nodes; a larger coefficient is taken as 1, which keeps deep models cheap
@@ -29,6 +33,7 @@ class Anchor(NamedTuple):
     log_factor: float = 0.0  # if not 0, the term is in exp(log_factor * parameter) instead
     waits: bool = False  # whether it ignores parameters that have no value yet
     amplitude: bool = False  # whether a linear parameter can undo its size
+    swings: bool = False  # whether it multiplies a wave, as the index of a modulation does
 
 
 def anchor_stages(
@@ -47,7 +52,22 @@ def anchor_stages(
             chosen = found if len(stages) > 3 else {pending[0]: found[pending[0]]}
         stages.append([a for anchors in chosen.values() for a in anchors[:_ANCHORS_PER_PARAMETER]])
         pending = [parameter for parameter in pending if parameter not in chosen]
+    jumping = symbols(filter(_jumps, finder.users), "parameter")
+    for stage in stages[-1:]:
+        stage += [Anchor(parameter, "jump") for parameter in nonlinear if parameter in jumping]
     return stages
+
+
+def _is(node: Node, trait: Trait) -> bool:
+    return node.op == "apply" and trait in FUNCTIONS[node.name].traits
+
+
+def _jumps(node: Node) -> bool:
+    return _is(node, Trait.CONDITION) or node.calls(*_JUMPS)
+
+
+def _is_periodic(node: Node) -> bool:
+    return _is(node, Trait.PERIODIC) or node.calls("sinc")
 
 
 class _Finder:
@@ -58,7 +78,10 @@ class _Finder:
         self.unknown: set[Node] = set()
         self._sizes: dict[Node, int] = {}
         self._inside: dict[Node, frozenset[Node]] = {}
-        for node in self.users:
+        self._measure(self.users)
+
+    def _measure(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
             self._sizes[node] = min(1 + sum(self._sizes[arg] for arg in node.args), 10**6)
             small = self._sizes[node] <= _LARGEST_HELPER
             self._inside[node] = frozenset(symbols([node], "parameter") if small else ())
@@ -94,10 +117,11 @@ class _Finder:
     def _through(self, user: Node, node: Node, term: Anchor) -> Iterator[tuple[bool, Anchor]]:
         """What becomes of `term` in `user`: each result either goes on upwards or is an anchor."""
         others = [arg for arg in user.args if arg is not node]
-        traits = FUNCTIONS[user.name].traits if user.op == "apply" else Trait.NONE
         if user.op == "multiply":
             yield True, self._scaled(term, others)
-        elif user.op == "add" or user.calls("max", "min") or Trait.CONDITION in traits:
+        elif user.calls("mod", *_STAIRS):
+            yield from self._in_cycle(user, node, term)
+        elif user.op == "add" or user.calls("max", "min") or _is(user, Trait.CONDITION):
             yield from self._among(user, term, others)
         elif user.op == "sum":
             lengths = (algebra.power(algebra.length(i), 0.5) for i in user.indices)
@@ -110,18 +134,19 @@ class _Finder:
             raised = algebra.power(size, exponent) if term.coefficient is not ONE else ONE
             yield True, term._replace(coefficient=raised, power=term.power * exponent)
         else:
-            yield from self._inside_function(user, node, term, traits)
+            yield from self._inside_function(user, node, term)
 
     def _scaled(self, term: Anchor, factors: list[Node]) -> Anchor:
         # Functions of other parameters are mostly of order 1, and their tails would mislead.
         sized = [
             factor
             for factor in factors
-            if not (split_power(factor)[0].op == "apply" and self._inside[factor])
+            if not (_has_no_unit(split_power(factor)[0]) and self._inside[factor])
         ]
         return term._replace(
             coefficient=multiply(term.coefficient, *filter(self._is_known, sized)),
             waits=term.waits or any(self._is_awaited(factor, term) for factor in sized),
+            swings=term.swings or any(_is_periodic(f) and POINT in f.axes for f in factors),
             amplitude=term.amplitude
             or any(
                 self._inside[f] & self.linear or self._sizes[f] > _LARGEST_HELPER for f in factors
@@ -137,23 +162,39 @@ class _Finder:
         ):
             term = term._replace(waits=term.waits or not (known and POINT in known[0].axes))
         locates = bool(known) and not varies and POINT in known[0].axes
-        if known and not term.amplitude and user not in self.outputs:
+        if locates and term.swings:  # it cancels the rest at no row, so what lies above decides
+            locates = False
+        elif known and not term.amplitude and user not in self.outputs:
             singular = any(_is_singular_at_zero(above, user) for above in self.users[user])
             kind: Kind = "location" if locates and not singular else "offset"
             rest = add(*known) if user.op == "add" else negative(known[0])
             yield False, term._replace(kind=kind, rest=rest)
+        elif term.waits and _jumps(user):  # a threshold, on a quantity that has no value yet
+            yield False, term
         if not locates or user in self.outputs:
             yield True, term
 
+    def _in_cycle(self, user: Node, node: Node, term: Anchor) -> Iterator[tuple[bool, Anchor]]:
+        """`mod(u, v)` repeats as `sin(2*pi*u/v)` does, and the steps of `floor(u)` with v = 1."""
+        u, v = (*user.args, ONE)[:2]
+        if node is u:
+            factors = [_TURN, algebra.power(v, -1)]
+        else:
+            term = term._replace(coefficient=algebra.power(term.coefficient, -1), power=-term.power)
+            factors = [_TURN, add(*(each for each in algebra.terms_of(u) if POINT in each.axes))]
+        self._measure(walk(factors))
+        term = self._scaled(term, factors)
+        yield False, term._replace(kind="frequency" if POINT in term.coefficient.axes else "phase")
+
     def _inside_function(
-        self, user: Node, node: Node, term: Anchor, traits: Trait
+        self, user: Node, node: Node, term: Anchor
     ) -> Iterator[tuple[bool, Anchor]]:
         varies = POINT in term.coefficient.axes
         base = user.args[0].value if user.calls("power") else math.e * user.calls("exp")
         if base > 0 and term.coefficient.op == "number" and term.power == 1 and not term.log_factor:
             log_factor = math.log(base) * term.coefficient.value
             yield True, term._replace(coefficient=ONE, log_factor=log_factor)
-        if Trait.PERIODIC in traits or user.calls("sinc"):
+        if _is_periodic(user) and (varies or not term.swings):
             yield False, term._replace(kind="frequency" if varies else "phase")
         elif user.calls("power") and node is user.args[0]:
             exponent = user.args[1]
@@ -163,6 +204,10 @@ class _Finder:
                 yield False, term
         else:
             yield False, term._replace(kind="scale" if varies else "exponent")
+
+
+def _has_no_unit(node: Node) -> bool:
+    return node.op == "apply" and not node.calls("mod")
 
 
 def _is_singular_at_zero(user: Node, node: Node) -> bool:

@@ -10,8 +10,9 @@ from morgen.runtime.statistics.summary import element_names, listing
 FAULTS = {
     FLAT: "The cost is flat in {names}, so the fit cannot locate {names} by gradient. Smooth any "
     "step in the model, start where the data feel it, or fix it.",
-    RUNAWAY: "From here the cost never rises while these grow without limit: {names}. So this is "
-    "no minimum, and the data may not determine them. Bound or fix them, or shift a large input.",
+    RUNAWAY: "From here the cost never rises while these grow without limit: {names}. (A width "
+    "shrinks to 0 instead.) So this is no minimum, and the data may not determine them. Bound or "
+    "fix them, or shift a large input.",
     BLOWN_UP: "Terms far larger than the data cancel each other, on a way that leads to "
     "infinity. Bound their amplitudes, or fit fewer terms.",
 }

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.runtime.convergence.optimality import EXACT, FLEXIBLE_MODEL, rounding_error
+from morgen.runtime.convergence.optimality import EXACT, FAINT, FLEXIBLE_MODEL, rounding_error
 from morgen.runtime.convergence.verdict import CONVERGED, STOPPED
 from morgen.runtime.linearize.subproblem import holding
+from morgen.runtime.search.components import anchor_powers
 from morgen.runtime.solvers.careful import Settings
 
 EDGE = 120  # decades from 1, beyond which the square of an amplitude's derivative nears overflow
@@ -29,11 +30,14 @@ RAY_RETURN = 1e-3  # the factor by which a ray is followed back
 def running_off(problem: Any, solution: Any, model: Any) -> Any:
     """By fit, the parameters that grow without limit; or None. `model` is that of the squares."""
     share = np.where(solution.status == CONVERGED, VAGUE_AT_REST, VAGUE_ON_THE_WAY) * model.cost
+    is_exact, share = model.cost <= EXACT * model.size, np.fmax(share, EXACT * model.size)
     felt = np.where(problem.nonlinear & (solution.x != 0), model.diagonal * solution.x**2, np.inf)
     suspect = felt.min(axis=1) <= share * solution.variance_inflation
     if not np.count_nonzero(suspect):
         return None
-    suspect &= (solution.status < STOPPED) & (model.cost > EXACT * model.size)
+    suspect &= (solution.status < STOPPED) & (model.cost >= 0) & (model.size + model.cost > 0)
+    # With too few rows a fit is exact in many ways, which is no fault.
+    suspect &= ~is_exact | (problem.data.rows * problem.layout.channels > problem.layout.size)
     # Where an amplitude has run to the edge of the floats, there is no room for a probe.
     halted = suspect & (solution.status != CONVERGED)
     found = halted[:, None] & problem.linear & (abs(solution.x) > 10.0**EDGE)
@@ -41,21 +45,27 @@ def running_off(problem: Any, solution: Any, model: Any) -> Any:
         one, x = replace(problem.take(fit), roots=True), solution.x[fit]
         squares, free = replace(one, loss=None).linearize(x), (one.lower < x) & (x < one.upper)
         inflations = squares.factor(0.0, free).inflations
-        vague = free & (felt[fit] <= share[fit] * np.where(felt[fit] > 0, inflations, 1.0))
-        for probed, moving, costs_of in probes(one, x, vague, inflations):
-            probed &= (squares.diagonal > 0) | (moving is not True)  # a shared one is just flat
-            found[fit] |= follows(one, x, probed & ~found[fit], moving, costs_of)
+        vagueness = free * np.where(felt[fit] > 0, share[fit] * inflations / felt[fit], 1 / FAINT)
+        for some, probed, moving, costs_of in probes(one, x, vagueness, inflations):
+            # A shared one that no row feels is just flat, unless it has brought the cost to 0.
+            probed &= (squares.diagonal > 0) | (moving is not True) | is_exact[fit]
+            found[fit] |= follows(some, x, probed & ~found[fit], moving, costs_of)
     return found
 
 
-def probes(problem: Any, x: Array, vague: Array, inflations: Array) -> Any:
-    """What to move at once, what may adjust, and a function for the cost that each one feels."""
+def probes(problem: Any, x: Array, vagueness: Array, inflations: Array) -> Any:
+    """The rows to fit, what to move at once, what may adjust, and the cost that each one feels.
+
+    A parameter is suspect from a `vagueness` of 1.
+    """
     crossover, shared = problem.regression.structure.search.crossover, problem.nonlinear.copy()
     for axis, places in crossover.units(problem.layout).items() if crossover else ():
         shared[places] = False
-        yield from crossover.probes(problem, x, vague, inflations, axis)
-    for at in np.flatnonzero(vague & shared & (shared.sum() <= FLEXIBLE_MODEL))[:MOST_PROBED]:
-        yield np.arange(x.size)[None] == at, True, lambda x: problem.linearize(x).cost[:, None]
+        yield from crossover.probes(problem, x, vagueness, inflations, axis)
+    vague = (vagueness >= 1) & shared & (shared.sum() <= FLEXIBLE_MODEL)
+    for at in np.flatnonzero(vague)[:MOST_PROBED]:
+        probed = np.arange(x.size)[None] == at
+        yield problem, probed, True, lambda some, x: some.linearize(x).cost[:, None]
 
 
 def follows(problem: Any, x: Array, probed: Array, moving: Any, costs_of: Any) -> Any:
@@ -65,18 +75,20 @@ def follows(problem: Any, x: Array, probed: Array, moving: Any, costs_of: Any) -
         start = start.clip(problem.lower, problem.upper)
         some = holding(problem, held | ~np.asarray(moving), start)
         end = some.iterate(start, PROBE_SETTINGS).x
-        return end, np.nan_to_num(costs_of(end), nan=np.inf, posinf=np.inf)
+        return end, np.nan_to_num(costs_of(problem, end), nan=np.inf, posinf=np.inf)
 
     found = np.zeros(x.shape, bool)
     if not probed.any():
         return found
     x, here = best_from(x)
-    noise = rounding_error(problem, x, problem.linearize(x))[0] * (moving is True)
-    slack = LEVEL * abs(here) + 10 * noise
+    noise = rounding_error(problem, x, model := problem.linearize(x))[0] * (moving is True)
+    slack = LEVEL * abs(here) + 10 * noise + EXACT * model.size
+    is_width = probed & (anchor_powers(problem.layout, "scale") < 0)  # its reciprocal runs off
     for factor in STRIDE, 1 / STRIDE, 2.0:
-        if found.any() and moving is True:
+        if found[probed].all() or (found.any() and moving is True):
             break
-        near, near_cost = best_from(x * factor**probed)
+        stride = factor ** np.where(is_width, -1, probed)
+        near, near_cost = best_from(x * stride)
         if not ((near_cost <= here + slack) & probed).any():
             continue
         # Along a valley the parameters change by fixed factors, which foretell the far probes.
@@ -84,11 +96,12 @@ def follows(problem: Any, x: Array, probed: Array, moving: Any, costs_of: Any) -
         far, far_cost = best_from(near * rates)
         is_open, rises = np.fmax(near_cost, far_cost) <= here + slack, np.zeros(x.shape, bool)
         is_open = is_open & (problem.lower < far) & (far < problem.upper)
-        grows = is_open & (abs(near) > GROWTH * abs(x)) & (abs(far) > GROWTH * abs(near))
+        least, most = np.sort([abs(near / x), abs(far / near)], axis=0)
+        grows = is_open & ((least > GROWTH) | (is_width & (most < 1 / GROWTH)))
         for strides in STRIDES_BACK:
             if (rises | ~grows).all():
                 break
-            starts = x * rates**-strides, x * (factor**probed) ** -strides
+            starts = x * rates**-strides, x * stride**-strides
             back = np.fmin(*(best_from(each)[1] for each in starts))
             rises |= (back > here + RISE * slack) & np.isfinite(back)
         found |= grows & rises

@@ -13,13 +13,15 @@ import numpy as np
 from morgen.runtime.aliases import Array
 from morgen.runtime.linearize.subproblem import holding
 from morgen.runtime.search.components import components, families, located, of_kind_of_anchor
-from morgen.runtime.search.polish import polished, screened
+from morgen.runtime.search.frequencies import aliases, retuned
+from morgen.runtime.search.polish import lowest, polished, screened
 
 MOST_NAMES = 8  # of nonlinear parameters, among which pairs are tried
 SAME_COST = 1e-7  # as a share of the cost: the search polishes no further than that
 NEAR_COST = 0.05  # a swap is refitted if one linear step brings it within this share of the cost
 STEP_ERROR = 1e-9  # the share of its gain that rounding may take from such a step
 SAME_VALUE = 1e-3  # values that differ by less than this share are the same solution
+SIGNIFICANT = 9  # mean costs of a row: noise favours a wrong alias by more once in 700 fits
 OFF_ZERO = 1e-9  # the share of its size that a parameter keeps, and with it its sign
 
 
@@ -52,22 +54,36 @@ def make_positive(points: Equivalents) -> None:
         points.offer(np.where(points.layout.mask(names), abs(points.x), points.x))
 
 
+def fold_aliases(points: Equivalents) -> None:
+    """Take a lower frequency that the rows hardly tell apart, unless it is significantly worse."""
+    for fit in np.arange(len(points.x))[:, None]:
+        one, is_open, limit = points.problem.take(fit), points.open[fit], points.limit[fit]
+        for alias in aliases(one, points.x[fit], is_open):
+            (x,), (costs,) = retuned(one, alias[None], is_open, np.random.default_rng(0))
+            if costs.min() <= limit + SIGNIFICANT * abs(limit) / one.data.rows:
+                points.x[fit] = x[lowest(costs[None], 1)[0]]
+                points.limit[fit] = np.fmax(limit, costs.min() + SAME_COST * abs(costs.min()))
+
+
 def turn_waves(points: Equivalents) -> None:
     """A wave may run either way, and half a turn changes the sign of its amplitude."""
+    fold_aliases(points)
     numbers, linear = components(points.layout), points.problem.linear
     frequencies = of_kind_of_anchor(points.layout, "frequency")
-    shifts, phases = located(points.layout) & ~frequencies, np.zeros(len(linear), bool)
-    for mask in (points.layout.mask([name]) & shifts for name in points.names[:MOST_NAMES]):
-        if mask.any() and points.tried(points.x + 2 * np.pi * mask)[1].any():
-            phases |= mask
+    shifts, turns = located(points.layout) & ~frequencies, np.zeros(len(linear))
+    for name, turn in itertools.product(points.names[:MOST_NAMES], (2 * np.pi, 1.0)):
+        mask = points.layout.mask([name]) & shifts & (turns == 0)  # in radians, or else in cycles
+        if mask.any() and points.tried(points.x + turn * mask)[1].any():
+            turns[mask] = turn
+    phases = turns > 0
     for number in np.unique(numbers[frequencies])[:MOST_NAMES]:
         backwards = points.x[:, [np.argmax(frequencies & (numbers == number))]] < 0
         points.offer(points.x * (-1) ** (backwards & (numbers == number) & (phases | frequencies)))
     for at in np.flatnonzero(phases)[: 4 * MOST_NAMES]:
         negatives = ((points.x < 0) & linear).sum(axis=1)
-        turned = points.x + np.pi * (np.arange(len(phases)) == at)
+        turned = points.x + turns / 2 * (np.arange(len(phases)) == at)
         points.offer(turned, lambda x, most=negatives: ((x < 0) & linear).sum(axis=1) < most)
-    points.offer(points.x - 2 * np.pi * phases * np.ceil(points.x / (2 * np.pi) - 0.5))
+    points.offer(points.x - turns * np.ceil(points.x / np.where(phases, turns, 1) - 0.5))
 
 
 def sort_components(points: Equivalents) -> None:

@@ -60,3 +60,17 @@ def of_kind_of_anchor(layout: Any, *kinds: str) -> Any:
 def located(layout: Any) -> Any:
     """The parameters that say where a component lies, and not what shape it has."""
     return of_kind_of_anchor(layout, "location", "frequency", "phase")
+
+
+def jumping(problem: Any) -> Any:
+    """The free parameters that move a jump of the model."""
+    return of_kind_of_anchor(problem.layout, "jump") & (problem.lower < problem.upper)
+
+
+@functools.lru_cache(maxsize=16)
+def anchor_powers(layout: Any, kind: str) -> Array:
+    """The power in which each parameter is of this kind, as -1 for a period or a width; or 0."""
+    powers = np.zeros(layout.size)
+    for anchor in (a for _, stage in layout.part.anchors for a in stage if a.kind == kind):
+        powers[layout.places[anchor.parameter]] = anchor.power
+    return powers

@@ -24,6 +24,7 @@ from morgen.runtime.search.sampling import misfit
 from morgen.runtime.solvers.careful import Settings
 
 MOST_REDRAWS = 12  # of all units, in one round
+FALSE_ALARMS = 0.01  # the share of right fits in which some unit may stand out by chance
 
 
 @functools.lru_cache(maxsize=16)
@@ -85,13 +86,33 @@ def redraw_units(rounds: Any, rng: np.random.Generator) -> None:
             for _ in range(MOST_REDRAWS):
                 best, old = rounds.best[fit], rounds.cost[fit]
                 misfits = unit_misfits(problem, problem.whole(), best, axis)
-                if failed > (misfits.max() > 6 * np.median(misfits)) or old <= rounds.zero[fit]:
+                # Restarts that agree on the whole cost leave only a unit that stands out in doubt.
+                patience = (
+                    2 if stands_out(problem, misfits, axis) else int(rounds.agreed[fit[0]] < 2)
+                )
+                if failed >= patience or old <= rounds.zero[fit]:
                     break
                 fresh = best_by_unit(problem, best, places, rounds.open[fit], rng)
                 fresh = polished(problem, fresh[:, None], 15)[0]
                 child = crossed(problem, np.concatenate([best[:, None], fresh], axis=1), best)
                 rounds.offer(fit, child[:, None])
                 failed = 0 if old - rounds.cost[fit] > 0.1 * np.median(misfits) else failed + 1
+
+
+def rows_of_units(problem: Any, axis: str) -> list[Array]:
+    """The unit of each row, for each column of labels along `axis`."""
+    values, labels = problem.whole().values, problem.data.spec.labels
+    return [values[name][0] for name, along in labels.items() if along == axis]
+
+
+def stands_out(problem: Any, misfits: Array, axis: str) -> bool:
+    """Whether a unit fits worse than chance explains (Laurent and Massart, 2000)."""
+    labels, count = rows_of_units(problem, axis), misfits.size
+    rows = np.bincount(labels[0], minlength=count) if labels else problem.data.rows
+    own = places_along(problem.layout, axis, problem.layout.places).shape[1]
+    dof, rarity = np.maximum(rows - own, 1), np.log(count / FALSE_ALARMS)
+    most = dof + 2 * np.sqrt(dof * rarity) + 2 * rarity
+    return bool((misfits > most * np.median(misfits / dof)).any())
 
 
 def best_by_unit(problem: Any, best: Array, places: Array, is_open: Array, rng: Any) -> Array:
@@ -112,22 +133,26 @@ def best_by_unit(problem: Any, best: Array, places: Array, is_open: Array, rng: 
     return winners[:, 0]
 
 
-def unit_probes(problem: Any, x: Array, vague: Array, inflations: Array, axis: str) -> Any:
+def unit_probes(problem: Any, x: Array, vagueness: Array, inflations: Array, axis: str) -> Any:
     """As `runaway.probes`, for all units at once. Each is judged by its own rows."""
     rows = places_along(problem.layout, axis, problem.layout.places)
 
-    def costs_of(x: Array) -> Array:
+    def costs_of(some: Any, x: Array) -> Array:
         costs = np.zeros(x.shape)
-        costs[:, rows] = unit_misfits(problem, problem.whole(), x, axis)[..., None]
+        costs[:, rows] = unit_misfits(some, some.whole(), x, axis)[..., None]
         return costs
 
     # A unit with too few rows fits exactly in many ways, which is no fault.
-    is_loose = ((costs := costs_of(x)) <= 1e-16 * costs.max()) & (inflations > SINGULAR)
+    is_loose = ((costs := costs_of(problem, x)) <= 1e-16 * costs.max()) & (inflations > SINGULAR)
+    vague = vagueness * np.fmax(costs / costs[:, rows[:, 0]].sum(), 1 / len(rows)) >= 1
+    labels = rows_of_units(problem, axis)
     for column in units(problem.layout)[axis].T:
         probed, moving = np.zeros((2, *x.shape), bool)
         probed[:, column] = (vague & ~is_loose)[:, column]
         moving[:, rows] = probed[:, rows].any(axis=2, keepdims=True)
-        yield probed, moving, costs_of
+        kept = np.flatnonzero(np.any([probed[0, column][each] for each in labels], axis=0))
+        some = replace(problem).reading(problem.data.pick(kept)) if kept.size else problem
+        yield some, probed, moving, costs_of
 
 
 def projected(problem: Any, x: Array) -> Any:

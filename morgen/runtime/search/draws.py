@@ -59,6 +59,8 @@ class Draws:
             results = kernel(probes | layout.params(x.reshape(-1, layout.size)))
             seen: dict[str, int] = {}
             for at, anchor in enumerate(anchors):
+                if anchor.kind == "jump":
+                    continue
                 place = layout.places[anchor.parameter]
                 unit, rest = (self._pairs(results[2 * at + i], place.shape, count) for i in (0, 1))
                 if anchor.frequencies:

@@ -13,6 +13,7 @@ from morgen.runtime.search.sampling import misfit
 TRIALS = 48  # draws for each move, of which the best three are polished
 LEAST_MOVES = 3  # that fail in a row, before a fit with no structure in its residuals is left
 MOST_MOVES = 20  # before any is
+EVENED = 4  # of so many moves that fail in a row, the last starts from like shapes
 MOSTLY = 0.7  # the share of negative amplitudes from which the components are taken for dips
 FEW_COMPONENTS = 4  # up to which fresh draws find the right sign by themselves
 
@@ -26,19 +27,20 @@ def exchange_components(rounds: Any, rng: np.random.Generator) -> None:
 def improve_family(rounds: Any, fit: Array, places: Array, amplitudes: Array, rng: Any) -> None:
     """Components of opposite sign imitate anything, and trap the fit. So also try without."""
 
-    def with_one_sign(sign: int) -> None:
+    def with_one_sign(sign: int) -> Any:
         alike = rounds.within(fit, *of_one_sign(rounds.problem.take(fit), amplitudes, sign))
         exchange(alike, fit * 0, places, amplitudes, rng)
-        rounds.offer(fit, alike.best[:, None])
+        return rounds.offer(fit, alike.best[:, None]).any()
 
     signs, has_sign = np.sign(rounds.best[fit, amplitudes.ravel()]), amplitudes.shape[1] == 1
     usual = -1 if (signs < 0).mean() >= MOSTLY else 1
     if has_sign and signs.min() < 0 < signs.max():
         with_one_sign(usual)
     exchange(rounds, fit, places, amplitudes, rng)
-    is_first_of_many = len(places) > FEW_COMPONENTS and rounds.turn == 0
-    if has_sign and is_first_of_many and fit[0] in rounds.doubtful(strictly=True):
-        with_one_sign(-usual)
+    # The gaps between peaks pass for dips. If that view gains, the first is worth a fresh try.
+    for sign in (-usual, usual) if has_sign and len(places) > FEW_COMPONENTS else ():
+        if rounds.turn or fit[0] not in rounds.doubtful(strictly=True) or not with_one_sign(sign):
+            break
 
 
 def of_one_sign(problem: Any, amplitudes: Array, sign: int) -> tuple[Array, Array]:
@@ -56,9 +58,22 @@ def exchange(rounds: Any, fit: Array, places: Array, amplitudes: Array, rng: Any
         tries = np.bincount(failed, minlength=len(places))
         target = int(np.lexsort((losses, tries))[0])
         left = misfit(problem, without[[target]] if len(failed) % 2 or tries[target] else best)
+        if len(failed) % EVENED == EVENED - 1 and located(problem.layout)[places].any():
+            target = int(losses.argsort()[len(failed) // EVENED])
+            best = with_like_shapes(problem, best, places, rounds.open[fit])
+            left = misfit(problem, best)
         x = moved(problem, best, left, places, target, rng, rounds.open[fit])
         x = x[:, lowest(screened(problem, x), 3)[0]]
         failed = [] if rounds.offer(fit, x, 25).any() else [*failed, target]
+
+
+def with_like_shapes(problem: Any, x: Array, places: Array, is_open: Array) -> Array:
+    """With the median shape for all. A wide peak that stood for two then shows what is missing."""
+    even = x.copy()
+    even[0, places] = np.copysign(np.median(abs(x[0, places]), axis=0), x[0, places])
+    even = np.where(is_open & ~located(problem.layout), even, x).clip(problem.lower, problem.upper)
+    screened(problem, even[None])
+    return np.asarray(even)
 
 
 def removals(problem: Any, x: Array, amplitudes: Array) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """Find frequencies: in a periodogram, or on a few neighbouring rows and then on ever more."""
 
+import itertools
 import math
 from dataclasses import replace
 from typing import Any
@@ -7,12 +8,18 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array
+from morgen.runtime.search.components import of_kind_of_anchor
 from morgen.runtime.search.draws import Draws
 from morgen.runtime.search.polish import lowest, polished, screened
 from morgen.runtime.search.sampling import misfit
 
 MOST_CYCLES = 500_000  # that a periodogram resolves; it then takes 0.1 s
 PEAKS = 8  # of each periodogram
+RETUNINGS = 24  # draws of the other parameters, for each new frequency
+# The strongest sideband's order is near the index of the modulation. Where those of even or of odd
+# order are faint, the others suggest twice the modulation's frequency.
+ORDERS, FACTORS = np.tile(np.arange(-8, 9), 2), np.repeat([1.0, 0.5], 17)
+MOST_WAVES = 4  # among which a carrier and its modulation are sought
 
 
 def draw_frequencies(draws: Any, units: Array, shape: tuple[int, ...], count: int) -> Array:
@@ -44,12 +51,10 @@ def periodogram(u: Array, signal: Array, unseen: float) -> list[float]:
 
     `unseen` is the number of rows of the data for each row here.
     """
-    gaps = np.diff(np.unique(u))
-    if len(gaps) < 2 or not np.isfinite(u).all():
+    if len(gaps := gaps_between(u)) < 2 or not np.isfinite(u).all():
         return [0.3, 3.0] + [1.0] * PEAKS
     # A grid resolves half a cycle for each step. Irregular times resolve more than their mean gap.
-    span, gaps = gaps.sum(), gaps[gaps > 1e-9 * gaps.mean()]
-    spacing = max(gaps.min(), np.median(gaps) / unseen / 5)
+    span, spacing = gaps.sum(), max(gaps.min(), np.median(gaps) / unseen / 5)
     cycles = min(span / spacing / 2, MOST_CYCLES)
     # Four bins to the shortest cycle, and padding that gives two frequencies to each peak.
     bins = np.rint((u - u.min()) / span * 4 * cycles).astype(int)
@@ -67,6 +72,65 @@ def periodogram(u: Array, signal: Array, unseen: float) -> list[float]:
         2 * np.pi * cycles / span,
         *(strongest * 8 * np.pi * cycles / span / length),
     ]
+
+
+def frequency_units(problem: Any, x: Array) -> Any:
+    """For one fit: the places of each frequency, its power, and what it multiplies in the rows."""
+    values = problem.values | problem.whole().values | problem.layout.params(x)
+    for kernel, anchors in problem.layout.part.anchors:
+        for at, anchor in enumerate(anchors):
+            if anchor.frequencies:
+                units, place = kernel(values)[2 * at], problem.layout.places[anchor.parameter]
+                yield place.ravel(), anchor.power, units.reshape(-1, units.shape[-1])[-1]
+
+
+def retuned(problem: Any, x: Array, is_open: Array, rng: np.random.Generator) -> Any:
+    """The best fits near points with new frequencies, whose phases and shapes may not suit them."""
+    x = x.repeat(RETUNINGS, axis=0)[None].clip(problem.lower, problem.upper)
+    redrawn = (
+        (rng.random(x.shape) < 0.5) & is_open & ~of_kind_of_anchor(problem.layout, "frequency")
+    )
+    redrawn[:, ::RETUNINGS] = False
+    x = Draws(problem, x[:, 0], misfit(problem, None), rng).draw(redrawn, x)
+    return polished(problem, x[:, lowest(screened(problem, x), 8)[0]], 15)
+
+
+def leave_sidebands(rounds: Any, rng: np.random.Generator) -> None:
+    """A modulated wave has lines at its carrier plus multiples of the modulation. Try each."""
+    for fit in rounds.doubtful(strictly=True)[:, None]:
+        problem, best, points = rounds.problem.take(fit), rounds.best[fit], []
+        waves = [each for each in frequency_units(problem, best) if len(each[0]) == 1]
+        for (at, power, u), (other, its_power, v) in itertools.permutations(waves[:MOST_WAVES], 2):
+            carrier, modulation = best[0, at] ** power, best[0, other] ** its_power * FACTORS
+            spacing = modulation * np.ptp(v) / np.ptp(u)
+            if abs(spacing[0]) < abs(carrier) and rounds.open[fit, [*at, *other]].all():
+                points.append(x := best.repeat(len(ORDERS), axis=0))
+                x[:, at[0]] = (carrier + ORDERS * spacing) ** (1 / power)
+                x[:, other[0]] = modulation ** (1 / its_power)
+        if points:
+            rounds.offer(fit, retuned(problem, np.vstack(points), rounds.open[fit], rng)[0])
+
+
+def aliases(problem: Any, x: Array, is_open: Array) -> Array:
+    """For one fit: points with a lower frequency that an even grid confuses with one of `x`."""
+    points = [x[:0]]
+    for places, power, u in frequency_units(problem, x):
+        if not len(gaps := gaps_between(u)):
+            continue
+        step, frequency = gaps.sum() / np.rint(gaps / gaps.min()).sum(), abs(x[:, places]) ** power
+        for turn in 2 * np.pi, np.pi:  # the square of a wave repeats after half a turn
+            is_high = (frequency * step > turn / 2) & is_open[:, places]
+            if is_high.any():
+                folded = abs((frequency * step + turn / 2) % turn - turn / 2) / step
+                points.append(x.copy())
+                points[-1][:, places] = np.where(is_high, folded ** (1 / power), x[:, places])
+    return np.vstack(points)
+
+
+def gaps_between(u: Array) -> Any:
+    """Those between distinct values, but for rounding."""
+    gaps = np.diff(np.unique(u))
+    return gaps[gaps > 1e-9 * gaps.sum() / max(len(gaps), 1)]
 
 
 def widen_windows(rounds: Any, rng: np.random.Generator) -> None:
@@ -97,3 +161,4 @@ def widen_windows(rounds: Any, rng: np.random.Generator) -> None:
                 x, count = x[:, lowest(costs, max(x.shape[1] * 2 // 3, 3))[0]], 2 * count
             if x is not None:
                 rounds.offer(np.array([fit]), x)
+    leave_sidebands(rounds, rng)

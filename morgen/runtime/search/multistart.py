@@ -12,7 +12,7 @@ from morgen.runtime.evaluation.threads import thread_count
 from morgen.runtime.fitting.strategy import LARGE_NETWORK
 from morgen.runtime.linearize.subproblem import row_width
 from morgen.runtime.search.canonical import canonical
-from morgen.runtime.search.components import components, of_kind_of_anchor
+from morgen.runtime.search.components import anchor_powers, components, jumping
 from morgen.runtime.search.draws import Draws
 from morgen.runtime.search.polish import SEARCH_ELEMENTS, lowest, polished, screened
 from morgen.runtime.search.sampling import has_structure, misfit, outlying_rows, sampled
@@ -112,10 +112,11 @@ class Rounds:
         each = self.polished if restarts is None else max(min(self.polished, restarts), 1)
         rounds = 4 + 3 * patience if restarts is None else -(-max(restarts, 1) // each)
         share = self.problem.regression.count[0] / self.problem.count[0]
+        moves = (place_jumps,) * bool(self.search.scan) + self.search.moves
         for turn in range(rounds):
             rng, self.turn = np.random.default_rng([turn, seed]), turn
             self._round(rng, turn, min(each, restarts - turn * each) if restarts else each)
-            for move in self.search.moves if restarts != 0 else ():
+            for move in moves if restarts != 0 else ():
                 move(self, rng)
             # Much agreement is evidence enough. With little, wait for rounds that bring nothing.
             needed = np.where(self.agreed >= 0.4 * self.tried, patience // 2, patience + 1)
@@ -199,13 +200,23 @@ class Rounds:
         x = np.concatenate([self.best[fits, None], x], axis=1)
         costs = np.concatenate([old[:, None], costs], axis=1)
         close = costs <= (least + 0.1 * margin + self.zero[fits])[:, None]
-        waves = abs(x[..., of_kind_of_anchor(self.problem.layout, "frequency")]).sum(axis=2)
+        powers = anchor_powers(self.problem.layout, "frequency")
+        waves = (abs(x[..., powers != 0]) ** powers[powers != 0]).sum(axis=2)
         close &= waves <= 1.001 * np.where(close, waves, np.inf).min(axis=1, keepdims=True)
         negatives = ((x < 0) * (1 + x.shape[2] * nonlinear)).sum(axis=2)
         choice = np.where(close & np.isfinite(costs), negatives, np.inf).argmin(axis=1)
         self.best, self.cost[fits] = self.best.copy(), least
         self.best[fits] = x[np.arange(len(fits)), np.where(np.isfinite(least), choice, 1)]
         return progressed
+
+
+def place_jumps(rounds: Rounds, rng: np.random.Generator) -> None:
+    """In each new best fit that leaves structure: a few rows may be on the wrong side of one."""
+    fits = rounds.doubtful(strictly=True) if jumping(rounds.problem).any() else rounds.active[:0]
+    if len(fits := fits[rounds.stale[fits] == 0]):
+        some = rounds.problem.take(fits)
+        x = rounds.search.scan(some, rounds.best[fits], jumping(some) & rounds.open[fits])[0]
+        rounds.offer(fits, x[:, None])
 
 
 def mutations(components: Array, count: int, rng: np.random.Generator) -> Array:

@@ -14,10 +14,18 @@ from morgen.runtime.convergence.degeneracy import (
 )
 from morgen.runtime.convergence.optimality import FLEXIBLE_MODEL, NEARLY_SINGULAR
 from morgen.runtime.convergence.runaway import running_off
-from morgen.runtime.convergence.verdict import CONVERGED, RUNAWAY, STOPPED, Solution
+from morgen.runtime.convergence.verdict import (
+    CONVERGED,
+    EXHAUSTED,
+    RUNAWAY,
+    STALLED,
+    STOPPED,
+    Solution,
+)
 from morgen.runtime.fitting.strategy import LARGE_NETWORK
-from morgen.runtime.linearize.subproblem import layout_for
-from morgen.runtime.search.multistart import is_large_network, multistart
+from morgen.runtime.linearize.subproblem import holding, layout_for
+from morgen.runtime.search.components import jumping
+from morgen.runtime.search.multistart import AGREEMENT, is_large_network, multistart
 from morgen.runtime.search.symmetry import nearest_equivalent, preferring
 from morgen.runtime.solvers.careful import Settings
 
@@ -61,12 +69,8 @@ class Search(NamedTuple):
             solution, model = without_idle_terms(problem, better)
             dead = flat_parameters(problem, solution.x, model)
             problem.report(solution.x, solution.cost)
-        if dead is not None and self.scan and strategy.restarts != 0:
-            x, dead = self.scan(problem, solution.x, dead & (solution.status < STOPPED)[:, None])
-            moved = (x != solution.x).any(axis=1)
-            solution = problem.retry(
-                moved, solution._replace(x=x), lambda some, at: strategy.solve(some, at.x)
-            )
+        if self.scan and strategy.restarts != 0:
+            solution, dead = self.scanned(problem, solution, dead, votes[:, 1] > 0, strategy)
         start = problem.layout.gather(problem.regression.start, problem.data.fits)
         solution = nearest_equivalent(problem, solution, start, strategy.solve)
         solution, dead = diagnosed(problem, solution, dead, strategy.restarts != 0)
@@ -76,6 +80,27 @@ class Search(NamedTuple):
         return solution.faulted(fails, RUNAWAY), problem.where(
             fails, astray, dead is not None and dead
         )
+
+    def scanned(
+        self, problem: Any, solution: Any, dead: Any, was_searched: Array, strategy: Any
+    ) -> Any:
+        """With its steps placed on all rows; and the parameters that are flat even so."""
+        is_flat = np.zeros(solution.x.shape, bool) if dead is None else dead
+        chosen = is_flat | (jumping(problem) & was_searched[:, None])
+        x, is_open = self.scan(problem, solution.x, chosen & (solution.status < STOPPED)[:, None])
+        is_placed, placed = chosen > is_open, solution._replace(x=x)
+        moved = (x != solution.x).any(axis=1)
+        solution = problem.retry(moved, placed, lambda some, at: strategy.solve(some, at.x))
+        if is_placed.any():
+            # A descent that runs into a jump stalls, or trips over it. There the scan decides.
+            before, after = (problem.linearize(each).cost for each in (x, solution.x))
+            blocked = np.isin(solution.status, (STALLED, EXHAUSTED))
+            blocked = (blocked | (after > before + AGREEMENT * abs(before))) & is_placed.any(axis=1)
+            held = holding(problem, is_placed, x)
+            found = held.retry(blocked, placed, lambda some, at: strategy.solve(some, at.x))
+            found = found._replace(variance_inflation=solution.variance_inflation)
+            solution = preferring(problem, blocked, found, solution)
+        return solution, None if dead is None else dead & is_open
 
     def searched(
         self, x: Array, which: Array, votes: Array, strategy: Any, some: Any, old: Any
