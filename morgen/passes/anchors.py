@@ -46,6 +46,10 @@ def anchor_stages(
     while pending:
         finder.unknown = set(pending)
         found = {parameter: finder.anchors(parameter) for parameter in pending}
+        if all(anchor.waits for anchors in found.values() for anchor in anchors):
+            # A modulation may wait for its carrier, which can do without it.
+            finder.unknown -= {p for p in pending if found[p][0].swings}
+            found = {parameter: finder.anchors(parameter) for parameter in pending}
         ready = {p: [anchor for anchor in found[p] if not anchor.waits] for p in pending}
         chosen = {parameter: anchors for parameter, anchors in ready.items() if anchors}
         if not chosen:
@@ -143,10 +147,11 @@ class _Finder:
             for factor in factors
             if not (_has_no_unit(split_power(factor)[0]) and self._inside[factor])
         ]
+        unsized = [factor for factor in factors if factor not in sized]
         return term._replace(
             coefficient=multiply(term.coefficient, *filter(self._is_known, sized)),
             waits=term.waits or any(self._is_awaited(factor, term) for factor in sized),
-            swings=term.swings or any(_is_periodic(f) and POINT in f.axes for f in factors),
+            swings=term.swings or any(_is_periodic(f) and POINT in f.axes for f in unsized),
             amplitude=term.amplitude
             or any(
                 self._inside[f] & self.linear or self._sizes[f] > _LARGEST_HELPER for f in factors

@@ -68,9 +68,9 @@ def exchange(rounds: Any, fit: Array, places: Array, amplitudes: Array, rng: Any
 
 
 def with_like_shapes(problem: Any, x: Array, places: Array, is_open: Array) -> Array:
-    """With the median shape for all. A wide peak that stood for two then shows what is missing."""
+    """With one narrow shape for all. A wide peak that stood for two then shows what is missing."""
     even = x.copy()
-    even[0, places] = np.copysign(np.median(abs(x[0, places]), axis=0), x[0, places])
+    even[0, places] = np.copysign(np.quantile(abs(x[0, places]), 0.25, axis=0), x[0, places])
     even = np.where(is_open & ~located(problem.layout), even, x).clip(problem.lower, problem.upper)
     screened(problem, even[None])
     return np.asarray(even)

@@ -15,10 +15,10 @@ from morgen.runtime.search.sampling import misfit
 
 MOST_CYCLES = 500_000  # that a periodogram resolves; it then takes 0.1 s
 PEAKS = 8  # of each periodogram
-RETUNINGS = 24  # draws of the other parameters, for each new frequency
-# The strongest sideband's order is near the index of the modulation. Where those of even or of odd
-# order are faint, the others suggest twice the modulation's frequency.
-ORDERS, FACTORS = np.tile(np.arange(-8, 9), 2), np.repeat([1.0, 0.5], 17)
+RETUNINGS, MOST_RETUNED = 24, 24  # draws for each new frequency, and the most that are polished
+# The strongest sideband's order is near the index of the modulation. Where some sidebands are
+# faint, the others suggest a multiple of the modulation's frequency.
+ORDERS, FACTORS = np.tile(np.arange(-8, 9), 3), np.repeat([1, 1 / 2, 1 / 3], 17)
 MOST_WAVES = 4  # among which a carrier and its modulation are sought
 
 
@@ -92,7 +92,8 @@ def retuned(problem: Any, x: Array, is_open: Array, rng: np.random.Generator) ->
     )
     redrawn[:, ::RETUNINGS] = False
     x = Draws(problem, x[:, 0], misfit(problem, None), rng).draw(redrawn, x)
-    return polished(problem, x[:, lowest(screened(problem, x), 8)[0]], 15)
+    count = min(x.shape[1] // 6, MOST_RETUNED)
+    return polished(problem, x[:, lowest(screened(problem, x), count)[0]], 15)
 
 
 def leave_sidebands(rounds: Any, rng: np.random.Generator) -> None:
