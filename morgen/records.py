@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -56,7 +55,7 @@ def _covariance(fit: Any) -> dict[str, Any]:
 
 def _blocks(part: Any) -> Iterator[dict[str, Any]]:
     layout, sandwich = part.layout, part.sandwich
-    within, cross, shared = sandwich.blocks(part.noise_by_row)
+    within, cross, shared = sandwich.blocks(part.meat)
     for at, positions in enumerate(layout.positions):
         yield {
             "own_positions": positions[: layout.owned].reshape(layout.blocks, layout.width),
@@ -106,8 +105,13 @@ def read_record(path: str | os.PathLike[str]) -> dict[str, Any]:
             _ORIGIN, f"{name} {origin}"
         ):
             raise ValueError(f"In {path}, origins must give an ISO date for an input's name.")
-        warnings.warn(f"The fit in {path} takes {name} in seconds since {origin}.", stacklevel=2)
     return record
+
+
+def origin_remarks(record: Mapping[str, Any]) -> str:
+    """Comments for a module that keeps this fit, since it takes dates only as seconds."""
+    origins = record["origins"].items()
+    return "".join(f"# The input {name} is in seconds since {at}.\n" for name, at in origins)
 
 
 def require_same_model(record: Mapping[str, Any], problem: Problem) -> None:

@@ -157,7 +157,6 @@ def test_options_for_reading():
         assert fitted(LINE, "d.csv", "--sigma", sigma)["stderr"]["b"] == pytest.approx(0.8**0.5)
 
 
-@pytest.mark.filterwarnings("always:The fit in")
 def test_lines_and_dates():
     rows = "2024-01-01,9\n2024-01-02,1\n2024-01-02T00:00:02,5\n2024-01-02T00:00:03,7\n"
     Path("e.csv").write_text(f"x,y\n1,2\n\nx,y\n{rows}")
@@ -167,7 +166,7 @@ def test_lines_and_dates():
     assert record["origins"] == {"x": "2024-01-02T00:00:00"}
     Path("fit.json").write_text(json.dumps(record))
     assert (
-        "seconds since 2024-01-02T00:00:00" in run("generate", LINE, "--params", "fit.json").output
+        "seconds since 2024-01-02T00:00:00" in run("generate", LINE, "--params", "fit.json").stdout
     )
     Path("fit.json").write_text(json.dumps(record | {"origins": {"x": "1\nimport os"}}))
     assert "ISO date" in run("generate", LINE, "--params", "fit.json", code=2).stderr

@@ -57,10 +57,9 @@ def best_quantile_cost(x, y, q, bounds=(None, None), lam=0.0):
 def test_catalogue_costs_at_any_units_with_or_without_a_start(cost, model):
     module, y = loaded(model, cost=cost), with_outliers(model)
     plain = module.fit(T, y, start=TRUTH[model])
-    assert_local_minimum(module, plain, T, y)
+    assert_local_minimum(module, plain, T, y, constants=plain.constants)
     for x_unit, y_unit in [(1, 1), (1e-9, 1e9), (1e9, 1e-9)]:
-        constants = {"delta": y_unit} if "delta" in plain.constants else {}
-        fit = module.fit(x_unit * T, y_unit * y, constants=constants)
+        fit = module.fit(x_unit * T, y_unit * y)
         assert_allclose(fit.predict(x_unit * T), y_unit * plain.predict(T), rtol=1e-7)
         if cost != "poisson":
             assert_allclose(fit.stderr["a"], y_unit * plain.stderr["a"], rtol=1e-5)
@@ -70,7 +69,7 @@ def test_catalogue_costs_at_any_units_with_or_without_a_start(cost, model):
 @pytest.mark.parametrize("unit", [1e-9, 1e3, 1e6])
 def test_robust_costs_when_delta_is_far_from_the_noise(cost, unit):
     for model in (LINE, DECAY):
-        module, y = loaded(model, cost=cost), unit * with_outliers(model)
+        module, y = loaded(model, cost=cost, constants={"delta": 1}), unit * with_outliers(model)
         assert_local_minimum(module, module.fit(T, y), T, y)
 
 
@@ -79,7 +78,7 @@ def test_robust_costs_when_delta_is_far_from_the_noise(cost, unit):
 @pytest.mark.parametrize("model", [LINE, DECAY])
 def test_a_delta_far_below_the_noise_gives_least_absolute_deviations(model, unit, cost):
     module, y = loaded(model, cost=cost), unit * with_outliers(model, seed=1)
-    fit, deviations = module.fit(T, y), loaded(model, cost=LAD).fit(T, y)
+    fit, deviations = module.fit(T, y, constants={"delta": 1}), loaded(model, cost=LAD).fit(T, y)
     assert fit.converged
     assert fit.cost <= module.cost(deviations.params, T, y) * (1 + 1e-10)
 
@@ -90,7 +89,7 @@ def test_robust_costs_agree_with_scipy(cost):
     found = optimize.least_squares(
         lambda p: p[0] * np.exp(-p[1] * T) + p[2] - y, [60, 1, 10], loss=cost, ftol=1e-15
     )
-    assert loaded(DECAY, cost=cost).fit(T, y).cost == approx(found.cost / 20, rel=1e-9)
+    assert loaded(DECAY, cost=cost).fit(T, y, sigma=1).cost == approx(found.cost / 20, rel=1e-9)
 
 
 @pytest.mark.parametrize("kind", ["plain", "ties", "collinear", "exact", "wide", "zeros", "far"])

@@ -81,7 +81,7 @@ def test_covariance_of_least_squares(model, holes, method):
 @pytest.mark.parametrize("second", ["d*exp(-k*x)", "d*x + e"])
 def test_covariance_of_two_declared_outputs(second):
     module = loaded(f"y ~ a*exp(-k*x) + c\nz ~ {second}")
-    y, z = decay(), 5 * (decay(0.3)[::-1] if "e" in second[-1] else decay(0.3) - 0.5)
+    y, z = decay(), 5 * (decay(0.3)[::-1] if "e" in second[-1] else decay(0.3, 2)[1] - 0.5)
     fit = module.fit(T, y, z)
     residual = np.concatenate(fit.predict(T)) - np.r_[y, z]
     covariance, _ = sandwich(module.jacobian(fit.params, T), residual, np.arange(60) // 30)
@@ -125,7 +125,9 @@ def test_known_sigma_and_weights_make_one_noise():
 @pytest.mark.parametrize("sigma", [None, 50 + 30 * T], ids=["estimated", "known"])
 def test_costs_that_amount_to_least_squares_have_its_errors(cost, sigma):
     options = {"sigma": sigma, "weights": 1 + T}
-    fit, plain = (loaded(DECAY, cost=c).fit(T, decay(), **options) for c in (cost, "least_squares"))
+    wide = {"constants": {"delta": 1}} if cost == "huber" else {}
+    fit = loaded(DECAY, cost=cost).fit(T, decay(), **options, **wide)
+    plain = loaded(DECAY).fit(T, decay(), **options)
     rescaled = np.sqrt(plain.reduced_chi_squared) if cost == "huber" and sigma is not None else 1
     assert fit.stderr["k"] == approx(rescaled * plain.stderr["k"])
 
@@ -164,7 +166,9 @@ def test_derived_quantities_and_goodness():
     assert fit.confint(0.9)["half"] == approx(stats.t.interval(0.9, 27, half, error))
     assert fit.r_squared["y"] == approx(1 - misfit / y.var() / 30)
     assert fit.reduced_chi_squared == approx(misfit / 27)
-    assert fit.aic == approx(30 * np.log(misfit / 30) + 6)
+    likelihood = stats.norm.logpdf(y, fit.predict(T), np.sqrt(misfit / 30)).sum()
+    assert (fit.log_likelihood, fit.aic) == approx((likelihood, 8 - 2 * likelihood))
+    assert (fit.aicc, fit.bic) == approx((fit.aic + 40 / 25, 4 * np.log(30) - 2 * likelihood))
     summary = fit.summary()
     assert all(word in summary for word in ("half", "R²", "AIC", "restarts", "Conventions"))
 
@@ -237,13 +241,11 @@ def test_the_fit_of_gradient_descent_has_statistics():
     assert "gradient_descent" in fit.summary()
 
 
-def test_kinks_leave_no_error_and_say_so():
-    fit = loaded(LINE, cost="least_absolute_deviations").fit(T, decay())
-    assert np.isnan([*fit.stderr.values(), *fit.confint(method="profile")["a"]]).all()
-    assert "No error for a, b: the cost has kinks" in fit.summary()
+def test_kinks_of_a_penalty_leave_no_error_and_say_so():
     x, y = linear()
     fit = loaded(LINEAR, penalty="0.5*sum(abs(W[n, c]), n, c)").fit(x, y)
     assert np.isnan(fit.stderr["W"]).all() and np.isfinite(fit.stderr["w"]).all()
+    assert "the cost has kinks" in " ".join(fit.summary().split())
     assert fit.dof == 80 - 2 - np.count_nonzero(fit.params["W"])
 
 

@@ -11,7 +11,7 @@ from morgen.cli.exits import CHECK_FAILED
 from morgen.emit.files import is_stale, write_files
 from morgen.emit.module import INCLUDES, RUNTIMES
 from morgen.problem import Problem
-from morgen.records import read_record, require_same_model
+from morgen.records import origin_remarks, read_record, require_same_model
 from morgen.sources import model_arguments
 from morgen.tables.vocabulary import Vocabulary
 
@@ -59,20 +59,24 @@ def generate(
 ) -> None:
     """Write a standalone module."""
     settings: dict[str, Any] = {"target": target, "include": include or "fit", "runtime": runtime}
+    remarks = ""
     if params is None:
         problem = _problem(model_arguments(declaration, overrides))
     else:
         problem, values = _fitted(declaration, overrides, params)
         settings |= values
+        remarks = origin_remarks(read_record(params))
+        click.echo(remarks.replace("# ", ""), nl=False, err=True)
         settings["include"] = include or ("predict" if runtime == "inline" else "fit")
     if output is None:
         if check or runtime == "shared":
             option = "--check" if check else "--runtime shared"
             raise click.UsageError(f"{option} needs the module's file: pass -o FILE.")
-        click.echo(source := problem.source(**settings), nl=False)
+        click.echo(source := problem.source(**settings) + remarks, nl=False)
         click.echo(_length("The module", source, settings), err=True)
         return
     files = problem.files(output, **settings)
+    files[output] += remarks
     if not check:
         write_files(files, force)
         click.echo(_length(str(output), files[output], settings), err=True)

@@ -1,5 +1,6 @@
 """The fitted values that a module keeps."""
 
+import datetime
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -44,7 +45,8 @@ def stored_values(
             raise ValueError(
                 f"The model has groups: pass levels=fit.levels, to name those of {name}."
             )
-        kept_levels[name] = [np.asarray(label).item() for label in (levels or {})[name]]
+        labels = [np.asarray(label).item() for label in (levels or {})[name]]
+        kept_levels[name] = [str(x) if isinstance(x, datetime.date) else x for x in labels]
         lengths.add(f"levels[{name!r}]", (len(kept_levels[name]),), (axis,))
     QuotedLabels(declaration.quoted)(kept_levels)
     params = read_params(declaration.parameters, params)

@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Values
-from morgen.runtime.convergence.verdict import CONVERGED, NOT_FINITE, RUNAWAY, ConvergenceWarning
+from morgen.runtime.convergence.verdict import (
+    CONVERGED,
+    NOT_FINITE,
+    RUNAWAY,
+    STOP_MESSAGE,
+    STOPPED,
+    ConvergenceWarning,
+)
 from morgen.runtime.fitting.progress import Monitor
 from morgen.runtime.fitting.regression import Options, Regression
 from morgen.runtime.fitting.result import Fit
@@ -44,7 +51,7 @@ def fit_one(
     strategy = read_strategy(regression, method, restarts, seed)
     strategy = with_stops(strategy, max_iterations, tolerance)
     with np.errstate(all="ignore"):
-        solved = solve(regression, strategy, Monitor(callback, strategy.method))
+        solved = solve(regression, strategy, monitor := Monitor(callback, strategy.method))
         theta, (cost,), (status,), inflation, _ = solved.solution
         estimate = Estimate(regression, theta, inflation, solved.parts)
         if status in (CONVERGED, RUNAWAY) and solved.flat is not None:
@@ -54,7 +61,10 @@ def fit_one(
         estimate.seal = seal
     # The best so far: the last steps differ by rounding, and a search may have seen only a sample.
     history = np.fmax(np.fmin.accumulate([*solved.history[:-1], cost]), cost)
-    outcome = bool(status == CONVERGED), solved.message(regression, 0), strategy.method
+    message = (
+        STOP_MESSAGE if monitor.stopped and status == STOPPED else solved.message(regression, 0)
+    )
+    outcome = bool(status == CONVERGED), message, strategy.method
     fit = Fit(estimate, regression.params(theta[0].copy()), history, *outcome)
     fit.reason, fit.restarts = strategy.reason, tuple(solved.votes[0].tolist())
     if status == NOT_FINITE and (suspects := regression.structure.suspects):

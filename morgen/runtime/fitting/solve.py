@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.aliases import Array, Values
-from morgen.runtime.convergence.verdict import MESSAGES, RUNAWAY, STOP_MESSAGE, STOPPED, Solution
+from morgen.runtime.convergence.verdict import MESSAGES, RUNAWAY, STOPPED, Solution
 from morgen.runtime.fitting.progress import silence
 from morgen.runtime.fitting.regression import Regression
 from morgen.runtime.fitting.strategy import FIRST_ORDER, Strategy
 from morgen.runtime.linearize.objective import objective_of
 from morgen.runtime.linearize.subproblem import Subproblem, subproblem
+
+LIMIT_MESSAGE = "The fit stopped at its best point after max_iterations. Allow more to go on."
 
 
 class Solved(NamedTuple):
@@ -27,7 +29,7 @@ class Solved(NamedTuple):
 
     def message(self, regression: Regression, at: Any) -> str:
         if (status := int(self.solution.status[at])) in MESSAGES or status == STOPPED:
-            return MESSAGES.get(status, STOP_MESSAGE)
+            return MESSAGES.get(status, LIMIT_MESSAGE)
         return str(regression.structure.explain(regression, status, self.flat[at]))
 
 
