@@ -14,10 +14,21 @@ def axes(names: str) -> Any:
     return indices[0] if len(indices) == 1 else indices
 
 
+def label(name: object) -> Any:
+    """One group by its label, as in `Vm[label("treated")]`."""
+    quote = '"' if "'" in str(name) else "'"
+    return sp.Symbol(f"{quote}{name}{quote}")
+
+
 class _Whole(sp.Function):  # type: ignore[misc]
     """A real function that stays as written, and takes its numeric value from `expanded`."""
 
     is_real = True
+
+    @classmethod
+    def eval(cls, *args: Any) -> Any:
+        """Of a matrix, the function of each entry."""
+        return args[0].applyfunc(cls) if len(args) == 1 and args[0].is_Matrix else None
 
     def expanded(self) -> Any:
         return self

@@ -36,7 +36,7 @@ def _values(expr: Expr) -> Iterator[Expr]:
     if expr.kind == "name":
         yield expr
         return
-    for arg in expr.args[: 1 if expr.calls(*REDUCTIONS) else None]:
+    for arg in expr.args[expr.calls("choose") : 1 if expr.calls(*REDUCTIONS) else None]:
         yield from _values(arg)
 
 

@@ -22,6 +22,11 @@ class Names:
         for expr in everything:
             if expr.kind == "name" and (expr.args or expr.name not in self.subscripts):
                 self._record(expr)
+        # The indices along one size of SymPy's matrices, by that size.
+        along = [expr for expr in everything if expr.size and expr.name in self.letters]
+        self.sized = {expr.size: expr.name for expr in along}
+        for expr in along:
+            self._parents[self._root(expr.name)] = self._root(self.sized[expr.size])
         self._axes: dict[Hashable, str] = {}
         for name in (*self.labels, *self.letters):
             self._axes.setdefault(self._root(name), name)
@@ -94,6 +99,10 @@ def _subscripts(everything: list[Expr]) -> Iterator[Expr]:
                     f"{expr.name} takes an expression and its indices, as in {expr.name}(x[n], n)."
                 )
             yield from indices
+        elif expr.calls("choose"):
+            if len(expr.args) < 2 or expr.args[0].kind != "name" or expr.args[0].args:
+                raise expr.error("choose takes an index and its values, as in choose(b, 1, x).")
+            yield expr.args[0]
 
 
 def _is_element(expr: Expr) -> bool:

@@ -92,8 +92,9 @@ def _call(expr: Expr, args: Sequence[Node]) -> Node:
     return algebra.apply(name, *args)
 
 
-def call_fault(name: str, count: int) -> str:
-    """Why `name` cannot be called with `count` arguments, or nothing if it can."""
+def call_fault(expr: Expr) -> str:
+    """Why a call cannot be made, or nothing if it can."""
+    name, count = expr.name, len(expr.args)
     public = [record for record in FUNCTIONS.values() if Trait.INTERNAL not in record.traits]
     known = [*SHORTHANDS, *((record.name, record.arity) for record in public)]
     counts = sorted(arity for other, arity in known if other == name)
@@ -102,5 +103,6 @@ def call_fault(name: str, count: int) -> str:
     if counts:
         return f"{name} takes {' or '.join(map(str, counts))} argument(s), but got {count}."
     names = [*ALIASES, *(other for other, _ in known), *REDUCTIONS, "hat"]
-    hint = suggestion(name, names) or f" To multiply, write {name}*(...)."
+    in_text = expr.place is not None
+    hint = suggestion(name, names) or f" To multiply, write {name}*(...)." * in_text
     return f"morgen does not know the function {name!r}.{hint}"

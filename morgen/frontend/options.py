@@ -1,5 +1,6 @@
 """Read and check the arguments of `Problem` that are not formulas."""
 
+import contextlib
 import math
 import numbers
 from collections import Counter
@@ -10,6 +11,7 @@ import numpy as np
 
 from morgen.errors import MAX_ELEMENTS, DeclarationError, suggestion
 from morgen.frontend.names import Names
+from morgen.frontend.sympy_names import array_name, key_text
 from morgen.graph.nodes import Node
 from morgen.runtime.inputs.arrays import numeric
 
@@ -21,7 +23,8 @@ def read_inputs(inputs: Any) -> list[str]:
         )
     if isinstance(inputs, str):
         inputs = inputs.replace(",", " ").split()
-    names = [_name_of(item) for item in (inputs if isinstance(inputs, list | tuple) else [inputs])]
+    items = inputs if isinstance(inputs, list | tuple) else [inputs]
+    names = [name for item in items for name in _names_of(item)]
     for name, count in Counter(names).items():
         if count > 1:
             raise DeclarationError(f"`inputs` lists {name!r} twice.")
@@ -33,8 +36,9 @@ def data_names(inputs: Any, constants: Any) -> list[str] | None:
     return None if inputs is None else [*read_inputs(inputs), *by_name(constants, "constants")]
 
 
-def _name_of(key: Any) -> str:
-    return str(getattr(key, "base", key))
+def _names_of(item: Any) -> Iterable[str]:
+    """A SymPy matrix that lists its entries stands for each of them."""
+    return dict.fromkeys(map(array_name, item.flat() if hasattr(item, "row_join") else [item]))
 
 
 def by_name(given: Any, argument: str) -> dict[str, Any]:
@@ -44,15 +48,19 @@ def by_name(given: Any, argument: str) -> dict[str, Any]:
         raise DeclarationError(
             f"`{argument}` must be a dict by name, not a {type(given).__name__}."
         )
-    return {_key_text(key): value for key, value in given.items()}
+    return {key_text(key): _without_unit_axes(value, key) for key, value in given.items()}
 
 
-def _key_text(key: Any) -> str:
-    """SymPy's `W[b, c]` stands for all of W, and its `W[0, 1]` for one element."""
-    is_whole = getattr(key, "is_Indexed", False) and all(
-        type(index).__name__ == "Idx" for index in key.indices
-    )
-    return _name_of(key) if is_whole else str(key)
+def _without_unit_axes(value: Any, key: Any) -> Any:
+    """A SymPy matrix of one column is a vector, and so its value may come as a column."""
+    if not getattr(key, "is_MatrixExpr", False):
+        return value
+    if isinstance(value, tuple):  # such as a pair of bounds
+        return tuple(_without_unit_axes(side, key) for side in value)
+    with contextlib.suppress(ValueError):  # any other shape is judged later
+        if np.ndim(value) == 2:
+            return np.squeeze(np.asarray(value), tuple(i for i in (0, 1) if key.shape[i] == 1))
+    return value
 
 
 def check_keys(argument: str, keys: Iterable[str], parameters: Mapping[str, Node]) -> None:
@@ -138,7 +146,8 @@ def with_signs(bounds: dict[str, Any], name: str, signs: set[int]) -> dict[str, 
 
 def read_sizes(given: Any, names: Names) -> dict[str, int]:
     sizes: dict[str, int] = {}
-    for letter, size in by_name(given, "sizes").items():
+    for key, size in by_name(given, "sizes").items():
+        letter = names.sized.get(key, key)
         if letter not in names.letters:
             raise DeclarationError(
                 f"`sizes` names {letter!r}, which is not an index of the model."

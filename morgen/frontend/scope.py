@@ -33,17 +33,18 @@ class Scope:
             return Feature(indices, self.value(body, indices))
         if len(indices) != 1 or not body.args:
             raise body.error(f"A list needs elements and one index, as in {target.name}[b] = [x].")
-        index = indices[0]
-        if self.exact_sizes.setdefault(index.axis, len(body.args)) != len(body.args):
-            raise body.error(
-                f"This list has {len(body.args)} elements, but another along "
+        return Feature(indices, self._list(body, body.args, indices[0], indices))
+
+    def _list(
+        self, whole: Expr, elements: Sequence[Expr], index: Index, bound: tuple[Index, ...]
+    ) -> Node:
+        if self.exact_sizes.setdefault(index.axis, len(elements)) != len(elements):
+            raise whole.error(
+                f"This list has {len(elements)} elements, but another along "
                 f"{index.name!r} has {self.exact_sizes[index.axis]}."
             )
-        elements = [
-            algebra.pick(self.value(element, indices), index, at)
-            for at, element in enumerate(body.args)
-        ]
-        return Feature(indices, algebra.stack(index, elements))
+        values = (self.value(element, bound) for element in elements)
+        return algebra.stack(index, [algebra.pick(v, index, at) for at, v in enumerate(values)])
 
     def _define_by_group(self, equation: Equation) -> Feature:
         """Within such a definition, the column of labels is an index along the groups."""
@@ -68,10 +69,13 @@ class Scope:
         elif expr.calls("hat"):
             node = self._hat(expr, bound)
         elif expr.calls(*REDUCTIONS):
-            indices = self._bind(expr.args[1:], bound)
+            is_count = expr.args[0].kind == "number"  # whose index can confuse nobody
+            indices = self._bind(expr.args[1:], () if is_count else bound)
             body = self.value(expr.args[0], bound + indices)
             node = (_sum if expr.name == "sum" else _logsumexp)(body, indices)
-        elif expr.kind == "call" and (fault := call_fault(expr.name, len(expr.args))):
+        elif expr.calls("choose"):
+            node = self._list(expr, expr.args[1:], self._index(expr.args[0], bound), bound)
+        elif expr.kind == "call" and (fault := call_fault(expr)):
             raise expr.error(fault)
         else:
             node = operation(expr, lambda arg: self._build(arg, bound))

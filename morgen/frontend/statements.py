@@ -7,8 +7,10 @@ from typing import Any
 from morgen.costs import CATALOGUE, GAUSSIAN
 from morgen.errors import MAX_OUTPUTS, DeclarationError, suggestion
 from morgen.frontend.left_sides import in_left_units, with_outputs
+from morgen.frontend.spellings import Reader
+from morgen.frontend.sympy_names import chosen_letters
 from morgen.frontend.syntax import Equation, Expr, call, spell
-from morgen.frontend.text import parse_equations, parse_expression
+from morgen.frontend.text import parse_expression
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,16 @@ class Statements:
         yield self.cost
         if self.penalty:
             yield self.penalty
+
+    def substitute(self, values: Mapping[str, Expr]) -> "Statements":
+        return Statements(
+            [equation.substitute(values) for equation in self.equations],
+            self.cost.substitute(values),
+            self.cost_name,
+            self.penalty and self.penalty.substitute(values),
+            {name: noise.substitute(values) for name, noise in self.noise.items()},
+            self.written_cost and self.written_cost.substitute(values),
+        )
 
     def lines(self) -> Iterator[str]:
         yield from map(str, self.equations)
@@ -46,11 +58,12 @@ def read_statements(
     data: Collection[str] | None = None,
 ) -> Statements:
     """`data` are the names of the inputs and constants, if they are known."""
-    defined = _equations(features, "features")
+    reader = Reader(features)
+    defined = reader.equations(features, "features")
     for equation in defined:
         if equation.is_output:
             raise equation.target.error("`features` defines with '='; outputs belong in `model`.")
-    equations = _merge_elements([*with_outputs(defined + _equations(model, "model"), data)])
+    equations = _merge_elements([*with_outputs(defined + reader.equations(model, "model"), data)])
     outputs = [equation.target for equation in equations if equation.is_output]
     if not outputs:
         raise DeclarationError("The model has no output. Declare one with '~', as in 'y ~ a*x'.")
@@ -60,7 +73,7 @@ def read_statements(
             "One output with an index, as in y[c], can have any length."
         )
     name = cost if isinstance(cost, str) and cost in CATALOGUE else None
-    written = None if name else _expression(cost)
+    written = None if name else reader.expression(cost)
     if written and written.kind == "name":
         raise DeclarationError(
             f"Unknown cost {written.name!r}.{suggestion(written.name, CATALOGUE)} "
@@ -68,58 +81,26 @@ def read_statements(
         )
     if noise is not None and name != "least_squares":
         raise DeclarationError("`noise` makes the cost a Gaussian likelihood. Leave `cost` out.")
-    noises = {} if noise is None else _noise(noise, outputs)
+    noises = {} if noise is None else _noise(noise, outputs, reader)
     if written:
         whole = in_left_units(written, equations)
     else:
         whole = _summed(GAUSSIAN if noises else CATALOGUE[cost].term, outputs, noises)
-    penalty = None if penalty is None else _expression(penalty)
-    return Statements(equations, whole, None if noises else name, penalty, noises, written)
+    penalty = None if penalty is None else reader.expression(penalty)
+    reader.check_derivatives(equations)
+    statements = Statements(equations, whole, None if noises else name, penalty, noises, written)
+    letters = chosen_letters(part for expr in statements.expressions() for part in expr.walk())
+    return statements.substitute(letters) if letters else statements
 
 
-def _noise(given: Any, outputs: list[Expr]) -> dict[str, Expr]:
+def _noise(given: Any, outputs: list[Expr], reader: Reader) -> dict[str, Expr]:
     names = [output.name for output in outputs]
     by_name = given if isinstance(given, Mapping) else {names[0]: given}
-    by_name = {_expression(key).name: _expression(value) for key, value in by_name.items()}
+    by_name = {reader.expression(key).name: reader.expression(by_name[key]) for key in by_name}
     if by_name.keys() != {*names}:
         example = ", ".join(f"{name!r}: ..." for name in names[:3])
         raise DeclarationError(f"`noise` needs one formula for each output: {{{example}}}.")
     return {name: by_name[name] for name in names}
-
-
-def _expression(value: Any) -> Expr:
-    if isinstance(value, list | tuple):
-        return Expr("list", tuple(map(_element, value)))
-    return _element(value)
-
-
-def _element(value: Any) -> Expr:
-    if isinstance(value, str):
-        return parse_expression(value)
-    from morgen.frontend.from_sympy import read_sympy  # text does without SymPy's slow import
-
-    return read_sympy(value)
-
-
-def _equations(given: Any, argument: str) -> list[Equation]:
-    if given is None:
-        return []
-    if isinstance(given, str):
-        return parse_equations(given)
-    if isinstance(given, list | tuple) and all(isinstance(line, str) for line in given):
-        return parse_equations("\n".join(given))
-    if not isinstance(given, Mapping):
-        raise DeclarationError(
-            f"`{argument}` must be text, or a dict from names to expressions, "
-            f"but it is a {type(given).__name__}."
-        )
-    equations = []
-    for key, body in given.items():
-        target = _expression(key)
-        if target.kind != "name" and argument != "model":
-            raise target.error(f"A key of `{argument}` must be a name, not {spell(target)}.")
-        equations.append(Equation(target, _expression(body), argument == "model"))
-    return equations
 
 
 def _merge_elements(equations: list[Equation]) -> list[Equation]:

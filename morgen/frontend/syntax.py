@@ -40,6 +40,7 @@ class Expr:
     place: Place | None = field(default=None, compare=False)
     length: int | None = None  # of an index, where SymPy states it
     sign: int = field(default=0, compare=False)  # of a name, likewise
+    size: str = field(default="", compare=False)  # of an index along a matrix, as SymPy names it
 
     def error(self, message: str) -> DeclarationError:
         return DeclarationError(message + (self.place.caret() if self.place else ""))
@@ -71,7 +72,7 @@ class Expr:
         return new if self == old else replace(self, args=args)
 
     def substitute(self, values: Mapping[str, Expr]) -> Expr:
-        if self.kind == "name" and self.name in values:
+        if self.kind == "name" and self.name in values and not self.args:
             return values[self.name]
         return replace(self, args=tuple(arg.substitute(values) for arg in self.args))
 
@@ -83,6 +84,10 @@ class Equation(NamedTuple):
     body: Expr
     is_output: bool
     left: Expr | None = None  # as written, if it is more than the output's name
+
+    def substitute(self, values: Mapping[str, Expr]) -> Equation:
+        target, body = self.target.substitute(values), self.body.substitute(values)
+        return Equation(target, body, self.is_output, self.left and self.left.substitute(values))
 
     def __str__(self) -> str:
         sign = "~" if self.is_output else "="

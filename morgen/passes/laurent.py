@@ -343,7 +343,7 @@ def _text(value: Any) -> str:
     rounded = ((c if c.is_Integer else c.evalf(_DIGITS)) * rest for c, rest in pairs)
     expr = read_sympy(sp.Add(*rounded))
     for part in expr.walk():
-        is_unknown = part.kind == "call" and call_fault(part.name, len(part.args))
+        is_unknown = part.kind == "call" and call_fault(part)
         if is_unknown or not math.isfinite(part.value):
             raise NoSeries
     return spell(expr)
