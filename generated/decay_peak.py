@@ -5,11 +5,9 @@
     y ~ a*exp(-k*t) + h*exp(-((t - mu)/s)^2/2) + c
     half_life = log(2)/k
     cost: least_squares
-
 Data: t (P), y (P)
 Parameters: a, k, h, mu, s, c
-Rows are points, and `params` is a dict by name. This file needs only NumPy.
-"""
+Rows are points; `params` is a dict by name. This file needs only NumPy."""
 
 import math
 import warnings
@@ -25,7 +23,6 @@ Values = dict[Any, Any]  # arrays and numbers, by name
 PARAMETERS = ["a", "k", "h", "mu", "s", "c"]  # in the order of `pack`
 START: Values = {"k": 0.5, "mu": 7.0, "s": 3.0}
 OUTPUTS = {"y": ["y", "weights_y", "sigma_y"]}
-
 
 # ---- The mathematics
 
@@ -103,13 +100,10 @@ def _jacobian(a: float, k: float, h: float, mu: float, s: float, c: float, t: Ar
 
 
 # ---- The functions to call
-
-
 def model(params: Values, t: ArrayLike, /, **options: Any) -> Array:
     """The prediction y (P), for t (P)."""
-    values = _parameters(params, _inputs({}, t, **options))
     with np.errstate(all="ignore"):
-        return _model(**values)[0]
+        return _model(**_parameters(params, _inputs({}, t, **options)))[0]
 
 
 def features(params: Values, t: ArrayLike, /, **options: Any) -> Values:
@@ -123,8 +117,7 @@ def cost(params: Values, t: ArrayLike, y: ArrayLike, /, **options: Any) -> float
     """g = (1/P) * sum(weight * cost of a point), for t (P) and y (P).
 
     Options, here and below: `weights`, one number, or one for each row; `sigma`, known errors,
-    likewise; `missing="omit"`, to leave out what is NaN.
-    """
+    likewise; `missing="omit"`, to leave out what is NaN."""
     return cost_and_gradient(params, t, y, **options)[0]
 
 
@@ -173,7 +166,8 @@ def gradient_descent(params: Values, t: ArrayLike, y: ArrayLike, /, alpha: float
             break
         params = trial
         history.append(reached)
-    return Fit("gradient_descent", {}, {}, params, history[-1], np.array(history), message)
+    outcome = params, history[-1], np.array(history), message
+    return Fit("gradient_descent", {}, {}, *outcome)
 
 
 def initial_params(t: ArrayLike, y: ArrayLike, /, *, seed: Any = 0, **options: Any) -> Values:
@@ -199,9 +193,8 @@ def unpack(vector: ArrayLike, like: Values) -> Values:
 
 def jacobian(params: Values, t: ArrayLike, /, **options: Any) -> Array:
     """The derivative of the raveled y (P) by `pack(params)`: a row for each entry."""
-    values = _parameters(params, _inputs({}, t, **options))
     with np.errstate(all="ignore"):
-        return by_entry(_jacobian(**values), 7)[:, 1:]
+        return by_entry(_jacobian(**_parameters(params, _inputs({}, t, **options))), 7)[:, 1:]
 
 
 def fit(t: ArrayLike, y: ArrayLike, /, *, start: Any = None, bounds: Any = None, fixed: Any = None,
@@ -209,8 +202,7 @@ def fit(t: ArrayLike, y: ArrayLike, /, *, start: Any = None, bounds: Any = None,
     """Minimise g for t (P) and y (P) by variable projection.
 
     The start defaults to START, which broadcasts. `start` and `fixed` hold values by name, and
-    `bounds` pairs (lower, upper). For the rest, see `cost`.
-    """
+    `bounds` pairs (lower, upper). For the rest, see `cost`."""
     values, asked = _observed(t, y, **options), start
     start = merged("start", START, start, PARAMETERS)
     bounds = merged("bounds", {}, bounds, PARAMETERS)
@@ -247,8 +239,8 @@ class Fit:
 
     def predict(self, t: ArrayLike) -> Any:
         """The prediction y (P) at the fitted parameters."""
-        if np.ndim(t) == 0:
-            return self.predict(np.asanyarray(t)[None])[0]
+        if numeric("t", t).ndim == 0:
+            return self.predict(numeric("t", t)[None])[0]
         return model(self.params, t)
 
     def __repr__(self) -> str:
@@ -257,8 +249,6 @@ class Fit:
 
 
 # ---- Checks and general code. `values` gathers the arguments, and the length of each axis
-
-
 def _inputs(values: Values, t: Any, omit: bool = False, /, constants: Any = None,
             levels: Any = None) -> Values:
     require_known("constants or levels", constants or levels or {})
@@ -323,27 +313,31 @@ LARGEST_JACOBIAN = 20_000_000  # elements, or 160 MB
 
 
 def numeric(name: str, given: Any) -> Array:
-    """`given` as an array of real numbers. What is masked becomes NaN."""
+    """`given` as an array of real numbers, with NaN for what is masked, however it is wrapped."""
+    given = getattr(given, "data", given) if hasattr(given, "isel") else given  # from xarray
+    given = given.compute() if hasattr(given, "dask") else given
+    if hasattr(given, "to_value") or hasattr(type(given), "magnitude"):  # from astropy or pint
+        raise ValueError(f"{name} has units. Pass plain numbers: .to_value(unit) or .m_as(unit).")
+    if isinstance(given, list | tuple) and {*map(type, given)} - {float, int, np.float64}:
+        given = [item if type(item) is float else numeric(name, item) for item in given]
     try:
-        array = np.asarray(given)
-        if array.dtype.kind == "O" and not any(isinstance(item, str) for item in array.flat):
-            is_frame = hasattr(given, "iloc")
-            array = given.to_numpy(float, na_value=np.nan) if is_frame else array.astype(float)
+        array, refused = np.asanyarray(given), {str, np.str_, np.datetime64, np.timedelta64}
+        if array.dtype.kind == "O" and refused.isdisjoint(map(type, array.flat)):
+            array = np.vectorize(lambda x: None if type(x).__name__ == "NAType" else x, "d")(array)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
     if array.dtype.kind not in "fiub":
-        found = "text" if array.dtype.kind in "UO" else array.dtype
+        found = {"U": "text", "O": "text or times"}.get(array.dtype.kind, array.dtype)
         raise ValueError(f"{name} must hold real numbers, but it holds {found}.")
-    return np.where(given.mask, np.nan, array) if hasattr(given, "filled") else array
+    return np.asarray(array.astype(float).filled(np.nan) if hasattr(array, "filled") else array)
 
 
 def require_known(argument: str, given: Any, known: Any = (), every: bool = False) -> None:
     """`given` must be a dict of `known` names; with `every`, of all of them."""
     faults = [] if isinstance(given, Mapping) else [f"{argument} must be a dict by name"]
     faults = faults or [f"Unknown name {key!r} in {argument}" for key in given if key not in known]
-    faults = faults or [f"{argument} lacks {key!r}" for key in known if every and key not in given]
-    if faults:
-        raise ValueError(f"{faults[0]}. Expected: {', '.join(known) or 'none'}.")
+    for fault in faults or [f"{argument} lacks {k!r}" for k in known if every and k not in given]:
+        raise ValueError(f"{fault}. Expected: {', '.join(known) or 'none'}.")
 
 
 def merged(argument: str, declared: Values, given: Any, names: Any) -> Values:
@@ -370,13 +364,12 @@ def places_of(keys: Any, places: Values, ticks: Values) -> Any:
 
 def as_vector(title: str, given: Values, places: Values, ticks: Values, side: int = -1) -> Array:
     """The values at their places, or NaN. For bounds, those on one `side`, or infinity."""
-    vector = np.full(sum(map(np.size, places.values())), default := (-np.inf, np.inf, np.nan)[side])
+    vector = np.full(sum(map(np.size, places.values())), far := (-np.inf, np.inf, np.nan)[side])
     for key, place in places_of(given, places, ticks):
         name, value = f"{title}[{key!r}]", given[key]
         if side >= 0 and (not np.iterable(value) or type(value) is set or len([*value]) != 2):
             raise ValueError(f"{name} must be a pair (lower, upper), not {value!r}.")
-        value = value if side < 0 else default if [*value][side] is None else [*value][side]
-        value = numeric(name, value)
+        value = numeric(name, value if side < 0 else far if (at := [*value][side]) is None else at)
         fits = all(n in (1, m) for n, m in zip(value.shape[::-1], place.shape[::-1], strict=False))
         rule = "" if fits and value.ndim <= place.ndim else f"able to fill the shape {place.shape}"
         rule = rule or "finite" * (side < 0 and not np.isfinite(value).all())

@@ -4,13 +4,10 @@
 
     y[c] ~ w[c] + sum(x[n]*W[n, c], n)
     cost: least_absolute_deviations
-
 Data: x (P, N), y (P, C)
 Parameters: w (C), W (N, C)
-Rows are points, and `params` is a dict by name. This file needs only NumPy.
-"""
+Rows are points; `params` is a dict by name. This file needs only NumPy."""
 
-import contextlib
 import math
 import warnings
 from collections.abc import Mapping
@@ -25,7 +22,6 @@ Values = dict[Any, Any]  # arrays and numbers, by name
 Shapes = dict[str, tuple[int, ...]]
 PARAMETERS = ["w", "W"]  # in the order of `pack`
 OUTPUTS = {"y": ["y", "weights_y", "sigma_y"]}
-
 
 # ---- The mathematics
 
@@ -74,13 +70,10 @@ def _loss(at_y: Array, P: int, C: int, **_: Any) -> tuple[Any, ...]:
 
 
 # ---- The functions to call
-
-
 def model(params: Values, x: ArrayLike, /, **options: Any) -> Array:
     """The prediction y (P, C), for x (P, N)."""
-    values = _parameters(params, _inputs({}, x, **options))
     with np.errstate(all="ignore"):
-        return _model(**values)[0]
+        return _model(**_parameters(params, _inputs({}, x, **options)))[0]
 
 
 def features(params: Values, x: ArrayLike, /, **options: Any) -> Values:
@@ -92,8 +85,7 @@ def cost(params: Values, x: ArrayLike, y: ArrayLike, /, **options: Any) -> float
     """g = (1/P) * sum(weight * cost of a point), for x (P, N) and y (P, C).
 
     Options, here and below: `weights`, one number, or one for each row or entry; `sigma`, known
-    errors, likewise; `missing="omit"`, to leave out what is NaN.
-    """
+    errors, likewise; `missing="omit"`, to leave out what is NaN."""
     return cost_and_gradient(params, x, y, **options)[0]
 
 
@@ -142,7 +134,8 @@ def gradient_descent(params: Values, x: ArrayLike, y: ArrayLike, /, alpha: float
             break
         params = trial
         history.append(reached)
-    return Fit("gradient_descent", {}, {}, params, history[-1], np.array(history), message)
+    outcome = params, history[-1], np.array(history), message
+    return Fit("gradient_descent", {}, {}, *outcome)
 
 
 def initial_params(x: ArrayLike, y: ArrayLike, /, *, seed: Any = 0, **options: Any) -> Values:
@@ -167,9 +160,8 @@ def unpack(vector: ArrayLike, like: Values) -> Values:
 
 def jacobian(params: Values, x: ArrayLike, /, **options: Any) -> Array:
     """The derivative of the raveled y (P, C) by `pack(params)`: a row for each entry."""
-    values = _parameters(params, _inputs({}, x, **options))
     with np.errstate(all="ignore"):
-        return by_entry(_jacobian(**values), 3)[:, 1:]
+        return by_entry(_jacobian(**_parameters(params, _inputs({}, x, **options))), 3)[:, 1:]
 
 
 def fit(x: ArrayLike, y: ArrayLike, /, *, start: Any = None, bounds: Any = None, fixed: Any = None,
@@ -177,8 +169,7 @@ def fit(x: ArrayLike, y: ArrayLike, /, *, start: Any = None, bounds: Any = None,
     """Minimise g for x (P, N) and y (P, C) by an interior-point method.
 
     It needs no start. `start` and `fixed` hold values by name or as in "w[0]", and `bounds` pairs
-    (lower, upper). For the rest, see `cost`.
-    """
+    (lower, upper). For the rest, see `cost`."""
     values, asked = _observed(x, y, **options), start
     start = merged("start", {}, start, PARAMETERS)
     bounds = merged("bounds", {}, bounds, PARAMETERS)
@@ -191,9 +182,8 @@ def fit(x: ArrayLike, y: ArrayLike, /, *, start: Any = None, bounds: Any = None,
     shapes = {"at_y": values["y"].shape}
     problem = AbsoluteProblem(
         jacobian=_jacobian, values=values, places=places, lower=lower, upper=upper, linear=linear,
-        entries=entries_of(values, OUTPUTS, options.get("sigma")),
+        entries=entries_of(values, OUTPUTS, options.get("sigma")), exact=Robust(),
         declared=lambda entry: by_entry(_loss(**values, **unflatten(entry, shapes)), 3).T,
-        count=values["P"],
     )
     with np.errstate(all="ignore"):
         outcome = fit_dense(problem, vector, solve_absolute, values["P"], places)
@@ -218,8 +208,8 @@ class Fit:
 
     def predict(self, x: ArrayLike) -> Any:
         """The prediction y (P, C) at the fitted parameters."""
-        if np.ndim(x) == 1:
-            return self.predict(np.asanyarray(x)[None])[0]
+        if numeric("x", x).ndim == 1:
+            return self.predict(numeric("x", x)[None])[0]
         return model(self.params, x)
 
     def __repr__(self) -> str:
@@ -228,8 +218,6 @@ class Fit:
 
 
 # ---- Checks and general code. `values` gathers the arguments, and the length of each axis
-
-
 def _inputs(values: Values, x: Any, omit: bool = False, /, constants: Any = None,
             levels: Any = None) -> Values:
     require_known("constants or levels", constants or levels or {})
@@ -292,27 +280,31 @@ LARGEST_JACOBIAN = 20_000_000  # elements, or 160 MB
 
 
 def numeric(name: str, given: Any) -> Array:
-    """`given` as an array of real numbers. What is masked becomes NaN."""
+    """`given` as an array of real numbers, with NaN for what is masked, however it is wrapped."""
+    given = getattr(given, "data", given) if hasattr(given, "isel") else given  # from xarray
+    given = given.compute() if hasattr(given, "dask") else given
+    if hasattr(given, "to_value") or hasattr(type(given), "magnitude"):  # from astropy or pint
+        raise ValueError(f"{name} has units. Pass plain numbers: .to_value(unit) or .m_as(unit).")
+    if isinstance(given, list | tuple) and {*map(type, given)} - {float, int, np.float64}:
+        given = [item if type(item) is float else numeric(name, item) for item in given]
     try:
-        array = np.asarray(given)
-        if array.dtype.kind == "O" and not any(isinstance(item, str) for item in array.flat):
-            is_frame = hasattr(given, "iloc")
-            array = given.to_numpy(float, na_value=np.nan) if is_frame else array.astype(float)
+        array, refused = np.asanyarray(given), {str, np.str_, np.datetime64, np.timedelta64}
+        if array.dtype.kind == "O" and refused.isdisjoint(map(type, array.flat)):
+            array = np.vectorize(lambda x: None if type(x).__name__ == "NAType" else x, "d")(array)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
     if array.dtype.kind not in "fiub":
-        found = "text" if array.dtype.kind in "UO" else array.dtype
+        found = {"U": "text", "O": "text or times"}.get(array.dtype.kind, array.dtype)
         raise ValueError(f"{name} must hold real numbers, but it holds {found}.")
-    return np.where(given.mask, np.nan, array) if hasattr(given, "filled") else array
+    return np.asarray(array.astype(float).filled(np.nan) if hasattr(array, "filled") else array)
 
 
 def require_known(argument: str, given: Any, known: Any = (), every: bool = False) -> None:
     """`given` must be a dict of `known` names; with `every`, of all of them."""
     faults = [] if isinstance(given, Mapping) else [f"{argument} must be a dict by name"]
     faults = faults or [f"Unknown name {key!r} in {argument}" for key in given if key not in known]
-    faults = faults or [f"{argument} lacks {key!r}" for key in known if every and key not in given]
-    if faults:
-        raise ValueError(f"{faults[0]}. Expected: {', '.join(known) or 'none'}.")
+    for fault in faults or [f"{argument} lacks {k!r}" for k in known if every and k not in given]:
+        raise ValueError(f"{fault}. Expected: {', '.join(known) or 'none'}.")
 
 
 def merged(argument: str, declared: Values, given: Any, names: Any) -> Values:
@@ -339,13 +331,12 @@ def places_of(keys: Any, places: Values, ticks: Values) -> Any:
 
 def as_vector(title: str, given: Values, places: Values, ticks: Values, side: int = -1) -> Array:
     """The values at their places, or NaN. For bounds, those on one `side`, or infinity."""
-    vector = np.full(sum(map(np.size, places.values())), default := (-np.inf, np.inf, np.nan)[side])
+    vector = np.full(sum(map(np.size, places.values())), far := (-np.inf, np.inf, np.nan)[side])
     for key, place in places_of(given, places, ticks):
         name, value = f"{title}[{key!r}]", given[key]
         if side >= 0 and (not np.iterable(value) or type(value) is set or len([*value]) != 2):
             raise ValueError(f"{name} must be a pair (lower, upper), not {value!r}.")
-        value = value if side < 0 else default if [*value][side] is None else [*value][side]
-        value = numeric(name, value)
+        value = numeric(name, value if side < 0 else far if (at := [*value][side]) is None else at)
         fits = all(n in (1, m) for n, m in zip(value.shape[::-1], place.shape[::-1], strict=False))
         rule = "" if fits and value.ndim <= place.ndim else f"able to fill the shape {place.shape}"
         rule = rule or "finite" * (side < 0 and not np.isfinite(value).all())
@@ -462,20 +453,6 @@ class RootModel(NamedTuple):
 
     def factor(self, damping: Any, free: Any) -> RootFactor:
         return RootFactor(self.rows, self.diagonal, damping, free)
-
-
-def gram_root(gram: Array, least: float = 0.0) -> Any:
-    """Rows whose squares add up to `gram`, less its directions of relative size under `least`."""
-    gram = np.where(np.isfinite(gram), gram, 0.0)
-    scale = np.sqrt(abs(gram.diagonal(axis1=-2, axis2=-1)))[..., None, :]
-    divisor = np.where(scale > 0, scale, 1.0)
-    gram = gram / divisor / divisor.swapaxes(-1, -2)
-    if not least:  # the usual case is ten times faster so
-        with contextlib.suppress(np.linalg.LinAlgError):
-            return np.linalg.cholesky(gram).swapaxes(-1, -2) * scale
-    values, vectors = np.linalg.eigh(gram)
-    roots = np.sqrt(np.where(values > least, values, 0))
-    return roots[..., None] * vectors.swapaxes(-1, -2) * scale
 
 
 def sandwich(left: Array, noise: Array, right: Array) -> Any:
@@ -789,9 +766,127 @@ def interior_point(problem: Programme, x: Array) -> Solution:
     return Solution(here.x, here.cost, status, np.inf)
 
 
+def bandwidth(residual: Array, counted: Any) -> Any:
+    """It holds a share of the residuals that falls as n^(-1/3) (Hall and Sheather, 1988)."""
+    count = np.sum(counted := counted & np.isfinite(residual), axis=-1, keepdims=True)
+    at = np.minimum(1.9 * count ** (2 / 3), count - 1).astype(int)
+    return np.take_along_axis(np.sort(np.where(counted, abs(residual), np.inf)), at, -1)
+
+
+def smoothed(declared: Any, width: Any, residual: Array) -> Any:
+    """`declared`; but if its bend is narrower than `width`, with the curvature over that."""
+    (cost, slope, bend), zero = declared(residual), 0 * residual
+    sharp = (4 * declared(zero + width)[2] <= declared(zero)[2]) & (width > 0)
+    mean = (declared(residual - width)[0] - 2 * cost + declared(residual + width)[0]) / width**2
+    on_kink = sharp & (abs(residual) < 1e-6 * width)  # where rounding would pick a side
+    return cost, np.where(on_kink, 0.0, slope), np.where(sharp, mean, bend)
+
+
+class Noise(NamedTuple):
+    variance: Any  # of an entry's weighted slope
+    freedom: Any  # of that estimate; infinite if it is known
+    dof: Any  # the entries that count, less their leverage
+    scatter: Any  # the variance of one entry of weight 1
+
+
 def residual_variance(count: Any, squares: Any, leverage: Any, known: Any, stated: Any = 1) -> Any:
     dof = count - leverage
     return np.where(known, stated, np.where(dof > 1e-6, squares / dof, np.nan)), dof
+
+
+def residual_noise(count: Any, squares: Any, leverage: Any, known: Any, stated: Any = 1) -> Noise:
+    variance, dof = residual_variance(count, squares, leverage, known, stated)
+    return Noise(variance, np.where(known, np.inf, dof), dof, variance)
+
+
+class Observed(NamedTuple):
+    """The entries of an output."""
+
+    y: Array
+    size: Any  # their weighted squares
+    weights: Any = 1.0
+    sigma: Any = 1.0
+    scale: Any = None  # sqrt(weights) / sigma, if there are any
+    holes: bool = False
+
+    def times(self, factor: Any, array: Any) -> Any:
+        """With a factor for each entry. In a hole it is 0, whatever the model gives there."""
+        return np.where(factor == 0, 0.0, array * factor) if self.holes else array * factor
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A cost that is quadratic in the prediction."""
+
+    of_residual: bool = True  # whether `declared` takes (hat - y) / sigma, or else the prediction
+    caution: float = 1.0  # the share of the safe curvature to use where the true one is less
+    widening: float = 1.0  # how many times wider to make the bend of a robust cost
+    sharp: bool = False  # whether the residuals are so wide that they feel that bend as a kink
+
+    def entries(self, observed: Observed, hat: Array, declared: Any) -> list[Any]:
+        sigma = observed.sigma * self.widening
+        residual = (hat - observed.y) / sigma
+        cost, slope, curvature = declared(residual if self.of_residual else hat)
+        safe = slope / residual if self.of_residual else curvature
+        half = 0.5 * self.widening / sigma  # far from the bend, the slope stays as it is
+        return [cost * self.widening, slope * half, curvature * half / sigma, safe * half / sigma]
+
+    def weighted(self, observed: Observed, hat: Array, declared: Any) -> tuple[Any, Any, Any]:
+        """Each entry's cost, half of its slope, and its weight in the quadratic model."""
+        terms = self.entries(observed, hat, declared)
+        if observed.scale is not None:
+            terms = [observed.times(observed.weights, each) for each in terms]
+        cost, slope, curvature, safe = terms
+        weight = np.fmax(np.fmax(curvature, self.caution * safe), 0)
+        return cost, slope, np.nan_to_num(weight, posinf=0)
+
+    def information(self, observed: Observed, terms: list[Any]) -> Any:
+        """An entry's weight in the covariance."""
+        return terms[2]
+
+    def moments(self, observed: Observed, hat: Array, declared: Any) -> tuple[Any, list[Any]]:
+        """That weight; and the terms whose sums over a channel's entries tell its noise."""
+        terms = self.entries(observed, hat, declared)
+        weight, weights = self.information(observed, terms), observed.weights
+        weight = np.where(np.isfinite(weight), weight, 0.0)
+        square = weights * np.where(weight > 0, terms[1] ** 2 / weight, 0.0)
+        base, bend = (observed.sigma**2 * a for a in (weight, np.nan_to_num(terms[2], posinf=0)))
+        sums = [1.0, square, weights * base, weights * base**2, weights * bend]
+        sums += [bend, bend**2, bend * square, square**2]
+        counted = [np.where(weights > 0, each + 0 * observed.y, 0.0) for each in sums]
+        return observed.times(weights, weight), counted
+
+    def bend(self, sums: Any) -> Any:
+        """The mean curvature of the cost, compared with the information."""
+        return 1.0 + 0 * sums[0]
+
+    def noise(self, sums: Any, leverage: Array, known: Array) -> Noise:
+        return residual_noise(sums[0], sums[1], leverage, known, stated=sums[3] / sums[2])
+
+
+class Robust(Loss):
+    """A smooth cost of the residual. Its errors are those of Huber (1973)."""
+
+    def information(self, observed: Observed, terms: list[Any]) -> Any:
+        return 1 / observed.sigma**2
+
+    def bend(self, sums: Any) -> Any:
+        return np.maximum(np.nan_to_num(sums[4] / sums[2]), 0)
+
+    def noise(self, sums: Any, leverage: Array, known: Array) -> Noise:
+        """The fit draws some residuals to where the cost curves most, for which a factor makes up.
+
+        The mean curvature is itself an estimate, which costs degrees of freedom.
+        """
+        count, squares, _, _, _, bend, bend_bend, bend_square, square_square = sums
+        used = self.bend(sums) * leverage
+        plain, left = residual_noise(count, squares, used, False).variance, count - used
+        unevenness = np.nan_to_num(count * bend_bend / bend**2 - 1, posinf=0)
+        # The variance of one entry's influence on log(squares / bend^2); 2 for a Gaussian square.
+        influence = count * (square_square / squares - 4 * bend_square / bend) / squares
+        freedom = np.fmin(left, np.fmax(2 * left / np.fmax(influence + 4 * unevenness + 3, 2), 1))
+        variance = plain * (1 + used / count * unevenness) ** 2
+        return Noise(variance, freedom, left, plain / self.bend(sums) ** 2)
 
 
 def hinge_slopes(y: Array, sigma: Any, declared: Any) -> tuple[Any, Any]:
@@ -850,10 +945,6 @@ class DenseProblem(LeastSquares):
         return factor, sandwich(moves, noise, moves), dof.sum()
 
 
-def values_at(problem: DenseProblem, x: Array) -> Values:
-    return problem.values | {key: x[place] for key, place in problem.places.items()}
-
-
 def dense_model(cost: Any, size: Any, gradient: Array, rows: Any) -> RootModel:
     if not np.isfinite(cost + np.vdot(rows, rows) + gradient.sum()):
         cost, gradient, rows = np.float64(np.inf), np.zeros(len(gradient)), np.zeros(rows.shape)
@@ -894,26 +985,35 @@ def fit_dense(problem: Any, start: Array, method: Any, count: int, places: Value
 
 
 @dataclass(kw_only=True)
-class PenalizedProblem(DenseProblem):
-    count: int  # P
-    penalty: Any = None  # the kernel of the smooth terms, then of each derivative and its own
-
-    def linearize(self, x: Array) -> Any:
-        return self.penalized(super().linearize(x), x)
+class LossProblem(DenseProblem):
+    declared: Any = None  # from each entry's residual to its cost and two derivatives
+    exact: Any = None  # the loss for the errors, if the solver has none
 
     def penalized(self, model: Any, x: Array) -> Any:
-        if not self.penalty:
-            return model
-        value, *derivatives = self.penalty(**values_at(self, x))
-        table = self.count / 2 * by_entry(derivatives, len(self.places) + 1)
-        cost, root = model.cost + self.count * value, gram_root(table[:, 1:])
-        return dense_model(cost, model.size, model.gradient + table[:, 0], np.r_[model.rows, root])
+        return model
+
+    def observed(self, x: Array) -> tuple[Observed, Array, Array]:
+        """The data, the prediction and the Jacobian."""
+        (y, weights, sigma, _, _), table = self.entries, self.table(x)
+        observed = Observed(y, 0.0, weights, sigma, np.sqrt(weights) / sigma, True)
+        return observed, table[0], np.where(weights > 0, table[1:], 0.0).T
+
+    def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
+        (observed, hat, jacobian), channel = self.observed(x), self.entries[4].astype(int)
+        own = (channel == np.unique(channel)[:, None]) & (observed.weights > 0)
+        loss, width = self.exact or self.loss, bandwidth((hat - observed.y) / observed.sigma, own)
+        width = width[channel, 0]
+        weight, terms = loss.moments(observed, hat, lambda at: smoothed(self.declared, width, at))
+        *sums, known = (np.bincount(channel, each) for each in (*terms, self.entries[3]))
+        rows, bend = np.sqrt(weight)[:, None] * jacobian, np.sqrt(loss.bend(sums))[channel, None]
+        factor = self.penalized(dense_model(0, 0, 0 * x, bend * rows), x).factor(0.0, free)
+        leverage = ((whitened := rows @ factor.whitening) ** 2).sum(axis=1)
+        noise = loss.noise(sums, np.bincount(channel, leverage), known)
+        moves, variance = whitened @ factor.whitening.T, noise.variance[channel]
+        return factor, sandwich(moves, np.where(leverage > 0, variance, 0), moves), noise.dof.sum()
 
 
-@dataclass(kw_only=True)
-class AbsoluteProblem(PenalizedProblem):
-    declared: Any  # from each entry's residual to its cost
-
+class AbsoluteProblem(LossProblem):
     def rows_at(self, x: Array) -> HingeRows:
         (y, weights, sigma, _, _), table = self.entries, self.table(x)
         low, high = (weights / 2 * slope for slope in hinge_slopes(y, sigma, self.declared))
@@ -927,13 +1027,9 @@ class AbsoluteProblem(PenalizedProblem):
         size = (high - low) @ abs(y)
         return HingeRows(residual, low, high, size, jacobian.dot, jacobian.T.dot, model)
 
-    def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
-        factor, covariance, dof = super().errors(x, free)
-        return factor, np.nan * covariance, dof  # there is no curvature to measure
-
 
 def solve_absolute(problem: AbsoluteProblem, x: Array) -> Solution:
-    l1, limits = getattr(problem, "l1", 0 * x) * problem.count / 2, (problem.lower, problem.upper)
-    rest = l1, problem.penalty is not None, problem.report
-    found = interior_point(Programme(problem.rows_at, ~problem.linear, *limits, *rest), x)
+    l1 = getattr(problem, "l1", 0 * x) * getattr(problem, "count", 0) / 2
+    rest = problem.lower, problem.upper, l1, bool(getattr(problem, "penalty", 0)), problem.report
+    found = interior_point(Programme(problem.rows_at, ~problem.linear, *rest), x)
     return found.faulted(True, degeneracy(problem, found.x))

@@ -5,11 +5,9 @@
     f[b] = sin(v[b] + sum(x[n]*V[n, b], n))
     y[c] ~ w[c] + sum(f[b]*W[b, c], b)
     cost: least_squares
-
 Data: x (P, N), y (P, C)
 Parameters: v (B), V (N, B), w (C), W (B, C)
-Rows are points, and `params` is a dict by name. This file needs only NumPy.
-"""
+Rows are points; `params` is a dict by name. This file needs only NumPy."""
 
 import math
 import warnings
@@ -25,7 +23,6 @@ Values = dict[Any, Any]  # arrays and numbers, by name
 PARAMETERS = ["v", "V", "w", "W"]  # in the order of `pack`
 START: Values = {"v": [0.5, -0.5], "V": [1.0, 2.0]}
 OUTPUTS = {"y": ["y", "weights_y", "sigma_y"]}
-
 
 # ---- The mathematics
 
@@ -99,13 +96,10 @@ def _jacobian(v: Array, V: Array, w: Array, W: Array, x: Array, C: int, P: int,
 
 
 # ---- The functions to call
-
-
 def model(params: Values, x: ArrayLike, /, **options: Any) -> Array:
     """The prediction y (P, C), for x (P, N)."""
-    values = _parameters(params, _inputs({}, x, **options))
     with np.errstate(all="ignore"):
-        return _model(**values)[0]
+        return _model(**_parameters(params, _inputs({}, x, **options)))[0]
 
 
 def features(params: Values, x: ArrayLike, /, **options: Any) -> Values:
@@ -119,8 +113,7 @@ def cost(params: Values, x: ArrayLike, y: ArrayLike, /, **options: Any) -> float
     """g = (1/P) * sum(weight * cost of a point), for x (P, N) and y (P, C).
 
     Options, here and below: `weights`, one number, or one for each row or entry; `sigma`, known
-    errors, likewise; `missing="omit"`, to leave out what is NaN.
-    """
+    errors, likewise; `missing="omit"`, to leave out what is NaN."""
     return cost_and_gradient(params, x, y, **options)[0]
 
 
@@ -169,7 +162,8 @@ def gradient_descent(params: Values, x: ArrayLike, y: ArrayLike, /, alpha: float
             break
         params = trial
         history.append(reached)
-    return Fit("gradient_descent", {}, {}, params, history[-1], np.array(history), message)
+    outcome = params, history[-1], np.array(history), message
+    return Fit("gradient_descent", {}, {}, *outcome)
 
 
 def initial_params(x: ArrayLike, y: ArrayLike, /, *, seed: Any = 0, **options: Any) -> Values:
@@ -195,9 +189,8 @@ def unpack(vector: ArrayLike, like: Values) -> Values:
 
 def jacobian(params: Values, x: ArrayLike, /, **options: Any) -> Array:
     """The derivative of the raveled y (P, C) by `pack(params)`: a row for each entry."""
-    values = _parameters(params, _inputs({}, x, **options))
     with np.errstate(all="ignore"):
-        return by_entry(_jacobian(**values), 5)[:, 1:]
+        return by_entry(_jacobian(**_parameters(params, _inputs({}, x, **options))), 5)[:, 1:]
 
 
 def fit(x: ArrayLike, y: ArrayLike, /, *, start: Any = None, bounds: Any = None, fixed: Any = None,
@@ -205,8 +198,7 @@ def fit(x: ArrayLike, y: ArrayLike, /, *, start: Any = None, bounds: Any = None,
     """Minimise g for x (P, N) and y (P, C) by variable projection.
 
     The start defaults to START, which broadcasts. `start` and `fixed` hold values by name or as in
-    "v[0]", and `bounds` pairs (lower, upper). For the rest, see `cost`.
-    """
+    "v[0]", and `bounds` pairs (lower, upper). For the rest, see `cost`."""
     values, asked = _observed(x, y, **options), start
     start = merged("start", START, start, PARAMETERS)
     bounds = merged("bounds", {}, bounds, PARAMETERS)
@@ -243,8 +235,8 @@ class Fit:
 
     def predict(self, x: ArrayLike) -> Any:
         """The prediction y (P, C) at the fitted parameters."""
-        if np.ndim(x) == 1:
-            return self.predict(np.asanyarray(x)[None])[0]
+        if numeric("x", x).ndim == 1:
+            return self.predict(numeric("x", x)[None])[0]
         return model(self.params, x)
 
     def __repr__(self) -> str:
@@ -253,8 +245,6 @@ class Fit:
 
 
 # ---- Checks and general code. `values` gathers the arguments, and the length of each axis
-
-
 def _inputs(values: Values, x: Any, omit: bool = False, /, constants: Any = None,
             levels: Any = None) -> Values:
     require_known("constants or levels", constants or levels or {})
@@ -324,27 +314,31 @@ LARGEST_JACOBIAN = 20_000_000  # elements, or 160 MB
 
 
 def numeric(name: str, given: Any) -> Array:
-    """`given` as an array of real numbers. What is masked becomes NaN."""
+    """`given` as an array of real numbers, with NaN for what is masked, however it is wrapped."""
+    given = getattr(given, "data", given) if hasattr(given, "isel") else given  # from xarray
+    given = given.compute() if hasattr(given, "dask") else given
+    if hasattr(given, "to_value") or hasattr(type(given), "magnitude"):  # from astropy or pint
+        raise ValueError(f"{name} has units. Pass plain numbers: .to_value(unit) or .m_as(unit).")
+    if isinstance(given, list | tuple) and {*map(type, given)} - {float, int, np.float64}:
+        given = [item if type(item) is float else numeric(name, item) for item in given]
     try:
-        array = np.asarray(given)
-        if array.dtype.kind == "O" and not any(isinstance(item, str) for item in array.flat):
-            is_frame = hasattr(given, "iloc")
-            array = given.to_numpy(float, na_value=np.nan) if is_frame else array.astype(float)
+        array, refused = np.asanyarray(given), {str, np.str_, np.datetime64, np.timedelta64}
+        if array.dtype.kind == "O" and refused.isdisjoint(map(type, array.flat)):
+            array = np.vectorize(lambda x: None if type(x).__name__ == "NAType" else x, "d")(array)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
     if array.dtype.kind not in "fiub":
-        found = "text" if array.dtype.kind in "UO" else array.dtype
+        found = {"U": "text", "O": "text or times"}.get(array.dtype.kind, array.dtype)
         raise ValueError(f"{name} must hold real numbers, but it holds {found}.")
-    return np.where(given.mask, np.nan, array) if hasattr(given, "filled") else array
+    return np.asarray(array.astype(float).filled(np.nan) if hasattr(array, "filled") else array)
 
 
 def require_known(argument: str, given: Any, known: Any = (), every: bool = False) -> None:
     """`given` must be a dict of `known` names; with `every`, of all of them."""
     faults = [] if isinstance(given, Mapping) else [f"{argument} must be a dict by name"]
     faults = faults or [f"Unknown name {key!r} in {argument}" for key in given if key not in known]
-    faults = faults or [f"{argument} lacks {key!r}" for key in known if every and key not in given]
-    if faults:
-        raise ValueError(f"{faults[0]}. Expected: {', '.join(known) or 'none'}.")
+    for fault in faults or [f"{argument} lacks {k!r}" for k in known if every and k not in given]:
+        raise ValueError(f"{fault}. Expected: {', '.join(known) or 'none'}.")
 
 
 def merged(argument: str, declared: Values, given: Any, names: Any) -> Values:
@@ -371,13 +365,12 @@ def places_of(keys: Any, places: Values, ticks: Values) -> Any:
 
 def as_vector(title: str, given: Values, places: Values, ticks: Values, side: int = -1) -> Array:
     """The values at their places, or NaN. For bounds, those on one `side`, or infinity."""
-    vector = np.full(sum(map(np.size, places.values())), default := (-np.inf, np.inf, np.nan)[side])
+    vector = np.full(sum(map(np.size, places.values())), far := (-np.inf, np.inf, np.nan)[side])
     for key, place in places_of(given, places, ticks):
         name, value = f"{title}[{key!r}]", given[key]
         if side >= 0 and (not np.iterable(value) or type(value) is set or len([*value]) != 2):
             raise ValueError(f"{name} must be a pair (lower, upper), not {value!r}.")
-        value = value if side < 0 else default if [*value][side] is None else [*value][side]
-        value = numeric(name, value)
+        value = numeric(name, value if side < 0 else far if (at := [*value][side]) is None else at)
         fits = all(n in (1, m) for n, m in zip(value.shape[::-1], place.shape[::-1], strict=False))
         rule = "" if fits and value.ndim <= place.ndim else f"able to fill the shape {place.shape}"
         rule = rule or "finite" * (side < 0 and not np.isfinite(value).all())

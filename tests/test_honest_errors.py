@@ -63,8 +63,8 @@ def test_each_output_has_its_delta(model):
     data = (X, y) if model == SHARED else (X, *y.T)
     fit, many = module.fit(*data), module.fit_many(X, *([each] * 2 for each in data[1:]))
     deltas = fit.constants["delta"] if model == SHARED else [*fit.constants["delta"].values()]
-    spread = np.median(abs(fit.residuals if model == SHARED else np.transpose(fit.residuals)), 0)
-    assert deltas == approx(1.345 * spread / 0.6745, rel=0.05) and deltas[1] > 10 * deltas[0]
+    sizes = np.sort(abs(fit.residuals if model == SHARED else np.transpose(fit.residuals)), 0)
+    assert deltas == approx(1.345 * sizes[50:52].mean(axis=0) / 0.6745, rel=2e-3)
     assert module.cost(fit.params, *data, constants=fit.constants) == approx(fit.cost)
     assert module.cost(fit.params, *data, constants=many[1].constants) == approx(fit.cost)
     assert module.fit(*data, constants=fit.constants).params["k"] == approx(fit.params["k"])

@@ -152,7 +152,8 @@ def test_declared_noise_is_fitted_by_likelihood(noise, unit):
     assert_is_maximum(module, fit, log_likelihood, T, unit * NOISY)
     deviation = NOISES[noise](fit.params, fit.predict(T))
     assert fit.standardized_residuals == approx(fit.residuals / deviation, rel=0.07)
-    assert np.ptp(fit.interval(T, kind="prediction"), axis=0) == approx(4.3 * deviation, rel=0.12)
+    new, curve = (np.ptp(fit.interval(T, kind=k), axis=0) for k in ("prediction", "confidence"))
+    assert np.sqrt(new**2 - curve**2) / 2 == approx(2.07 * deviation, rel=0.06)
 
 
 def test_a_constant_noise_gives_least_squares():

@@ -10,6 +10,7 @@ from morgen.emit.methods import SUPPORT, loss_of
 from morgen.emit.short import ShortFile
 from morgen.graph.algebra import ZERO, add
 from morgen.graph.nodes import Node, symbols
+from morgen.passes.hessian import direction
 from morgen.passes.objective import stabilised
 from morgen.passes.schedule import Result, schedule
 from morgen.passes.structure import Structure
@@ -127,7 +128,12 @@ def _general(file: ShortFile, structure: Structure, statements: list[str]) -> di
     if objective.penalty is not ZERO:
         file.add(kernels.penalty_kernel(objective))
         fields["penalty"] = "_penalty"
-    return fields | ({"leave_corner": "leave_corner"} if structure.may_have_corners else {})
+    if structure.may_have_corners:
+        return fields | {"leave_corner": "leave_corner"}
+    for kernel in (hessians := [*kernels.hessian_kernels(objective)]):
+        file.add(kernel)
+    along = literal([file.common[direction(each)] for each in objective.parameters], 8, 14)
+    return fields | {"hessians": f"[{', '.join(f'_{k.name}' for k in hessians)}]", "along": along}
 
 
 def _smooth_penalty(file: ShortFile, structure: Structure) -> str:

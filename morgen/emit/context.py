@@ -15,7 +15,7 @@ from morgen.printers.identifiers import Identifiers
 
 _PUBLIC = [
     "model", "features", "cost", "gradient", "cost_and_gradient", "step", "gradient_descent", "fit",
-    "fit_many", "initial_params", "pack", "unpack", "jacobian", "Fit", "ConvergenceWarning",
+    "fit_many", "initial_params", "pack", "unpack", "jacobian", "hessian", "Fit", "ConvergenceWarning",
 ]  # fmt: skip
 
 # Names that the templates' own functions use, which an input must not shadow.

@@ -43,7 +43,7 @@ class FullModule:
         model = kernels.model_kernel(objective)
         chosen = [model, *kernels.feature_kernels(objective), *kernels.cost_kernels(objective)]
         chosen += [kernels.jacobian_kernel(objective), kernels.scores_kernel(objective)]
-        chosen += kernels.observation_kernels(objective)
+        chosen += [*kernels.hessian_kernels(objective), *kernels.observation_kernels(objective)]
         rows = [
             *(step.node for step in model.schedule.steps),
             *objective.outputs,

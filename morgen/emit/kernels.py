@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from morgen.declaration import hat
-from morgen.graph.algebra import ZERO, subtract, symbol
+from morgen.graph.algebra import ZERO, subtract, symbol, total
 from morgen.graph.nodes import POINT, Index, Node
 from morgen.graph.rewrite import replace
+from morgen.passes.hessian import hessian_product
 from morgen.passes.jacobian import entries, jacobian
 from morgen.passes.objective import Objective, residual, stabilised
 from morgen.passes.reverse import sweep
@@ -110,6 +111,16 @@ def scores_kernel(objective: Objective) -> Kernel:
     ]
     summary = "For the solvers: the cost of each row, and its gradient."
     return Kernel("scores", summary, schedule(results, objective.names), hot=False)
+
+
+def hessian_kernels(objective: Objective) -> Iterator[Kernel]:
+    cost, names = objective.point_cost(weighted=True)
+    values = {"hessian": (total(cost, [POINT]), "the sum of these rows' costs")}
+    if objective.penalty is not ZERO:
+        values["penalty_hessian"] = stabilised(objective.penalty, {})[0], "the penalty"
+    for name, (value, words) in values.items():
+        steps = schedule(hessian_product(value, objective.parameters), names)
+        yield Kernel(name, f"The Hessian of {words}, times a direction.", steps, hot=False)
 
 
 def entry_variable(y: Node) -> Node:

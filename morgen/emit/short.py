@@ -10,6 +10,7 @@ from morgen.emit.literals import Verbatim, literal
 from morgen.emit.targets import kernel_names, print_short_kernel
 from morgen.graph import algebra
 from morgen.graph.nodes import POINT, Index, Node, walk
+from morgen.passes.hessian import direction
 from morgen.passes.objective import COUNT, Objective, sigma, weights
 from morgen.printers.identifiers import Identifiers
 from morgen.printers.kernel import Kernel, size_name
@@ -72,6 +73,7 @@ class ShortFile:
         noise = [
             each(y) for y in objective.outputs for each in (weights, sigma, kernels.entry_variable)
         ]
+        noise += map(direction, objective.parameters)
         self.common = {node: issue(node.name) for node in (*symbols, *noise)}
         roots = [
             *self.common,

@@ -24,6 +24,8 @@ class GeneralProblem(DenseProblem):
     penalty: Any = None
     l1: Any = 0.0
     leave_corner: Any = None
+    hessians: Any = ()  # the kernels for the rows and the penalty, if the cost is smooth
+    along: Any = ()  # their names for a direction
     roots: bool = True
 
     def objective(self) -> Objective:
@@ -38,9 +40,19 @@ class GeneralProblem(DenseProblem):
             in_model=self.in_model, leave_corner=self.leave_corner, report=self.report,
         )  # fmt: skip
 
+    def exact(self, x: Array) -> Any:
+        """The Hessian of g, if it has one everywhere."""
+        places, values = [*self.places.values()], values_at(self, x)
+        units = [
+            dict(zip(self.along, map(unit.take, places), strict=False)) for unit in np.eye(len(x))
+        ]
+        rows = ([np.concatenate(k(**values | u), axis=None) for u in units] for k in self.hessians)
+        found = [np.divide(*each) for each in zip(rows, (self.count, 1), strict=False)]
+        return sum(found) if found else None
+
     def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
         free = free & ((self.l1 == 0) | (x != 0))
-        curved, scores, kinked = curvature_and_scores(self.objective(), x, free)
+        curved, scores, kinked = curvature_and_scores(self.objective(), x, free, self.exact(x))
         factor, kinked = dense_model(0, 0, 0 * x, curved).factor(0.0, free), kinked | (self.l1 > 0)
         moves, rank = scores @ factor.whitening @ factor.whitening.T, factor.seen.sum()
         covariance = sandwich(moves, score_variance(self.count, rank), moves)

@@ -9,6 +9,7 @@ import numpy as np
 from morgen.runtime.aliases import Array, Values
 from morgen.runtime.evaluation.blocks import add_each, rows_per_block
 from morgen.runtime.evaluation.cost import add_penalty, cost_sums
+from morgen.runtime.evaluation.hessian import weighted_block
 from morgen.runtime.fitting.progress import silence
 from morgen.runtime.inputs.data import Data
 from morgen.runtime.linalg.box import one_sided
@@ -86,9 +87,7 @@ def score_sums(scores: Any, entries: Any, full: bool) -> list[Any]:
 
 
 def block_scores(values: Values, full: bool, data: Data, rows: slice) -> list[Any]:
-    spec, values = data.spec, values | data.block(rows, counted=True)
-    for y in () if data.weighted else spec.outputs:
-        values[Key("weights", y)] = values[Key("sigma", y)] = np.ones(values[y].shape)
+    spec, values = data.spec, values | weighted_block(data, rows)
     hats = zip(spec.kernels["model"](values), spec.outputs, strict=True)
     entries = [(hat, values[y], values[Key("weights", y)]) for hat, y in hats]
     return score_sums(spec.kernels["scores"](values), entries, full)

@@ -1,4 +1,4 @@
-"""Errors under any cost: the Hessian by differences, and the noise from each row's gradient."""
+"""Errors under any cost: its Hessian, and the noise from each row's gradient."""
 
 import functools
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array
+from morgen.runtime.evaluation.hessian import exact_hessian
 from morgen.runtime.linalg.roots import gram_root
 from morgen.runtime.linearize.channels import Channels, root_arrowhead
 from morgen.runtime.linearize.objective import Objective, objective_of
@@ -14,8 +15,8 @@ from morgen.runtime.statistics.noise import Noise
 from morgen.runtime.structure import Linearization, Part
 
 
-def hessian(problem: Objective, x: Array, steps: Array, free: Array) -> Array:
-    """Among the `free` parameters, row by row from central differences."""
+def secant_hessian(problem: Objective, x: Array, steps: Array, free: Array) -> Array:
+    """Among the `free` parameters, row by row from central differences, which feel a kink."""
     rows = np.zeros((len(x), len(x)))
     for at in np.flatnonzero(free):
         shift = steps * (np.arange(len(x)) == at)
@@ -24,11 +25,17 @@ def hessian(problem: Objective, x: Array, steps: Array, free: Array) -> Array:
     return np.asarray(np.nan_to_num(rows, posinf=0, neginf=0))
 
 
-def curvature_and_scores(problem: Objective, x: Array, free: Array) -> tuple[Array, Array, Array]:
-    """Roots of half the Hessian and of the squared half gradients; and the parameters on a kink."""
+def curvature_and_scores(problem: Objective, x: Array, free: Array, exact: Any) -> Any:
+    """Roots of half the Hessian and of the squared half gradients; and the parameters on a kink.
+
+    `exact` is the Hessian of g, unless the cost may have kinks.
+    """
     scatter = problem.scatter(x, full=True)
+    if exact is not None:
+        half = problem.count / 2 * np.where(free & free[:, None], exact, 0.0)
+        return gram_root(half, least=1e-13), gram_root(scatter.squares / 4), np.zeros(len(x), bool)
     steps = np.maximum(1e-5 * scatter.scale, 1e-9 * abs(x))
-    coarse, fine = (hessian(problem, x, steps / each, free) for each in (1, 4))
+    coarse, fine = (secant_hessian(problem, x, steps / each, free) for each in (1, 4))
     # Across a kink the slope jumps, so the curvature seems to grow as the step shrinks.
     kinked = abs(fine.diagonal()) > 2 * abs(coarse.diagonal())
     # Differences are good to about 1e-8, so a weaker direction counts as none.
@@ -47,7 +54,9 @@ def model_with(curved: Any, regression: Any, x: Array) -> Any:
 
 def score_errors(estimate: Any) -> Any:
     regression, x, free = estimate.regression, estimate.theta[0], estimate.free
-    *roots, kinked = curvature_and_scores(objective := objective_of(regression), x, free[0])
+    objective, data = objective_of(regression), regression.data
+    exact = None if objective.leave_corner else exact_hessian(data, regression.params(x))
+    *roots, kinked = curvature_and_scores(objective, x, free[0], exact)
     own, shared = np.zeros((1, 1, len(x), 0)), np.zeros((1, 0, len(x)))
     curved, rows = (root_arrowhead([None] * 3, own, root[None, None], shared) for root in roots)
     rank, one = np.count_nonzero(curved.factor(0.0, free).shared.seen), np.ones((1, 1))
