@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.declaration import Declaration
-from morgen.sampling import Sample, samples
+from morgen.emit.c.header import Header
+from morgen.emit.c.library import Library, compiled
+from morgen.emit.full import default_sizes
+from morgen.emit.stored import Stored
+from morgen.passes.objective import Objective
+from morgen.sampling import Sample, samples, small_sizes
 
 TOLERANCE = 1e-6
 _STEP = 1e-5
@@ -87,6 +92,18 @@ def check(declaration: Declaration, module: Any, seed: int = 0) -> Check:
     return Check(tuple(worst.values()), points)
 
 
+def compiled_for_samples(objective: Objective) -> Library:
+    """The functions of a C header, for the sizes and the groups that `check` tries."""
+    declaration = objective.declaration
+    levels = next(samples(declaration, 0, 1)).levels
+    stored = Stored({}, declaration.constant_values, levels)
+    sizes = default_sizes(objective) | small_sizes(declaration)
+    header = Header(objective, "checked", stored, sizes, "float64")
+    header.add_descent()
+    header.add_jacobian()
+    return compiled([header])[0]
+
+
 def _comparisons(module: Any, sample: Sample) -> Iterator[Comparison]:
     params, levels = sample.params, sample.levels
 
@@ -102,7 +119,7 @@ def _comparisons(module: Any, sample: Sample) -> Iterator[Comparison]:
         return np.concatenate(outputs if isinstance(outputs, tuple) else [outputs], axis=None)
 
     weighted = {"weights": sample.weights}
-    if module.SPEC.takes_sigma:
+    if not isinstance(module, Library) and module.SPEC.takes_sigma:
         weighted["sigma"] = sample.sigma
     for title, function, derivative in (
         ("gradient", cost(), gradient()),

@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from morgen.check import Check, check
+from morgen.check import Check, check, compiled_for_samples
+from morgen.emit.c.header import make_header, name_for
 from morgen.emit.files import shared_package, write_files
 from morgen.emit.loader import load_source
 from morgen.emit.module import RUNTIMES, module_source
@@ -80,43 +81,59 @@ class Problem:
         self,
         *,
         target: str = "numpy",
-        include: str = "fit",
+        include: str | None = None,
         runtime: str = "inline",
+        name: str | None = None,
+        dtype: str = "float64",
         params: Mapping[str, Any] | None = None,
         levels: Mapping[str, Any] | None = None,
         constants: Mapping[str, Any] | None = None,
     ) -> str:
-        """The text of a module.
+        """The text of a module, or of a C header.
 
-        target: "numpy", or "numba" for the same functions on compiled loops.
+        target: "numpy", "numba" for the same functions on compiled loops, or "c".
         include: "fit" for everything, "solver" for a compact `fit`, "descent" for the functions
-            up to `gradient_descent`, or "predict" for the model alone.
+            up to `gradient_descent`, or "predict" for the model alone. By default, the most
+            that the target has for this problem.
         runtime: "inline" for one file that stands alone, or "shared" for a full module that
             imports its general code from the package that `write` puts beside it.
+        name, dtype: for C, the prefix of its names, and "float64" or "float32".
         params, levels, constants: a fit's values, to predict with and to start from.
         """
         if runtime not in RUNTIMES:
             raise ValueError(f"runtime must be one of {', '.join(RUNTIMES)}, not {runtime!r}.")
-        if runtime == "shared" and include != "fit":
+        if target == "c":
+            if runtime == "shared":
+                raise ValueError("A C header stands alone. Only a full Python module is shared.")
+            values = params, levels, constants
+            return make_header(self.objective, name, include, dtype, *values).source()
+        if runtime == "shared" and include not in (None, "fit"):
             raise ValueError(
                 f"A file with include={include!r} stands alone. Only include='fit' is shared."
             )
-        return self._source(runtime, target, include, params, levels, constants)
+        return self._source(runtime, target, include, params, levels, constants, name, dtype)
 
     def _source(
         self,
         runtime: str,
         target: str = "numpy",
-        include: str = "fit",
+        include: str | None = None,
         params: Any = None,
         levels: Any = None,
         constants: Any = None,
+        name: str | None = None,
+        dtype: str = "float64",
     ) -> str:
+        if name is not None or dtype != "float64":
+            raise ValueError("name and dtype are for target='c'. A Python module uses float64.")
+        include = "fit" if include is None else include
         stored = stored_values(self.objective, params, levels, constants)
         return module_source(self.objective, target, include, runtime, stored)
 
     def files(self, path: str | os.PathLike[str], **options: Any) -> dict[Path, str]:
         """The text of each file that `write` would save. The module comes last."""
+        if options.get("target") == "c" and options.get("name") is None:
+            options["name"] = name_for(Path(path))
         source, is_shared = self.source(**options), options.get("runtime") == "shared"
         return (shared_package(Path(path).parent) if is_shared else {}) | {Path(path): source}
 
@@ -127,13 +144,19 @@ class Problem:
 
     def load(self, **options: Any) -> Any:
         """Import the module of `source(**options)`, which then runs on morgen's own runtime."""
+        if options.get("target") == "c":
+            raise ValueError(
+                "Python cannot import a C header. Save it with write('model.h', target='c'), "
+                "or load target='numba' for compiled code in Python."
+            )
         if options.pop("runtime", "inline") not in RUNTIMES:
             raise ValueError(f"runtime must be one of {', '.join(RUNTIMES)}.")
         return load_source(self._source("installed", **options)) if options else self._module
 
     def check(self, *, target: str = "numpy", seed: int = 0) -> Check:
         """Compare the generated derivatives with finite differences. See `.passed`."""
-        return check(self.declaration, self.load(target=target), seed)
+        module = compiled_for_samples(self.objective) if target == "c" else self.load(target=target)
+        return check(self.declaration, module, seed)
 
     def derivation(self, notation: str = "matrix") -> "Derivation":
         """The formulas, in "matrix" or "index" notation, and the structure found."""

@@ -1,5 +1,6 @@
 """The commands that need only a declaration."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,19 @@ import click
 
 from morgen.cli import options
 from morgen.cli.exits import CHECK_FAILED
+from morgen.emit.c.header import DTYPES
 from morgen.emit.files import is_stale, write_files
-from morgen.emit.module import INCLUDES, RUNTIMES
+from morgen.emit.module import ALL_TARGETS, INCLUDES, RUNTIMES
+from morgen.printers.c_names import commented
 from morgen.problem import Problem
 from morgen.records import origin_remarks, read_record, require_same_model
 from morgen.sources import model_arguments
 from morgen.tables.vocabulary import Vocabulary
+
+_target = click.option(
+    "--target", type=click.Choice(ALL_TARGETS), default="numpy",
+    help="What the code runs on: a module on NumPy or Numba, or a C header.",
+)  # fmt: skip
 
 
 def _problem(arguments: dict[str, Any]) -> Problem:
@@ -31,11 +39,14 @@ def _problem(arguments: dict[str, Any]) -> Problem:
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path),
     help="The file to write, instead of standard output.",
 )  # fmt: skip
-@options.target
+@_target
 @click.option(
     "--include", type=click.Choice(INCLUDES),
-    help="Everything (fit, the default), a compact solver, gradient descent, or the model alone.",
+    help="Everything (fit, the default), a compact solver (the default for C), gradient descent, "
+    "or the model alone.",
 )  # fmt: skip
+@click.option("--name", help="For C: the prefix of its names, instead of the file's stem.")
+@click.option("--dtype", type=click.Choice(DTYPES), default="float64", help="For C: the precision.")
 @click.option(
     "--runtime", type=click.Choice(RUNTIMES), default="inline",
     help="Where a full module has its general code: inside, or in a shared package beside it.",
@@ -51,14 +62,17 @@ def generate(
     output: Path | None,
     target: str,
     include: str | None,
+    name: str | None,
+    dtype: str,
     runtime: str,
     params: str | None,
     check: bool,
     force: bool,
     **overrides: Any,
 ) -> None:
-    """Write a standalone module."""
-    settings: dict[str, Any] = {"target": target, "include": include or "fit", "runtime": runtime}
+    """Write a standalone module, or a C header."""
+    settings: dict[str, Any] = {"target": target, "include": include, "runtime": runtime}
+    settings |= {"name": name, "dtype": dtype}
     remarks = ""
     if params is None:
         problem = _problem(model_arguments(declaration, overrides))
@@ -67,13 +81,16 @@ def generate(
         settings |= values
         remarks = origin_remarks(read_record(params))
         click.echo(remarks.replace("# ", ""), nl=False, err=True)
+        if target == "c":
+            remarks = re.sub("(?m)^# (.*)", lambda line: f"/* {commented(line[1])} */", remarks)
         settings["include"] = include or ("predict" if runtime == "inline" else "fit")
     if output is None:
         if check or runtime == "shared":
             option = "--check" if check else "--runtime shared"
             raise click.UsageError(f"{option} needs the module's file: pass -o FILE.")
         click.echo(source := problem.source(**settings) + remarks, nl=False)
-        click.echo(_length("The module", source, settings), err=True)
+        title = "The header" if target == "c" else "The module"
+        click.echo(_length(title, source, settings), err=True)
         return
     files = problem.files(output, **settings)
     files[output] += remarks
@@ -88,8 +105,11 @@ def generate(
 
 def _length(title: str, source: str, settings: dict[str, Any]) -> str:
     """How long the module is, and the choices that make it shorter."""
-    shorter = [f"--include {each}" for each in INCLUDES[INCLUDES.index(settings["include"]) + 1 :]]
-    if settings["include"] == "fit" and settings["runtime"] == "inline":
+    include = settings["include"] or "fit"
+    if settings["target"] == "c" and include == "fit":
+        include = "solver" if "_minimize(" in source else "descent"
+    shorter = [f"--include {each}" for each in INCLUDES[INCLUDES.index(include) + 1 :]]
+    if include == "fit" and settings["runtime"] == "inline":
         shorter.append("--runtime shared")
     advice = f" For a shorter file: {', '.join(shorter)}." if shorter else ""
     return f"{title} has {len(source.splitlines()):,} lines.{advice}"
@@ -128,7 +148,7 @@ def show(declaration: str, style: str, notation: str, **overrides: Any) -> None:
 
 @click.command()
 @options.declaration
-@options.target
+@_target
 def check(declaration: str, target: str, **overrides: Any) -> None:
     """Compare the generated derivatives with finite differences."""
     result = _problem(model_arguments(declaration, overrides)).check(target=target)

@@ -8,6 +8,9 @@ from morgen.emit.linker import PACKAGE, runtime_files, runtime_version
 from morgen.emit.module import MARK, SHARED_PACKAGE
 from morgen.emit.rendering import render
 
+_FIRST_WORDS = MARK.partition(".")[0]
+_OPENINGS = (_FIRST_WORDS, _FIRST_WORDS.replace("#", "/*"))  # in Python and in C
+
 
 def shared_package(folder: Path) -> dict[Path, str]:
     """The runtime as a package in `folder`. Its imports are relative, so it works anywhere."""
@@ -38,4 +41,4 @@ def is_stale(path: Path, text: str) -> bool:
 
 def _is_generated(path: Path) -> bool:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.readline(200).startswith(MARK.partition(".")[0])
+        return file.readline(200).startswith(_OPENINGS)

@@ -35,25 +35,45 @@ def stored_values(
                 "To keep a fit's levels or constants in a module, pass its params too."
             )
         return Stored()
-    declaration = objective.declaration
-    axes = axes_by_name(declaration.parameters | declaration.constants)
-    require_known("levels", levels or {}, declaration.label_axes)
-    lengths = Lengths(Spec({}, {}, {}, {}, {}, exact_sizes=declaration.exact_sizes))
-    kept_levels = {}
-    for name, axis in declaration.label_axes.items():
+    for name in objective.declaration.label_axes:
         if name not in (levels or {}):
+            require_known("levels", levels or {}, objective.declaration.label_axes)
             raise ValueError(
                 f"The model has groups: pass levels=fit.levels, to name those of {name}."
             )
-        labels = [np.asarray(label).item() for label in (levels or {})[name]]
-        kept_levels[name] = [str(x) if isinstance(x, datetime.date) else x for x in labels]
-        lengths.add(f"levels[{name!r}]", (len(kept_levels[name]),), (axis,))
+    values = read_values(objective, params, levels, constants)[0]
+    return Stored(_literals(values.params), _literals(values.constants), values.levels)
+
+
+def read_values(
+    objective: Objective,
+    params: Mapping[str, Any] | None,
+    levels: Mapping[str, Any] | None,
+    constants: Mapping[str, Any] | None,
+) -> tuple[Stored, Lengths]:
+    """Those that are given, as arrays that agree in shape; and the lengths that they set."""
+    declaration = objective.declaration
+    axes = axes_by_name(declaration.parameters | declaration.constants)
+    require_known("levels", levels or {}, declaration.label_axes)
+    exact, least = declaration.exact_sizes, declaration.least_sizes
+    lengths = Lengths(Spec({}, {}, {}, {}, {}, exact_sizes=exact, least_sizes=least))
+    kept_levels = {}
+    for name, axis in declaration.label_axes.items():
+        if levels and name in levels:
+            labels = [np.asarray(label).item() for label in levels[name]]
+            kept_levels[name] = [str(x) if isinstance(x, datetime.date) else x for x in labels]
+            lengths.add(f"levels[{name!r}]", (len(kept_levels[name]),), (axis,))
+    for name, label in declaration.quoted.values():
+        if name not in kept_levels:
+            raise ValueError(
+                f"The model uses the group {label!r}: pass levels={{{name!r}: [...]}}."
+            )
     QuotedLabels(declaration.quoted)(kept_levels)
-    params = read_params(declaration.parameters, params)
+    params = {} if params is None else read_params(declaration.parameters, params)
     constants = Constants(declaration.constant_values, declaration.constant_ranges)(constants or {})
     for name, value in (params | constants).items():
         lengths.add(name, value.shape, axes[name])
-    return Stored(_literals(params), _literals(constants), kept_levels)
+    return Stored(dict(params), constants, kept_levels), lengths
 
 
 def _literals(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
-"""Spell elementwise nodes as Python expressions. The NumPy and loop printers share this."""
+"""Spell elementwise nodes as expressions, by default in Python. All code printers share this."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from morgen.functions import FUNCTIONS, Trait
@@ -32,6 +32,14 @@ class Operand(Protocol):
         """Whether `node` already has a variable."""
 
 
+class Language(NamedTuple):
+    """What languages spell differently. Sums and products they spell alike."""
+
+    number: Callable[[float], Code]
+    power: Callable[[Code, float], Code]
+    call: Callable[[Node, Operand], Code]
+
+
 _FAMILIAR = {
     math.pi: Code("np.pi"),
     2 * math.pi: Code("2 * np.pi", PRODUCT),
@@ -48,14 +56,7 @@ def number(value: float) -> Code:
     return Code(text.removesuffix(".0") if abs(value) < 1e9 else text, UNARY if value < 0 else ATOM)
 
 
-def arithmetic(node: Node, operand: Operand) -> Code:
-    """An elementwise node, given the code of its operands. Loops are printed with this too."""
-    if node.op == "add":
-        return _sum(node, operand)
-    if node.op == "multiply" or algebra.split_power(node)[1] < 0 and node.args[1].value % 1 == 0:
-        return _product(algebra.factors_of(node), operand)
-    if node.calls("power") and node.args[1].op == "number":
-        return _power(operand(node.args[0]), node.args[1].value)
+def _call(node: Node, operand: Operand) -> Code:
     function = FUNCTIONS[node.name]
     compares = Trait.CONDITION in function.traits and "(" not in function.code
     # Calls get floats, since NumPy's integer arithmetic overflows and refuses negative powers.
@@ -88,15 +89,15 @@ def _sum(node: Node, operand: Operand) -> Code:
     return Code(text, SUM)
 
 
-def _product(factors: Sequence[Node], operand: Operand) -> Code:
+def _product(factors: Sequence[Node], operand: Operand, language: Language) -> Code:
     sign = "-" if factors[0].op == "number" and factors[0].value < 0 else ""
     above, below = [], []
     for factor in factors:
         base, exponent = algebra.split_power(factor)
         if factor.op == "number":
-            above += [number(abs(factor.value))] if abs(factor.value) != 1 else []
+            above += [language.number(abs(factor.value))] if abs(factor.value) != 1 else []
         elif exponent < 0 and exponent % 1 == 0 and not operand.is_step(factor):
-            below.append(_power(operand(base), -exponent))
+            below.append(language.power(operand(base), -exponent))
         else:
             above.append(operand(factor))
     first, *rest = above or [Code("1")]
@@ -125,3 +126,17 @@ def _power(base: Code, exponent: float) -> Code:
         return Code(f"np.power({base.text}, {number(exponent).text})")
     sign = "**" if base.text.isidentifier() else " ** "
     return Code(f"{base.within(ATOM)}{sign}{number(exponent).within(UNARY)}", POWER)
+
+
+PYTHON = Language(number, _power, _call)
+
+
+def arithmetic(node: Node, operand: Operand, language: Language = PYTHON) -> Code:
+    """An elementwise node, given the code of its operands."""
+    if node.op == "add":
+        return _sum(node, operand)
+    if node.op == "multiply" or algebra.split_power(node)[1] < 0 and node.args[1].value % 1 == 0:
+        return _product(algebra.factors_of(node), operand, language)
+    if node.calls("power") and node.args[1].op == "number":
+        return language.power(operand(node.args[0]), node.args[1].value)
+    return language.call(node, operand)

@@ -58,8 +58,9 @@ class Variables:
         declared: Iterable[Node],
         reserved: Iterable[str],
         common: Mapping[Node, str] = {},
+        language: type[Identifiers] = Identifiers,
     ) -> None:
-        self.identifiers, self.common = Identifiers([*reserved, *common.values()]), common
+        self.identifiers, self.common = language([*reserved, *common.values()]), common
         used = dict.fromkeys(
             node for node in walk(r.node for r in kernel.schedule.results) if node.op == "symbol"
         )

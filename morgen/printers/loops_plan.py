@@ -1,5 +1,6 @@
 """Arrange a schedule as loops: what is kept, what runs together, and in which order."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -39,9 +40,9 @@ class Loop:
     is_open: bool  # to further tasks
     local: set[Node] = field(default_factory=set)  # values that need no array to be read here
 
-    def accepts(self, task: Task) -> bool:
+    def accepts(self, task: Task, tiled: bool) -> bool:
         has_room = (
-            POINT not in task.axes
+            not (tiled and POINT in task.axes)
             or sum(map(self._writes, [*self.tasks, task])) <= _WRITES_PER_LOOP
         )
         return self.is_open and {*task.axes} == {*self.tasks[0].axes} and has_room
@@ -61,14 +62,23 @@ class Stage(NamedTuple):
 
 
 class Plan:
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel = kernel
+    """A sweep takes the points in tiles, which suits vector instructions, or else one by one."""
+
+    def __init__(self, kernel: Kernel, tiled: bool = True) -> None:
+        self.kernel, self.tiled = kernel, tiled
         self.order = walk(result.node for result in kernel.schedule.results)
         self.kept = {step.node for step in kernel.schedule.steps}
+        if not tiled:
+            self.kept -= self._only_returned()
         for node in self.order:
-            self.kept.update(_worth_keeping(node))
+            self.kept.update(_worth_keeping(node, tiled))
         self.arrays: set[Node] = set()  # the kept nodes that are read outside their own loop
         self.stages = list(self._stages())
+
+    def _only_returned(self) -> set[Node]:
+        returned = Counter(result.node for result in self.kernel.schedule.results)
+        read = {arg for node in self.order for arg in node.args}
+        return {node for node, count in returned.items() if count == 1 and node not in read}
 
     def _stages(self) -> Iterator[Stage]:
         sweeps: dict[Node, int] = {}  # how many must be over before a node is known
@@ -77,10 +87,10 @@ class Plan:
             stage = max((sweeps[arg] for arg in node.args), default=0)
             sweeps[node] = stage + sums_points(node)
             if node in self.kept:
-                tasks += [(stage, task) for task in _tasks(node)]
+                tasks += [(stage, task) for task in _tasks(node, self.tiled)]
         for slot, (_, node, layout) in enumerate(self.kernel.schedule.results):
             axes = node.axes if self.kernel.batched else layout
-            if node.op != "number":  # those are filled in as they are made
+            if node.op != "number" or not self.tiled:  # else they are filled in as they are made
                 tasks.append((sweeps[node], Task("result", node, axes, (node,), slot)))
 
         for stage in range(max(sweeps.values(), default=0) + 1):
@@ -115,8 +125,9 @@ class Plan:
                 ),
                 default=0,
             )
-            fuses = self._fuses(task)
-            fitting = (at for at in range(earliest, len(loops)) if loops[at].accepts(task))
+            fuses = not self.tiled or self._fuses(task)
+            places = range(earliest, len(loops))
+            fitting = (at for at in places if loops[at].accepts(task, self.tiled))
             place = next(fitting, len(loops)) if fuses else len(loops)
             if place == len(loops):
                 loops.append(Loop([], fuses))
@@ -171,31 +182,33 @@ def _is_matmul(node: Node) -> bool:
     return are_matrices and shared == {*node.indices} and POINT in _spanned(node)
 
 
-def _worth_keeping(node: Node) -> Iterator[Node]:
+def _worth_keeping(node: Node, tiled: bool) -> Iterator[Node]:
     """Those of `node` and its arguments that cannot, or should not, be part of an expression."""
     is_data = node.op == "symbol" and POINT in node.axes and node.role != "labels"
-    if is_data or _is_sine(node) or (node.args and node.op not in _INLINE):
+    is_sine, is_matmul = tiled and _is_sine(node), tiled and _is_matmul(node)
+    is_inline = not node.args or node.op in _INLINE or (node.op == "gather" and not tiled)
+    if (tiled and is_data) or is_sine or not is_inline:
         yield node
     for arg in node.args:
         repeats = POINT in arg.axes and len(arg.axes) < len(_spanned(node))
         divides = node.op == "multiply" and split_power(arg)[1] < 0
         while is_view(arg):
             arg = arg.args[0]
-        if _is_sine(node) and arg.op != "symbol":
+        if is_sine and arg.op != "symbol":
             yield arg
-        if arg.args and (_is_matmul(node) or (repeats and not divides)):
+        if arg.args and (is_matmul or (repeats and not divides)):
             yield arg
 
 
-def _tasks(node: Node) -> list[Task]:
+def _tasks(node: Node, tiled: bool) -> list[Task]:
     if node.op == "stack":
         axes = tuple(index for index in node.axes if index not in node.indices)
         return [Task("element", node, axes, (arg,), slot) for slot, arg in enumerate(node.args)]
     kind: Kind = "term" if node.op in _REDUCTIONS else "value"
     if node.op == "symbol":
         kind = "load"
-    elif _is_sine(node):
+    elif tiled and _is_sine(node):
         kind = "sine"
-    elif _is_matmul(node):
+    elif tiled and _is_matmul(node):
         kind = "matmul"
     return [Task(kind, node, _spanned(node), node.args)]

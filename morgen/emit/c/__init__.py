@@ -1,0 +1,1 @@
+"""The C target: one header for a problem."""
