@@ -4,14 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import morgen
-from morgen.sklearn import Regressor
+from morgen.sklearn import Classifier, Regressor
 from tests.stand_ins import Astropy, Pint
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -19,11 +20,101 @@ LINEAR = morgen.Problem.from_toml(EXAMPLES / "linear.toml")
 RIDGE = morgen.Problem(
     "y ~ w + sum(x[n]*W[n], n)", inputs="x", penalty="lam*sum(W[n]^2, n)", constants={"lam": 0.001}
 )
+SIGMOID = "y ~ sigmoid(b + sum(W[n]*x[n], n))"
+SOFTMAX = "z[c] = b[c] + sum(x[n]*W[n, c], n); y[c] ~ exp(z[c])/sum(exp(z[k]), k)"
+BINARY = morgen.Problem(SIGMOID, inputs="x", cost="binomial")
+MULTICLASS = morgen.Problem(SOFTMAX, inputs="x", cost="multinomial")
+
+
+def penalised(problem, penalty):
+    return morgen.Problem(**problem.arguments | {"penalty": penalty, "constants": {"lam": 0.01}})
+
+
+BINARY_RIDGE = penalised(BINARY, "lam*sum(W[n]^2, n)")
+MULTICLASS_RIDGE = penalised(MULTICLASS, "lam*sum(W[n, c]^2, n, c)")
+
+
+def labelled(*classes):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(60, 2))
+    scores = X @ random.normal(size=(2, len(classes))) + random.gumbel(size=(60, len(classes)))
+    return X, np.array(classes)[scores.argmax(axis=1)], random.integers(0, 5, 60)
 
 
 @parametrize_with_checks([Regressor(LINEAR), Regressor(RIDGE)])
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore::morgen.ConvergenceWarning")  # many checks are separable
+@parametrize_with_checks([Classifier(BINARY_RIDGE), Classifier(MULTICLASS)])
+def test_classifier_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("problem", "classes"),
+    [(BINARY, "yx"), (BINARY_RIDGE, "yx"), (MULTICLASS, "qrp"), (MULTICLASS_RIDGE, "qrp")],
+)
+def test_a_classifier_agrees_with_logistic_regression(problem, classes):
+    X, y, weights = labelled(*classes)
+    strength = 1 / (2 * 0.01 * weights.sum()) if problem.arguments["penalty"] else 1e12
+    theirs = LogisticRegression(C=strength, tol=1e-10).fit(X, y, weights)
+    ours = Classifier(problem).fit(X, y, weights)
+    assert ours.fit_.converged and ours.classes_.tolist() == sorted(classes)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
+    np.testing.assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+def test_weights_count_as_repeated_rows_in_the_errors_too():
+    X, y, weights = labelled("no", "yes")
+    weighted = Classifier(BINARY).fit(X, y, weights).fit_
+    repeated = Classifier(BINARY).fit(X.repeat(weights, axis=0), y.repeat(weights)).fit_
+    np.testing.assert_allclose(weighted.stderr["W"], repeated.stderr["W"], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("problem", "y"), [(BINARY, "aaabbb"), (MULTICLASS, "aabbcc")])
+def test_separable_classes_do_not_converge_but_are_told_apart(problem, y):
+    X = np.arange(6.0)[:, None]
+    with pytest.warns(morgen.ConvergenceWarning, match="without limit"):
+        fitted = Classifier(problem).fit(X, [*y])
+    assert not fitted.fit_.converged
+    assert fitted.predict([[-1e6], *X, [1e6]]).tolist() == [y[0], *y, y[-1]]
+
+
+def test_classes_find_the_outputs_of_their_names():
+    model = "s = 1 + exp(u) + exp(v); red ~ 1/s; green ~ exp(u)/s; blue ~ exp(v)/s"
+    y = ["red"] + ["green"] * 2 + ["blue"] * 5
+    fitted = Classifier(morgen.Problem(model, inputs=[], cost="multinomial")).fit([[1]] * 8, y)
+    assert fitted.params_ == pytest.approx({"u": np.log(2), "v": np.log(5)})
+    np.testing.assert_allclose(fitted.predict_proba([[1], [1]]), [[5 / 8, 2 / 8, 1 / 8]] * 2)
+
+
+def test_a_classifier_refuses_what_it_cannot_fit():
+    X, y, _ = labelled(*"pqr")
+    with pytest.raises(ValueError, match="needs cost='binomial'"):
+        Classifier(RIDGE).fit(X, y)
+    with pytest.raises(ValueError, match="3 classes, which need cost='multinomial'"):
+        Classifier(BINARY).fit(X, y)
+    with pytest.raises(ValueError, match="masked"):
+        Classifier(MULTICLASS).fit(X, np.ma.masked_equal(y, "p"))
+
+
+def test_the_score_is_that_of_the_left_side():
+    x = np.linspace(1, 3, 12)
+    X, y = x[:, None], x * np.exp(2 - x + 0.1 * np.sin(9 * x))
+    fitted = Regressor(morgen.Problem("log(y/x) ~ a + b*x", inputs="x")).fit(X, y)
+    line = np.polyval(np.polyfit(x, np.log(y / x), 1), x)
+    np.testing.assert_allclose(fitted.predict(X), line)
+    assert fitted.score(X, y) == pytest.approx(r2_score(np.log(y / x), line))
+    with pytest.raises(ValueError, match="not finite in row 0"):
+        fitted.score(X, -y)
+
+
+def test_an_implicit_equation_is_refused():
+    circle = Regressor(morgen.Problem("0 ~ hypot(u, v) - R", inputs="u v"))
+    with pytest.raises(ValueError, match="`0 ~ ...` has no data for its output 'residual'"):
+        circle.fit(np.eye(2), [0, 0])
 
 
 def test_a_pipeline_agrees_with_ridge():
