@@ -1,139 +1,111 @@
-"""The panels of a picture. Those for one output fill a cell of two rows, residuals below."""
+"""Panels for fits that are no curve. Each draws on `top`, and its residuals `below` if it can."""
 
 from typing import Any
 
 import numpy as np
 
+from morgen.plots import marks
 from morgen.plots.scene import Scene
-from morgen.runtime.aliases import Array
 
-_DENSE = 1000  # above so many, points are small and become a bitmap even in a vector file
-_HEAT_ROWS = 1000
+_MESH = 120  # points along each input, for a contour
 
 
-def curve(figure: Any, cell: Any, scene: Scene, output: int) -> None:
-    """One input: the data, a curve and its band for each group."""
-    top = figure.add_subplot(cell[0], ylabel=scene.outputs[output])
-    below = figure.add_subplot(cell[1], sharex=top, xlabel=scene.inputs[0])
-    x = scene.x[:, 0]
-    logarithmic = _spans_decades(x)
-    top.set_xscale("log" if logarithmic else "linear")
-    top.tick_params(labelbottom=False)
-    grouped = bool(scene.groups.shape[1])
-    legend: dict[str, Any] = {}
-    for group, codes in enumerate(scene.groups):
-        rows, colour = scene.group_of_row == group, f"C{group % 10}"
-        line_colour = colour if grouped else "C3"
-        points = _points(top, x[rows], scene.observed[rows, output], color=colour)
-        _points(below, x[rows], scene.residuals[rows, output], color=colour)
-        # Quantiles add detail where the data are dense.
-        even = (np.geomspace if logarithmic else np.linspace)(x[rows].min(), x[rows].max(), 600)
-        grid = np.union1d(even, np.quantile(x[rows], np.linspace(0, 1, 400)))[:, None]
-        fitted = scene.predict(grid, codes[None])[:, output]
-        (line,) = top.plot(grid[:, 0], fitted, color=line_colour, linewidth=1.4, zorder=3)
-        legend |= {scene.group_title(group): line} if grouped else {"data": points, "fit": line}
-        band = [side[:, output] for side in scene.band(grid, codes[None])]
-        if np.isfinite(band).any():
-            area = top.fill_between(grid[:, 0], *band, color=line_colour, alpha=0.2, linewidth=0)
-            if group == len(scene.groups) - 1:
-                legend[f"{100 * scene.level:g}% confidence"] = area
-    if output == 0 and len(scene.groups) <= 10:
-        # Seeking the best place among very many points is slow.
-        place = "best" if len(x) < 20 * _DENSE else "upper right"
-        top.legend(list(legend.values()), list(legend), loc=place, fontsize="small")
-    _residual_axes(below, scene)
-
-
-def surface(figure: Any, cell: Any, scene: Scene, output: int) -> None:
+def surface(scene: Scene, output: int, top: Any, below: Any) -> None:
     """Two inputs: the fitted surface among the data."""
-    axes = figure.add_subplot(cell[0], projection="3d", title=scene.outputs[output])
     u, v = np.meshgrid(*(np.linspace(x.min(), x.max(), 50) for x in scene.x.T))
-    fitted = scene.predict(np.column_stack([u.ravel(), v.ravel()]), scene.groups)[:, output]
+    fitted = scene.predict(np.column_stack([u.ravel(), v.ravel()]), 0)[:, output]
     fitted = np.where(np.isfinite(fitted), fitted, np.nan).reshape(u.shape)
-    axes.plot_surface(u, v, fitted, cmap="viridis", alpha=0.6, linewidth=0)
-    _points(axes, *scene.x.T, scene.observed[:, output], color="black", zorder=10)
-    axes.set(xlabel=scene.inputs[0], ylabel=scene.inputs[1])
-    axes.locator_params(nbins=4)
-    axes.tick_params(labelsize="small", pad=0)
-    _residuals_by_prediction(figure.add_subplot(cell[1]), scene, output)
+    top.plot_surface(u, v, fitted, cmap="viridis", alpha=0.6, linewidth=0)
+    marks.points(top, *scene.x.T, scene.observed[:, output], color=marks.INK, zorder=10)
+    marks.label(top, scene.inputs[0], scene.inputs[1], scene.outputs[output])
+    top.locator_params(nbins=4)
+    top.xaxis.labelpad = top.yaxis.labelpad = 1
+    top.set_box_aspect(None, zoom=0.92)  # the layout leaves no room for labels in three dimensions
+    top.tick_params(labelsize="small", pad=0)
+    if below is not None:
+        marks.residuals(below, scene.series(output, scene.predicted[:, output]), color=marks.INK)
+        marks.label(below, x=f"predicted {scene.outputs[output]}")
 
 
-def agreement(figure: Any, cell: Any, scene: Scene, output: int) -> None:
-    """Any other inputs: predicted against observed."""
-    top = figure.add_subplot(cell[0], ylabel="observed", title=scene.outputs[output])
-    top.tick_params(labelbottom=False)
-    predicted = scene.predicted[:, output]
-    _points(top, predicted, scene.observed[:, output], color="C0")
-    ends = [np.fmin.reduce(predicted), np.fmax.reduce(predicted)]
-    top.plot(ends, ends, color="C3", linewidth=1.4)
-    _residuals_by_prediction(figure.add_subplot(cell[1], sharex=top), scene, output)
+def agreement(scene: Scene, output: int, top: Any, below: Any) -> None:
+    """Any other inputs: observed against predicted."""
+    series = scene.series(output, scene.predicted[:, output])
+    marks.data(top, series, color=marks.INK)
+    ends = [end.reduce(series.x, initial=np.nan) for end in (np.fmin, np.fmax)]
+    top.plot(ends, ends, linewidth=1.4)
+    marks.label(top, f"predicted {scene.outputs[output]}", f"observed {scene.outputs[output]}")
+    if below is not None:
+        marks.residuals(below, series, color=marks.INK)
+        marks.label(below, x=top.get_xlabel())
 
 
-def heat_maps(figure: Any, cells: list[Any], scene: Scene) -> None:
-    """Many outputs: the data, the fit and the residuals, each as a map."""
-    along_input = len(scene.inputs) == 1 and len(scene.groups) == 1
-    x = scene.x[:, 0] if along_input else np.arange(len(scene.x), dtype=float)
-    order = np.argsort(x, kind="stable")
-    x, observed, predicted, residuals = (
-        _binned(array[order]) for array in (x, scene.observed, scene.predicted, scene.residuals)
-    )
-    low, high = np.nanmin(observed), np.nanmax(observed)
-    reach = np.nanquantile(abs(residuals), 0.995) or 1.0
-    maps = [
-        ("data", observed, "viridis", low, high),
-        ("fit", predicted, "viridis", low, high),
-        (scene.residual_title, residuals, "RdBu_r", -reach, reach),
-    ]
-    ticks = np.unique(np.linspace(0, len(scene.outputs) - 1, 7).round().astype(int))
-    for cell, (title, values, colours, lowest, highest) in zip(cells, maps, strict=True):
-        axes = figure.add_subplot(
-            cell, title=title, xlabel=scene.inputs[0] if along_input else "row"
-        )
-        mesh = axes.pcolormesh(
-            x, np.arange(len(scene.outputs)), values.T,
-            shading="nearest", cmap=colours, vmin=lowest, vmax=highest, rasterized=True,
+def levels(scene: Scene, output: int, top: Any, below: Any) -> dict[str, Any]:
+    """No numeric input: the data of each group, and its fitted level beside them."""
+    places, nowhere = range(len(scene.groups)), scene.x[:1]
+    series = scene.series(output, scene.group_of_row - 0.1)
+    points = marks.data(top, series, color=marks.INK)
+    fitted = np.array([scene.predict(nowhere, at)[0, output] for at in places])
+    limits = np.array([[side[0, output] for side in scene.band(nowhere, at)] for at in places])
+    bars = top.errorbar(np.add(places, 0.1), fitted, abs(limits.T - fitted), fmt="D", markersize=4)
+    marks.label(top, y=scene.outputs[output])
+    if below is not None:
+        marks.residuals(below, series, color=marks.INK)
+    names = [scene.group_title(at) for at in places]
+    slant = {"rotation": 45, "ha": "right"} if len(names) * max(map(len, names)) > 45 else {}
+    for axes in filter(None, (top, below)):
+        axes.set_xticks(places, names, **slant, **marks.PLAIN)
+        axes.set_xlim(-0.6, len(places) - 0.4)
+    return {"data": points, f"fit, {100 * scene.level:g}% confidence": bars}
+
+
+def contour(scene: Scene, output: int, top: Any, below: Any) -> None:
+    """An implicit equation in two inputs: the curve on which it holds."""
+    from matplotlib.colors import to_rgba
+
+    for group in range(len(scene.groups)):
+        x = scene.x[scene.group_of_row == group]
+        colour = marks.points(top, *x.T, zorder=3).get_color()
+        ends = zip(x.min(axis=0), x.max(axis=0), np.ptp(x, axis=0) / 8, strict=True)
+        u, v = np.meshgrid(*(np.linspace(low - pad, high + pad, _MESH) for low, high, pad in ends))
+        mesh = np.column_stack([u.ravel(), v.ravel()])
+        left, fitted, lower, upper = (
+            each[:, output].reshape(u.shape)
+            for each in (
+                scene.left_sides(mesh, group), scene.predict(mesh, group), *scene.band(mesh, group)
+            )
         )  # fmt: skip
-        axes.set_yticks(ticks, [scene.outputs[at] if title == "data" else "" for at in ticks])
-        figure.colorbar(mesh, ax=axes)
+        if (fitted < left).any() and (fitted > left).any():
+            top.contour(u, v, fitted - left, [0], colors=[colour], linewidths=1.4)
+        if np.isfinite(place := (left - lower) / (upper - lower)).any():
+            top.contourf(u, v, place, [0, 1], colors=[to_rgba(colour, 0.2)])
+        if below is not None:
+            rows = scene.series(output, np.arange(len(scene.x)), group)
+            marks.residuals(below, rows, color=colour)
+            marks.label(below, x="row")
+    # Inputs of like range are probably lengths, and then a circle should look round.
+    spans = np.ptp(scene.x, axis=0)
+    if spans.max() < 4 * spans.min():
+        top.set_aspect("equal", adjustable="datalim")
+    marks.label(top, *scene.inputs)
 
 
-def history(axes: Any, fit: Any) -> None:
+def misses(scene: Scene, output: int, top: Any, below: Any) -> None:
+    """Any other implicit equation has only its residuals to show."""
+    marks.residuals(top, scene.series(output, np.arange(len(scene.x))), color=marks.INK)
+    marks.label(top, x="row")
+
+
+def blank(top: Any, below: Any) -> None:
+    top.text(0.5, 0.5, "no result", transform=top.transAxes, ha="center", va="center", color="0.45")
+    top.set(xticks=[], yticks=[])
+
+
+def history(fit: Any, axes: Any) -> None:
     costs = np.asarray(fit.history, float)
-    axes.plot(costs, color="0.25", marker="." if len(costs) <= 60 else "")
-    axes.set(xlabel=f"iteration ({fit.method})", ylabel="cost")
+    axes.plot(costs, color=marks.INK, marker="." if len(costs) <= 60 else "")
+    marks.label(axes, f"iteration ({fit.method})", "cost")
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     if costs.min() > 0 and costs.max() > 30 * costs.min():
         axes.set_yscale("log")
     else:  # with zero in view, a change in the last digits does not look like progress
         axes.axhline(0, linewidth=0)
-
-
-def _points(axes: Any, *coordinates: Array, **style: Any) -> Any:
-    dense = len(coordinates[0]) > _DENSE
-    size = 1.5 if dense else 2.5 if len(coordinates[0]) > 100 else 4
-    style |= {"markersize": size, "markeredgewidth": 0, "alpha": 0.4 if dense else 0.8}
-    return axes.plot(*coordinates, "o", rasterized=dense, **style)[0]
-
-
-def _residuals_by_prediction(axes: Any, scene: Scene, output: int) -> None:
-    _points(axes, scene.predicted[:, output], scene.residuals[:, output], color="C0")
-    axes.set_xlabel("predicted")
-    _residual_axes(axes, scene)
-
-
-def _residual_axes(axes: Any, scene: Scene) -> None:
-    axes.axhline(0, color="0.25", linewidth=0.8)
-    axes.set_ylabel(scene.residual_title)
-
-
-def _spans_decades(x: Array) -> bool:
-    """Whether a linear axis would press most points against its left edge."""
-    return bool(x.min() > 0 and x.max() > 300 * x.min() and np.median(x) < 0.08 * x.max())
-
-
-def _binned(array: Array) -> Array:
-    """Means of neighbouring rows, where there are more than a picture can show."""
-    starts = np.arange(0, len(array), -(-len(array) // _HEAT_ROWS))
-    counts = np.add.reduceat(np.isfinite(array), starts, dtype=float)
-    totals = np.add.reduceat(np.where(np.isfinite(array), array, 0), starts)
-    return np.asarray(totals / np.where(counts, counts, np.nan))
