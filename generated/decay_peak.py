@@ -711,8 +711,7 @@ def dense_model(cost: Any, size: Any, gradient: Array, rows: Any) -> RootModel:
 
 def solve_squares(problem: DenseProblem, x: Array) -> tuple[Array, Any, Any]:
     for damping in 1e-3, 0.0:  # a little can hide a weak direction, so the second run has none
-        step = levenberg_marquardt(problem, x, bool(problem.linear.any()), damping)
-        x, cost = step.end
+        x, cost = (step := levenberg_marquardt(problem, x, bool(problem.linear.any()), damping)).end
     is_idle = problem.linear & (step.model.diagonal * x * x < EPSILON**1.5 * step.model.size)
     x = np.where(is_idle, 0.0, x).clip(problem.lower, problem.upper)  # what is only rounding error
     optimal = problem.damped_step(step.x, step.model, 0.0)[1] <= step.noise

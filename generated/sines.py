@@ -208,7 +208,7 @@ def fit(x: ArrayLike, y: ArrayLike, /, *, start: Any = None, bounds: Any = None,
     ticks = {name: [*map(range, like[name].shape)] for name in like}
     vector, lower, upper = read_limits(start, bounds, fixed, asked, places, ticks)
     linear = pack({name: like[name] + (name in ["w", "W"]) for name in like}) > 0
-    problem = DenseProblem(
+    problem = CorrelatedProblem(
         jacobian=_jacobian, values=values, places=places, lower=lower, upper=upper, linear=linear,
         entries=entries_of(values, OUTPUTS, options.get("sigma")),
     )
@@ -311,6 +311,7 @@ FAINT = 1e-290  # a derivative whose square is less has no curvature to be judge
 STEP_TOLERANCE = 1e-10  # relative to each parameter
 GAIN_TOLERANCE = 1e-21  # relative to the cost: a step of about 1e-10 standard errors
 LARGEST_JACOBIAN = 20_000_000  # elements, or 160 MB
+LIKELY = 2.3  # standard deviations, which chance passes 1 time in 50
 
 
 def numeric(name: str, given: Any) -> Array:
@@ -712,8 +713,7 @@ def dense_model(cost: Any, size: Any, gradient: Array, rows: Any) -> RootModel:
 
 def solve_squares(problem: DenseProblem, x: Array) -> tuple[Array, Any, Any]:
     for damping in 1e-3, 0.0:  # a little can hide a weak direction, so the second run has none
-        step = levenberg_marquardt(problem, x, bool(problem.linear.any()), damping)
-        x, cost = step.end
+        x, cost = (step := levenberg_marquardt(problem, x, bool(problem.linear.any()), damping)).end
     is_idle = problem.linear & (step.model.diagonal * x * x < EPSILON**1.5 * step.model.size)
     x = np.where(is_idle, 0.0, x).clip(problem.lower, problem.upper)  # what is only rounding error
     optimal = problem.damped_step(step.x, step.model, 0.0)[1] <= step.noise
@@ -751,3 +751,16 @@ def fit_dense(problem: Any, start: Array, method: Any, count: int, places: Value
     params, errors = ({k: a[places[k]] for k in places} for a in (x, covariance.diagonal() ** 0.5))
     dof = round(dof) if abs(dof - np.rint(dof)) < 1e-5 else dof
     return params, history[-1], history, MESSAGES[status], converged, errors, covariance, dof
+
+
+class CorrelatedProblem(DenseProblem):
+    def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
+        """With the covariances between outputs, if those change an error by more than chance."""
+        (factor, plain, dof), (residual, jacobian, _) = super().errors(x, free), self.weighted(x)
+        at = self.entries[4].argsort(kind="stable").reshape(int(self.entries[4].max()) + 1, -1)
+        moves, seen = (jacobian @ factor.whitening @ factor.whitening.T)[at], self.entries[1] > 0
+        pairs, scores = (seen[at] * 1.0) @ seen[at].T * (1 - np.eye(len(at))), residual[at]
+        between = scores @ scores.T / np.where(pairs >= 10, pairs * dof / seen.sum(), np.inf)
+        added = np.tensordot(moves, np.tensordot(between, moves, 1), ((0, 1), (0, 1)))
+        is_clear = (added**2 * dof > 2 * LIKELY**2 * (len(at) - 1) * plain**2).diagonal().any()
+        return factor, plain + added * is_clear, dof

@@ -146,7 +146,7 @@ def cases(draw):
         builder.lines.append("y ~ a*x")
     cost = one_of(["least_squares", "custom", "custom", "catalogue"])
     if cost == "catalogue":
-        cost = one_of([*CATALOGUE])
+        cost = one_of([name for name in CATALOGUE if name != "multinomial"])  # it needs a softmax
     elif cost == "custom":
         name, letters = outputs[0]
         y = written(name, letters)

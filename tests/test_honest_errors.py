@@ -1,4 +1,4 @@
-"""Errors that allow for the noise as it is: outliers, correlation, unevenness and overdispersion."""
+"""Errors that allow for outliers, correlation, uneven noise and overdispersion."""
 
 import numpy as np
 import pytest
@@ -104,6 +104,9 @@ def test_the_covariance_of_correlated_outputs(weights):
     slopes = module.jacobian(fit.params, [1.0])
     spread = np.sqrt((slopes @ covariance * slopes).sum(axis=1))
     assert (upper - lower).ravel() / 2 == approx(1.985 * spread, rel=2e-3)
+    short = morgen.Problem(SHARED, inputs="x").load(include="solver")
+    short = short.fit(X, correlated(), weights=weights, start={"k": 2})
+    assert_allclose(short.covariance, covariance, rtol=0.01)
     assert "correlation between the outputs" in " ".join(fit.summary().split())
 
 

@@ -86,6 +86,9 @@ def compact_fit(file: ShortFile, lacks_delta: bool) -> dict[str, Any]:
         bases = ["GeneralProblem"]
     elif loss:
         bases.append("AbsoluteProblem" if structure.loss == "absolute" else "ReweightedProblem")
+    is_penalised = bool(bases)
+    if not loss and structure.loss != "general" and structure.links_channels:
+        bases.append("CorrelatedProblem")
     problem = "Problem" if bases[1:] else (bases or [problem])[0]
     fields |= {"count": count} if {"PenalizedProblem", "GeneralProblem"} & {*bases} else {}
     if bases[1:]:
@@ -98,7 +101,7 @@ def compact_fit(file: ShortFile, lacks_delta: bool) -> dict[str, Any]:
     return {
         "method": method,
         "title": _TITLES[method],
-        "solver": "solve_quadratic" if method == "direct" and bases else solver,
+        "solver": "solve_quadratic" if method == "direct" and is_penalised else solver,
         "problem": problem,
         "fields": [f"{name}={value}" for name, value in fields.items()],
         "statements": statements,

@@ -14,8 +14,9 @@ from morgen.passes.objective import Objective
 from morgen.printers.identifiers import Identifiers
 
 _PUBLIC = [
-    "model", "features", "cost", "gradient", "cost_and_gradient", "step", "gradient_descent", "fit",
-    "fit_many", "initial_params", "pack", "unpack", "jacobian", "hessian", "Fit", "ConvergenceWarning",
+    "model", "features", "cost", "gradient", "cost_and_gradient", "hessian", "step",
+    "gradient_descent", "fit", "fit_many", "initial_params", "pack", "unpack", "jacobian", "Fit",
+    "ConvergenceWarning",
 ]  # fmt: skip
 
 # Names that the templates' own functions use, which an input must not shadow.

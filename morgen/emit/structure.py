@@ -54,7 +54,7 @@ class StructureWriter:
             "check_levels": declaration.numbered
             and Call("NumberedGroups", (declaration.numbered,)),
             "suspects": self._suspects(),
-            "correlate": not is_curve
+            "correlate": found.links_channels
             and found.loss in ("squares", "quadratic", "robust", "absolute", "gaussian")
             and Verbatim("correlated"),
             "curve_errors": is_curve

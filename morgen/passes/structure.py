@@ -137,6 +137,12 @@ class Structure:
             return ()
         return axes if penalties.adds_up_along(part.penalty, axes) else ()
 
+    @property
+    def links_channels(self) -> bool:
+        """Whether different entries of a row share a parameter."""
+        several = (part for part in self.parts if [len(y.indices) for y in part.outputs] != [1])
+        return any(not self.independent_axes(part) for part in several)
+
     @cached_property
     def methods(self) -> dict[str, str]:
         """The solvers that suit the problem, best first, each with the reason."""

@@ -16,7 +16,7 @@ from morgen.runtime.spec import Key, Spec
 
 def matrix_of(kernel: Any, values: Values, params: Values) -> Array:
     """From the kernel's products with each unit vector."""
-    shapes = {Key("prepared", f"along_{name}"): np.shape(value) for name, value in params.items()}
+    shapes: Values = {Key("prepared", f"along_{name}"): np.shape(a) for name, a in params.items()}
     size = size_of_all(shapes)
     units = (np.eye(1, size, at)[0] for at in range(size))
     with np.errstate(all="ignore"):

@@ -9,7 +9,8 @@ from morgen.runtime.linalg.covariance import Meat
 from morgen.runtime.statistics.entries import Entries, over_entries
 
 FEWEST_PAIRS = 10  # rows that two channels must have in common to tell their correlation
-LIKELY, CERTAIN = 2.3, 3.0  # standard deviations, which chance passes 1 time in 50, and in 400
+LIKELY = 2.3  # standard deviations, which chance passes 1 time in 50
+CERTAIN = 3.0  # and 1 time in 400
 MOST_CHANNELS = 3_000  # whose correlations take 72 MB
 MOST_BETWEEN = 1_000  # own parameters, up to which those of different channels are related too
 
