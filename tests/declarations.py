@@ -186,7 +186,7 @@ class Reading:
 
     def defined(self, name, place, row):
         if (name, place, row) not in self.known:
-            target, body, _ = self.equations[name]
+            target, body = self.equations[name][:2]
             bound = {letter.name: at for letter, at in zip(target.args, place, strict=True)}
             body = body.args[place[0]] if body.kind == "list" else body
             self.known[name, place, row] = self.value(body, bound, row)

@@ -182,7 +182,7 @@ class Truth:
 def sympy_arguments(case):
     """The case in the SymPy spelling, unless SymPy cancels one of its names."""
     statements, arguments = case.statements, case.arguments | {"model": {}, "features": {}}
-    for target, body, is_output in statements.equations:
+    for target, body, is_output, _ in statements.equations:
         arguments["model" if is_output else "features"][in_sympy(target)] = in_sympy(body)
     if arguments["cost"] not in CATALOGUE:
         arguments["cost"] = in_sympy(statements.cost)
