@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.declaration import Declaration
-from morgen.emit.c.header import Header
-from morgen.emit.c.library import Library, compiled
 from morgen.emit.full import default_sizes
 from morgen.emit.stored import Stored
 from morgen.passes.objective import Objective
@@ -92,8 +90,11 @@ def check(declaration: Declaration, module: Any, seed: int = 0) -> Check:
     return Check(tuple(worst.values()), points)
 
 
-def compiled_for_samples(objective: Objective) -> Library:
+def compiled_for_samples(objective: Objective) -> Any:
     """The functions of a C header, for the sizes and the groups that `check` tries."""
+    from morgen.emit.c.header import Header
+    from morgen.emit.c.library import compiled
+
     declaration = objective.declaration
     levels = next(samples(declaration, 0, 1)).levels
     stored = Stored({}, declaration.constant_values, levels)
@@ -119,7 +120,7 @@ def _comparisons(module: Any, sample: Sample) -> Iterator[Comparison]:
         return np.concatenate(outputs if isinstance(outputs, tuple) else [outputs], axis=None)
 
     weighted = {"weights": sample.weights}
-    if not isinstance(module, Library) and module.SPEC.takes_sigma:
+    if hasattr(module, "SPEC") and module.SPEC.takes_sigma:  # C has no sigma
         weighted["sigma"] = sample.sigma
     for title, function, derivative in (
         ("gradient", cost(), gradient()),

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from morgen.check import Check, check, compiled_for_samples
-from morgen.emit.c.header import make_header, name_for
 from morgen.emit.files import shared_package, write_files
 from morgen.emit.loader import load_source
 from morgen.emit.module import RUNTIMES, module_source
@@ -19,6 +18,7 @@ from morgen.frontend.declare import declare
 from morgen.frontend.options import data_names
 from morgen.frontend.statements import read_statements
 from morgen.passes.objective import Objective
+from morgen.printers.c_names import CIdentifiers
 from morgen.sampling import require_probabilities
 
 if TYPE_CHECKING:  # the formulas need SymPy, whose import is slow
@@ -105,6 +105,8 @@ class Problem:
         if target == "c":
             if runtime == "shared":
                 raise ValueError("A C header stands alone. Only a full Python module is shared.")
+            from morgen.emit.c.header import make_header  # so that other targets start sooner
+
             values = params, levels, constants
             return make_header(self.objective, name, include, dtype, *values).source()
         if runtime == "shared" and include not in (None, "fit"):
@@ -133,7 +135,7 @@ class Problem:
     def files(self, path: str | os.PathLike[str], **options: Any) -> dict[Path, str]:
         """The text of each file that `write` would save. The module comes last."""
         if options.get("target") == "c" and options.get("name") is None:
-            options["name"] = name_for(Path(path))
+            options["name"] = CIdentifiers().stem(Path(path).stem)
         source, is_shared = self.source(**options), options.get("runtime") == "shared"
         return (shared_package(Path(path).parent) if is_shared else {}) | {Path(path): source}
 

@@ -161,6 +161,11 @@ def test_the_opening_comment_gives_the_labels_and_the_changed_names(folder):
     assert "3 for '$ \\\\'" in about and "τ is tau_2" in about and "int is int_" in about
 
 
+def test_calls_that_no_row_changes_stay_out_of_the_loop():
+    source = Problem("y ~ x/(K^n + x)", inputs="x").source(target="c", include="predict")
+    assert source.index("pow(") < source.index("for (")
+
+
 def test_the_prefix(tmp_path):
     assert "model_fit(" in DECAY.source(target="c")
     for stem, options, prefix in [("2nd try-é", {}, "value2nd_try_e"), ("a", {"name": "B"}, "B")]:

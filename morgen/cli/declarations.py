@@ -9,9 +9,8 @@ import click
 
 from morgen.cli import options
 from morgen.cli.exits import CHECK_FAILED
-from morgen.emit.c.header import DTYPES
 from morgen.emit.files import is_stale, write_files
-from morgen.emit.module import ALL_TARGETS, INCLUDES, RUNTIMES
+from morgen.emit.module import ALL_TARGETS, DTYPES, INCLUDES, RUNTIMES
 from morgen.printers.c_names import commented
 from morgen.problem import Problem
 from morgen.records import origin_remarks, read_record, require_same_model

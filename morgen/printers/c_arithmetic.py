@@ -85,4 +85,5 @@ def _single_number(value: float) -> str:
         raise ValueError(
             f"The number {value:g} is outside the range of float32. Use other units, or float64."
         )
-    return f"{float(str(rounded))!r}f"
+    spellings = repr(float(str(rounded))), np.format_float_scientific(rounded, trim="-")
+    return min(spellings, key=len) + "f"

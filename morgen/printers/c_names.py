@@ -24,7 +24,7 @@ _MACROS = r"""
     (U?(CHAR|SHRT|INT\d*|L?LONG)|SCHAR|SIZE|RAND|MB_CUR)_(MIN|MAX) CHAR_BIT NFDBITS
     W(NOHANG|UNTRACED|STOPPED|EXITED|CONTINUED|NOWAIT) EDOM ERANGE EILSEQ BUFSIZ NDEBUG
 """
-_UNUSABLE = re.compile("|".join([*_KEYWORDS.split(), *_MACROS.split()]))
+_UNUSABLE = "|".join([*_KEYWORDS.split(), *_MACROS.split()])
 _LONGEST = 60  # C tells names apart by their first 63 characters
 
 
@@ -35,7 +35,7 @@ class CIdentifiers(Identifiers):
         return stem if stem.isidentifier() else f"value{stem}"
 
     def is_taken(self, name: str) -> bool:
-        return name in self.taken or bool(_UNUSABLE.fullmatch(name))
+        return name in self.taken or bool(re.fullmatch(_UNUSABLE, name))
 
     def issue_all(self, names: list[str]) -> dict[str, str]:
         """Those that C takes as they are come first, so that they keep their spelling."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from morgen.functions import FUNCTIONS
 from morgen.graph.algebra import split_power, unrenamed
 from morgen.graph.nodes import POINT, Index, Node, walk
 from morgen.passes.schedule import is_view
@@ -182,12 +183,19 @@ def _is_matmul(node: Node) -> bool:
     return are_matrices and shared == {*node.indices} and POINT in _spanned(node)
 
 
+def _is_invariant_call(node: Node) -> bool:
+    """A C compiler cannot lift these out of the loop over points, since they may set errno."""
+    is_product = node.calls("power") and node.args[1].op == "number" and node.args[1].value % 1 == 0
+    is_call = node.op == "apply" and "(" in FUNCTIONS[node.name].c and not is_product
+    return is_call and POINT not in node.axes
+
+
 def _worth_keeping(node: Node, tiled: bool) -> Iterator[Node]:
     """Those of `node` and its arguments that cannot, or should not, be part of an expression."""
     is_data = node.op == "symbol" and POINT in node.axes and node.role != "labels"
     is_sine, is_matmul = tiled and _is_sine(node), tiled and _is_matmul(node)
     is_inline = not node.args or node.op in _INLINE or (node.op == "gather" and not tiled)
-    if (tiled and is_data) or is_sine or not is_inline:
+    if (is_data if tiled else _is_invariant_call(node)) or is_sine or not is_inline:
         yield node
     for arg in node.args:
         repeats = POINT in arg.axes and len(arg.axes) < len(_spanned(node))

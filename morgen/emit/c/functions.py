@@ -31,7 +31,7 @@ class Function(NamedTuple):
         text = "\n".join(self.body)
         names = (re.split(r"[ *]", each)[-1] for each in self.arguments if each != "void")
         unused = [f"(void){n};" for n in names if not re.search(rf"(?<![\w.>$]){n}\b", text)]
-        body = [f"    {line}" for line in (*unused, *self.body)]
+        body = [f"    {line}" for line in filter(None, (" ".join(unused), *self.body))]
         head = f"static inline {self.head}({', '.join(self.arguments)})"
         return [f"/* {self.summary} */", head, "{", *body, "}"]
 

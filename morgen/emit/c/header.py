@@ -4,7 +4,6 @@ import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,20 +11,19 @@ import numpy as np
 from morgen.emit.c import functions, values
 from morgen.emit.c.functions import Function
 from morgen.emit.c.interface import Interface, prefix_of
-from morgen.emit.c.solver import LIMITS, Solver
+from morgen.emit.c.solver import Solver
 from morgen.emit.full import default_sizes
-from morgen.emit.module import MARK
+from morgen.emit.module import DTYPES, MARK
 from morgen.emit.rendering import render
 from morgen.emit.stored import Stored, read_values
 from morgen.passes.objective import Objective
 from morgen.printers.c_arithmetic import in_single_precision
 from morgen.printers.c_loops import wrapped
-from morgen.printers.c_names import CIdentifiers, commented
+from morgen.printers.c_names import commented
 from morgen.printers.kernel import WIDTH
 from morgen.runtime.inputs.shapes import Lengths
 
 C_INCLUDES = ("solver", "descent", "predict")
-DTYPES = tuple(LIMITS)
 # Names at the top of a header that appear among the user's own, like those of the helpers.
 _SHARED = (
     "params", "result", "data", "constants", "stored", "model", "count", "cost_and_gradient",
@@ -59,11 +57,6 @@ def make_header(
     if include in (None, "solver"):
         header.add_solver(is_required=include == "solver")
     return header
-
-
-def name_for(path: Path) -> str:
-    """The file's stem, as far as C allows."""
-    return CIdentifiers().stem(path.stem)
 
 
 def _sizes(objective: Objective, lengths: Lengths) -> dict[str, int]:
