@@ -284,6 +284,12 @@ def test_a_mapping_gets_a_panel_for_each_fit(line, tmp_path):
     assert sum(each.get_marker() == "o" for each in residuals.lines) == 12
 
 
+def test_a_fit_whose_cost_is_not_finite_has_an_empty_panel(line, draw):
+    lost = copy.copy(line)
+    lost.cost, lost.params = np.nan, {"a": np.nan, "b": np.nan}
+    assert draw({"p": line, "q": lost})[2].texts[0].get_text() == "no result"
+
+
 def test_fits_by_a_column_share_out_another_table(line, draw):
     table = {"plate": [*"qpq"], "x": [1, 2, 3], "y": [4, 5, 6]}
     tops = draw(ByPlate(p=line, q=line), table)[::2]

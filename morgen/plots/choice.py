@@ -37,6 +37,8 @@ def scenes_of(fits: Any, data: Sequence[Any], level: float) -> Scenes:
         try:
             fit = fits[label]
         except ValueError:  # as a batch does for a fit that has no result
+            fit = None
+        if fit is None or not np.isfinite(fit.cost):
             found.append((labelled(by, label), None))
             continue
         kept: Any = slice(None) if column is None else column == label
