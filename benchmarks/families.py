@@ -262,8 +262,8 @@ HELD_OUT = {
 }  # fmt: skip
 SHAPED = {"c": (0, 1), "a": (1, 2), "m": (0, 4), "T": (5, 30)}
 ROWS = 300, 2500
-# These were written after the search for jumps, sidebands and aliases.
-HELD_OUT_WAVES = {
+# These were written after the search for jumps, sidebands and aliases, and showed faults in it.
+MORE_WAVES = {
     "a train of pulses": Family(
         "c + a*where(mod(x - m, T) < d, 1, 0)", between(0, 100, ROWS, **SHAPED, d=(1, 4)),
         "c=y a=y m=x T=x d=x",
@@ -374,7 +374,7 @@ def claims_a_runaway(formula, curve, seed):
 
 def main():
     warnings.simplefilter("ignore")
-    for title, families in ("tuned", TUNED), ("held out", HELD_OUT), ("waves", HELD_OUT_WAVES):
+    for title, families in ("tuned", TUNED), ("held out", HELD_OUT), ("more waves", MORE_WAVES):
         print(f"\n| {title} | found, of {DRAWS} | converged | seconds a fit |\n|---|---|---|---|")
         for name, family in families.items():
             began = time.perf_counter()

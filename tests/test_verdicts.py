@@ -114,3 +114,9 @@ def test_a_steep_curve_that_the_rows_resolve_is_an_exact_fit():
     x = np.linspace(0, 10, 50)
     fit = morgen.fit("y ~ a*sigmoid(k*(x - m))", {"x": x, "y": 2 / (1 + np.exp(-40 * (x - 4.3)))})
     assert fit.converged and fit.params["k"] == pytest.approx(40)
+
+
+def test_a_constant_that_needs_no_decay_has_converged():
+    module = morgen.Problem("y ~ c + a*exp(-k*x)", inputs="x").load()
+    fit = module.fit(np.linspace(0, 5, 40), np.full(40, 255.0), start={"k": 1})
+    assert fit.converged and fit.params["a"] == 0

@@ -38,6 +38,10 @@ def running_off(problem: Any, solution: Any, model: Any) -> Any:
     suspect &= (solution.status < STOPPED) & (model.cost >= 0) & (model.size + model.cost > 0)
     # With too few rows a fit is exact in many ways, which is no fault.
     suspect &= ~is_exact | (problem.data.rows * problem.layout.channels > problem.layout.size)
+    if (suspect & is_exact).any():  # nor is it one, if only an amplitude of 0 hides a parameter
+        is_hidden = problem.linearize(solution.x + (solution.x == 0) * problem.linear).diagonal > 0
+        felt = np.where(is_exact[:, None] & is_hidden & (felt == 0), np.inf, felt)
+        suspect &= felt.min(axis=1) <= share * solution.variance_inflation
     # Where an amplitude has run to the edge of the floats, there is no room for a probe.
     halted = suspect & (solution.status != CONVERGED)
     found = halted[:, None] & problem.linear & (abs(solution.x) > 10.0**EDGE)

@@ -211,11 +211,11 @@ class Rounds:
 
 
 def place_jumps(rounds: Rounds, rng: np.random.Generator) -> None:
-    """In each new best fit that leaves structure: a few rows may be on the wrong side of one."""
+    """In each best fit that leaves structure: a few rows may be on the wrong side of one."""
     fits = rounds.doubtful(strictly=True) if jumping(rounds.problem).any() else rounds.active[:0]
-    if len(fits := fits[rounds.stale[fits] == 0]):
+    if len(fits):
         some = rounds.problem.take(fits)
-        x = rounds.search.scan(some, rounds.best[fits], jumping(some) & rounds.open[fits])[0]
+        x = rounds.search.scan(some, rounds.best[fits], jumping(some) & rounds.open[fits], rng)[0]
         rounds.offer(fits, x[:, None])
 
 
