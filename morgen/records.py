@@ -117,7 +117,8 @@ def origin_remarks(record: Mapping[str, Any]) -> str:
 def require_same_model(record: Mapping[str, Any], problem: Problem) -> None:
     """Values that were fitted to other formulas would predict nonsense without complaint."""
     declared = _equations(problem)
-    for equation in read_statements(record["model"]).equations if "model" in record else ():
+    kept = read_statements(record["model"], data=_data_of(problem)) if "model" in record else None
+    for equation in kept.equations if kept else ():
         if (now := declared.get(equation.target.name, str(equation))) != str(equation):
             raise ValueError(
                 f"The fit was of\n    {equation}\nbut the declaration says\n    {now}\n"
@@ -126,5 +127,10 @@ def require_same_model(record: Mapping[str, Any], problem: Problem) -> None:
 
 
 def _equations(problem: Problem) -> dict[str, str]:
-    statements = read_statements(problem.arguments["model"], problem.arguments["features"])
+    model, features = problem.arguments["model"], problem.arguments["features"]
+    statements = read_statements(model, features, data=_data_of(problem))
     return {equation.target.name: str(equation) for equation in statements.equations}
+
+
+def _data_of(problem: Problem) -> list[str]:
+    return [*problem.declaration.inputs, *problem.declaration.constants]

@@ -26,6 +26,8 @@ def model_arguments(model: Any, options: Mapping[str, Any]) -> dict[str, Any]:
             raise TypeError(f"Unknown option {name!r}.{suggestion(name, known)}")
         if name in BY_NAME and value:
             arguments[name] = by_name(arguments.get(name), name) | by_name(value, name)
+        elif name == "noise" and all(isinstance(x, Mapping) for x in (value, arguments.get(name))):
+            arguments[name] = {**arguments[name], **value}
         elif name not in BY_NAME and value is not None:
             arguments[name] = value
     return arguments

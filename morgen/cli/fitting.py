@@ -19,15 +19,6 @@ _SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " "}
 _PICTURES = (".png", ".svg", ".pdf")
 
 
-def _weighting(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
-    """Columns or a number for all outputs, or OUTPUT=... for each."""
-    pairs = [re.fullmatch(r"(?:(\w+)=)?(.*)", text, re.DOTALL) for text in texts]
-    given = {pair[1]: _number_or_columns(pair[2]) for pair in pairs if pair}
-    if len(given) < len(texts) or (None in given and len(given) > 1):
-        raise click.BadParameter("Give it once, or once for each output as OUTPUT=COLUMNS.")
-    return given.get(None, given or None)
-
-
 def _number_or_columns(text: str) -> float | str:
     # A whole number stays text, since in a table without a header it may be a column.
     is_number = re.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?", text)
@@ -61,14 +52,11 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
     "--levels", "NAME=LABELS", lambda text: [label.strip() for label in text.split(",")],
     "The groups, in order.",
 )  # fmt: skip
-@click.option(
-    "--sigma", metavar="COLUMNS", multiple=True, callback=_weighting,
-    help="Known errors: columns or a number, or OUTPUT=COLUMNS.",
+@options.by_output(
+    "--sigma", "COLUMNS", _number_or_columns,
+    "Known errors: columns or a number, or OUTPUT=COLUMNS.",
 )  # fmt: skip
-@click.option(
-    "--weights", metavar="COLUMNS", multiple=True, callback=_weighting,
-    help="Weights, given as --sigma is.",
-)  # fmt: skip
+@options.by_output("--weights", "COLUMNS", _number_or_columns, "Weights, given as --sigma is.")
 @click.option(
     "--missing", type=click.Choice(["raise", "omit"]), default="raise",
     help="Refuse missing values, or leave them out.",
@@ -88,6 +76,15 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
 @click.option("--method", metavar="NAME", help="The solver, instead of the one that suits.")
 @click.option("--restarts", metavar="N", type=click.IntRange(0), help="Further starts to try.")
 @click.option("--seed", metavar="N", type=click.IntRange(0), help="For those starts.")
+@click.option("--max-iterations", metavar="N", type=click.IntRange(0), help="Stop after so many.")
+@click.option(
+    "--tolerance", metavar="SHARE", type=float,
+    help="Stop when no step would lower the cost by this share of it.",
+)  # fmt: skip
+@click.option(
+    "--errors", type=click.Choice(["model", "robust"]),
+    help="Robust errors allow uneven or serially correlated noise.",
+)  # fmt: skip
 @options.target
 @click.option("--json", "as_json", is_flag=True, help="Print the fit as one JSON object.")
 @click.option(

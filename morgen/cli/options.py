@@ -58,6 +58,19 @@ def assignments(
     return click.option(flag, metavar=form, multiple=True, callback=collect, help=about)
 
 
+def by_output(flag: str, form: str, read: Callable[[str], Any], about: str) -> Decorator:
+    """An option with one value for all outputs, or OUTPUT=... for each."""
+
+    def collect(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+        pairs = [re.fullmatch(r"(?:\s*(\w+)\s*=(?!=))?(.*)", text, re.DOTALL) for text in texts]
+        given = {pair[1]: read(pair[2]) for pair in pairs if pair}
+        if len(given) < len(texts) or (None in given and len(given) > 1):
+            raise click.BadParameter(f"Give it once, or once for each output as OUTPUT={form}.")
+        return given.get(None, given or None)
+
+    return click.option(flag, metavar=form, multiple=True, callback=collect, help=about)
+
+
 def together(*decorators: Decorator) -> Decorator:
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         for decorator in reversed(decorators):
@@ -78,6 +91,7 @@ declaration = together(
     ),
     click.option("--features", metavar="FORMULAS", help="Named intermediate values."),
     click.option("--cost", metavar="COST", help="A name such as huber, or an expression."),
+    by_output("--noise", "FORMULA", str, "The noise's standard deviation, as in s*hat(y)."),
     click.option("--penalty", metavar="FORMULA", help="An expression in the parameters."),
     assignments("--constants", "NAME=NUMBERS", numbers, "Known values.", several=True),
     assignments("--sizes", "INDEX=LENGTH", int, "Lengths of axes.", several=True),

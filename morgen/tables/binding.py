@@ -26,12 +26,11 @@ def bind(words: Vocabulary, table: Table, chosen: Mapping[str, Any]) -> Binding:
     exact = [name for name in names if name not in found and name in table.positions]
     claimed = {column for columns in found.values() for column in columns}
     for name in [*exact, *(name for name in names if name not in found and name not in exact)]:
-        required = words.stated or name in words.outputs or name in words.subscripts
         columns = _columns_of(name, words, table)
         if columns and (name in exact or claimed.isdisjoint(columns)):
             found[name] = columns
             claimed.update(columns)
-        elif required and name in words.ranks:
+        elif name in words.required and name in words.ranks:
             raise ValueError(_absent(name, table, claimed))
     if not words.stated:
         _check_guesses(words, table, found, chosen)

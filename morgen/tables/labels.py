@@ -9,6 +9,7 @@ import numpy as np
 from fastnumbers import try_float, try_int
 
 from morgen.runtime.aliases import Array
+from morgen.runtime.inputs.labels import coded, distinct_labels
 from morgen.tables.frames import as_array
 from morgen.tables.grid import CELL, FORMULA
 from morgen.tables.numbers import is_missing
@@ -54,6 +55,29 @@ def labels(table: Table, column: int, omit: bool, levels: list[Any] | None) -> A
                 "if they are different groups, list all with --levels (levels=...)."
             )
     return np.array(found, dtype=object).take(codes)
+
+
+def classes_in(table: Table, column: int, omit: bool, levels: list[Any] | None) -> list[Any]:
+    """The classes that a column names, in order."""
+    title = f"The column {table.names[column]!r}"
+    classes = coded(title, distinct_labels(labels(table, column, omit, levels))[0], levels)[1]
+    if len(classes) < 2 or any(isinstance(each, float) and each % 1 for each in classes):
+        raise ValueError(
+            f"{title} must hold the labels of two or more classes, but has {classes!r:.60}. "
+            "For shares, give one column for each class, with --columns (columns=...)."
+        )
+    return classes
+
+
+def one_hot(table: Table, column: int, omit: bool, classes: list[Any]) -> Array:
+    """A row for each label, with 1 at its class; or with NaN, if the label is missing."""
+    distinct, places = distinct_labels(labels(table, column, omit, classes))
+    codes = coded(f"The column {table.names[column]!r}", distinct, classes)[0][places, None]
+    if not omit and np.isnan(codes).any():
+        raise ValueError(
+            f"{table.place(int(np.isnan(codes).argmax()), column)} has no label. {OMIT}"
+        )
+    return np.where(np.isnan(codes), np.nan, codes == np.arange(len(classes)))
 
 
 def _essence(label: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from morgen.runtime.aliases import Array, Values
 from morgen.runtime.spec import Spec
 from morgen.tables.binding import Binding
-from morgen.tables.labels import labels
+from morgen.tables.labels import labels, one_hot
 from morgen.tables.table import Table
 from morgen.tables.times import Dates
 from morgen.tables.values import numbers, numbers_or_dates
@@ -24,6 +24,7 @@ def read_data(
     omit: bool,
     levels: Mapping[str, Any] | None,
     origins: Origins | None = None,
+    classes: Mapping[str, list[Any]] | None = None,
 ) -> tuple[Values, Origins]:
     """The array of each name, and the origin of those that are dates.
 
@@ -33,6 +34,8 @@ def read_data(
     for name, chosen in binding.items():
         if name in spec.labels:
             data[name] = labels(table, chosen[0], omit, (levels or {}).get(name))
+        elif classes and name in classes:
+            data[name] = one_hot(table, chosen[0], omit, classes[name])
         else:
             read = numbers_or_dates if name in spec.inputs else numbers
             columns[name] = [read(table, column, omit) for column in chosen]

@@ -7,33 +7,33 @@ from typing import Any
 
 import numpy as np
 
-from morgen.problem import Problem
 from morgen.runtime.aliases import Array
 from morgen.runtime.fitting.result import Fit
 from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.spec import Spec
+from morgen.tables.dataset import Dataset
 from morgen.tables.frames import from_frame, named_columns
 from morgen.tables.reading import Origins, in_seconds, read_data
 from morgen.tables.selection import named
 from morgen.tables.table import Table
-from morgen.tables.times import as_date
+from morgen.tables.times import as_date, dates_at
 from morgen.tables.values import numbers_or_dates
 
 
 class TableFit(Fit):
     """A `Fit` whose inputs may be dates, or a frame with the columns that it read."""
 
-    def __init__(
-        self,
-        fit: Fit,
-        module: Any,
-        problem: Problem,
-        columns: dict[str, list[str]],
-        origins: Origins,
-    ) -> None:
-        self._module = module  # first, so that a pickle loads it before the parts that need it
+    def __init__(self, fit: Fit, dataset: Dataset) -> None:
+        # First, so that a pickle loads it before the parts that need it.
+        self._module = dataset.module
         vars(self).update(vars(fit))
-        self.problem, self.columns, self.origins = problem, columns, origins
+        self.problem, self.columns, self._reading = (
+            dataset.problem,
+            dataset.columns,
+            dataset.reading,
+        )
+        self.origins, self.classes = dataset.origins, dataset.classes
+        self.notes = [*dataset.notes(), *fit.notes]
 
     def predict(self, /, *inputs: Any, **named: Any) -> Any:
         """The model at the fitted parameters: for inputs in order, by name, or in a frame."""
@@ -45,6 +45,23 @@ class TableFit(Fit):
         keys = [each.name for each in own if each.kind == each.KEYWORD_ONLY and each.name in named]
         options = {key: named.pop(key) for key in keys}
         return super().interval(*self._arrays(inputs, named), **options)
+
+    def inverse(
+        self, y: Any, /, level: float = 0.95, *, weights: Any = None, sigma: Any = None,
+        **named: Any,
+    ) -> tuple[Array, Array, Array]:  # fmt: skip
+        """The input that gives each new observation, and its limits: as dates, if it held dates."""
+        named = {name: self._array(name, given) for name, given in named.items()}
+        found = super().inverse(y, level, weights=weights, sigma=sigma, **named)
+        if origin := next((at for name, at in self.origins.items() if name not in named), None):
+            value, lower, upper = (dates_at(each, origin) for each in found)
+            return value, lower, upper
+        return found
+
+    def _array(self, name: str, given: Any) -> Any:
+        if name in self.spec.labels:
+            return like_levels(given, self.levels[name])
+        return _as_numbers(name, given, self.origins)
 
     def _arrays(self, inputs: tuple[Any, ...], by_name: dict[str, Any]) -> list[Any]:
         names = list(self.spec.inputs)
@@ -59,12 +76,7 @@ class TableFit(Fit):
         if inputs[len(names) :] or sorted([*given, *by_name]) != sorted(names):
             raise TypeError(f"Expected the inputs {', '.join(names)}.")
         given |= by_name
-        return [
-            _like_levels(given[name], self.levels[name])
-            if name in self.spec.labels
-            else _as_numbers(name, given[name], self.origins)
-            for name in names
-        ]
+        return [self._array(name, given[name]) for name in names]
 
 
 def columns_like(
@@ -72,10 +84,12 @@ def columns_like(
 ) -> list[Array]:
     """The inputs and outputs of a fit, or these `names`, from the same columns of another frame."""
     table, known = from_frame(frame), getattr(fit, "columns", {})
-    names = spec.inputs | spec.outputs if names is None else names
-    binding = {name: _columns(table, name, known.get(name, [name])) for name in names}
-    data, _ = read_data(table, binding, spec, True, fit.levels, getattr(fit, "origins", {}))
-    return list(data.values())
+    names = [*(spec.inputs | spec.outputs if names is None else names)]
+    binding = {x: _columns(table, x, known.get(x, [x])) for x in names if x not in spec.implicit}
+    origins, classes = getattr(fit, "origins", {}), getattr(fit, "classes", {})
+    data, _ = read_data(table, binding, spec, True, fit.levels, origins, classes)
+    rows = max(map(len, data.values()), default=0)
+    return [data[name] if name in data else np.zeros(rows) for name in names]
 
 
 def _columns(table: Table, name: str, known: list[str]) -> list[int]:
@@ -96,7 +110,7 @@ def _as_numbers(name: str, given: Any, origins: Origins) -> Any:
     return in_seconds(name, values, origins).reshape(np.shape(given))
 
 
-def _like_levels(given: Any, levels: list[Any]) -> Any:
+def like_levels(given: Any, levels: list[Any]) -> Any:
     """A date finds its group in whichever type it is given."""
     dates = {as_date(level): level for level in levels} if as_date(levels[0]) else {}
     if len(dates.keys() - {None}) < len(levels):

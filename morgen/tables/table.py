@@ -38,6 +38,10 @@ class Table:
             raise ValueError(f"{name} has {len(cells)} rows, but the table has {len(self.kept)}.")
         return cells[self.kept]
 
+    def is_flat(self, column: int) -> bool:
+        """Whether it has one cell for each row. In a dict, a column may be a matrix."""
+        return self.lines is not None or np.ndim(self.columns[column]) <= 1
+
     def only(self, kept: Array, note: str) -> Self:
         return replace(self, kept=kept, notes=[*self.notes, note])
 

@@ -51,6 +51,18 @@ def from_array(array: Array) -> Array | Dates:
     return Dates(array) if array.dtype.kind == "M" else array / _SECOND
 
 
+def dates_at(seconds: Any, origin: datetime.datetime) -> Any:
+    """NumPy's dates, with NaT beyond the calendar. They have no time zone, so Python's for one."""
+    start = origin.replace(tzinfo=None)
+    low, high = ((end - start).total_seconds() for end in (start.min, start.max))
+    ticks = np.where((low < seconds) & (seconds < high), np.rint(seconds * 1e6), np.nan)
+    dates = np.datetime64(start, "us") + ticks.astype("m8[us]")
+    if origin.tzinfo is None:
+        return dates
+    zoned = [date and date.replace(tzinfo=origin.tzinfo) for date in np.ravel(dates).tolist()]
+    return np.array(zoned, object).reshape(np.shape(dates))[()]
+
+
 def as_date(label: Any) -> datetime.datetime | None:
     """A date of any type; or text that starts with the year, or has the month's name."""
     if found := _NAMED_MONTH.match(text := str(label)):

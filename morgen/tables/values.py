@@ -15,6 +15,7 @@ from morgen.tables.table import Table
 from morgen.tables.times import Dates
 
 _SAMPLE = 200  # the rows that are asked first which decimal mark they use
+_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 OMIT = "Fill it in, or leave out what is missing with --missing omit (missing='omit')."
 UNCALCULATED = (
     "holds a formula that was never calculated. Open the workbook in a spreadsheet program, "
@@ -54,6 +55,8 @@ def _from_text(table: Table, cells: Cells) -> Array | Dates:
     first = next((row for row in range(len(cells)) if not is_missing(cells.text(row))), 0)
     if len(cells) and (found := times.from_text(cells, first)) is not None:
         return found
+    if len(cells) and cells.text(first).lower() in _TRUTHS:
+        return _truths(cells)
     sampled = table.decimal or proven_mark(forms(cells[:_SAMPLE]))
     if sampled != ",":
         plain = floats(cells)
@@ -71,6 +74,14 @@ def _from_text(table: Table, cells: Cells) -> Array | Dates:
         condition = f" if the decimal mark is {mark!r}" * is_number(cells.text(row))
         raise BadCell(row, f"is not a number{condition}")
     return floats(cells, mark)
+
+
+def _truths(cells: Cells) -> Array:
+    found = np.array([_TRUTHS.get(text.lower(), np.nan) for text in cells.texts()])
+    for row in np.flatnonzero(np.isnan(found)).tolist():
+        if not is_missing(cells.text(row)):
+            raise BadCell(row, "is not true or false, as the cells above are")
+    return found
 
 
 def _first(cells: Cells, test: Callable[[str], object]) -> int:
