@@ -14,8 +14,8 @@ CIRCLE = "0 ~ hypot(u - u0, v - v0) - R"
 
 @pytest.mark.parametrize("options", [{}, {"include": "solver"}, {"target": "numba"}])
 def test_a_left_side_is_the_same_as_transformed_data(options):
-    module = morgen.Problem("log(y) ~ a - b*x", inputs="x").load(**options)
-    fit, plain = module.fit(X, Y, weights=X), loaded("y ~ a - b*x").fit(X, np.log(Y), weights=X)
+    module = morgen.Problem("log(y) ~ a - b*x^p", inputs="x", start={"p": 2}).load(**options)
+    fit, plain = module.fit(X, Y, weights=X), loaded("y ~ a - b*x^p").fit(X, np.log(Y), weights=X)
     assert fit.params == approx(plain.params) and fit.stderr == approx(plain.stderr)
     assert module.cost(fit.params, X, Y, weights=X) == approx(plain.cost)
 

@@ -39,6 +39,7 @@ class InPlaceKernel(SmallKernel):
         (block,), layout = problem.blocks, problem.layout
         values, (y, _, _, _, scale, _) = problem.values | block.values, block.observed[0]
         keys = layout.outputs[0].name, *self.keys
+        values[keys[0]] = y.reshape(len(y), *values[keys[0]].shape[1:])  # its left side
         given = {key: values[key] for key in keys if type(values.get(key)) is np.ndarray}
         shapes = tuple([(key, array.shape[1:]) for key, array in given.items()])
         wiring = wiring_for(self, layout, y.shape[2], shapes)
