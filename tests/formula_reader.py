@@ -10,7 +10,7 @@ from morgen.functions import FUNCTIONS
 from morgen.runtime.kernels import elementwise
 
 NAME = r"[^\W\dᵀ²³](?:[^\Wᵀ²³]|′)*"
-TOKEN = re.compile(rf"( *)(Σ_|hat\({NAME}\)|{NAME}|\d+\.?\d*(?:e[-+]\d+)?|\S)")
+TOKEN = re.compile(rf"( *)(Σ_|'[^']*'|hat\({NAME}\)|{NAME}|\d+\.?\d*(?:e[-+]\d+)?|\S)")
 RELATIONS = {
     "<": operator.lt, "≤": operator.le, "=": operator.eq, ">": operator.gt, "≥": operator.ge,
     "≠": operator.ne, "and": np.logical_and, "or": np.logical_or,
@@ -55,7 +55,7 @@ def parse(text):
             return (np.negative, term())
         value = side_by_side()
         while sign := take("⊙", "/"):
-            value = (np.multiply if sign == "⊙" else np.divide, value, side_by_side())
+            value = (times if sign == "⊙" else over, value, side_by_side())
         return value
 
     def side_by_side():
@@ -108,6 +108,15 @@ def parse(text):
     return tree
 
 
+def times(left, right):
+    """A product with a factor of 0 is 0."""
+    return np.where((left == 0) | (right == 0), 0.0, left * right)
+
+
+def over(above, below):
+    return times(above, 1 / np.asarray(below, float))
+
+
 def function(name):
     if name in ("diag", "sqrt"):
         return np.diagflat if name == "diag" else np.sqrt
@@ -117,7 +126,7 @@ def function(name):
 
 class Reader:
     def __init__(self, text, given):
-        """`given` holds the arrays of the declared inputs, outputs, parameters and constants."""
+        """`given` holds the arrays of the declared names, and the position of each 'label'."""
         self.parts = sections(text)
         self.values, self.sizes, self.shapes = {"π": np.pi}, {}, {}
         for row in (line for line in self.parts["Names"] if not line.startswith("- ")):
@@ -131,7 +140,7 @@ class Reader:
         self.cost = re.search(r"- (\S+) is the cost", notes)[1]
         for sizes in re.findall(r"Declared sizes: (.*?)\.", notes):
             self.sizes = {n: int(v) for n, v in re.findall(r"(\S+) = (\d+)", sizes)} | self.sizes
-        self.values |= self.sizes
+        self.values |= self.sizes | {name: given[name] for name in given if name[0] == "'"}
         self.ranges = dict(re.findall(r"(\S+) < ([^,. ]+)", notes))
 
     def run(self, equations=None):
@@ -201,7 +210,11 @@ class Reader:
                 value = np.asarray(self.value(factor, at))
                 if sums_rows:
                     value, sums_rows = value.sum(axis=0, keepdims=True), False
-                result = result @ value if result.ndim and value.ndim else result * value
+                if result.ndim and value.ndim:
+                    assert result.shape[1] == len(value)
+                    result = times(result[:, :, None], value).sum(axis=1)
+                else:
+                    result = times(result, value)
         return result.reshape(()) if result.size == 1 else result
 
 
@@ -211,11 +224,12 @@ def from_latex(latex, symbols):
         r"\odot": "⊙", r"\le": "≤", r"\ge": "≥", r"\ne": "≠", r"\lfloor": "⌊", r"\rfloor": "⌋",
         r"\pi": "π", r"\Delta": "Δ", r"\delta": "δ", r"\gamma": "γ", r"\Gamma": "Γ", r"\mu": "mu",
         r"\partial": "∂", r"\top": "ᵀ", r"\sum": "Σ", r"\lvert": "|", r"\rvert": "|",
-        r"\lVert": "‖", r"\rVert": "‖",
+        r"\lVert": "‖", r"\rVert": "‖", r"\sigma": "sigma" if "sigma" in symbols else "σ",
     }  # fmt: skip
     words[r"\delta"] = "delta" if "delta" in symbols else "δ"
     text = re.sub(r"\\(left|right|biggl|biggr|allowbreak)(?![a-z])", "", latex)
     text = re.sub(r"(\\(?:[lr][vV]ert|[lr]floor|partial)) ", r"\1@", text)
+    text = re.sub(r"\\text\{'(\w+)'\}", r"«\1»", text)
     text = re.sub(r"\\text\{ ?(\w+) ?\}", r" \1 ", text)
     text = text.replace(r"\{\begin{array}{ll} ", "(").replace(r" \end{array}\}", ")")
     text = re.sub(r"\\\\ (.*?) & +else", r"else \1", text)
@@ -254,5 +268,5 @@ def from_latex(latex, symbols):
         for pattern, replacement in rules:
             text = re.sub(pattern, replacement, text)
         assert text != before, text
-    text = re.sub(r" +(?=\))", "", text)
+    text = re.sub("[«»]", "'", re.sub(r" +(?=\))", "", text))
     return re.sub(" +", " ", text.replace("\\", "").replace("⟨", "{").replace("⟩", "}"))

@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, assume, given, settings
 from markdown_it import MarkdownIt
 
 import morgen
+from morgen.formulas.gradient import symbolic_prediction
 from morgen.functions import FUNCTIONS, Function, Trait
 from morgen.sampling import samples
 from tests.declarations import cases
@@ -35,6 +36,7 @@ AWKWARD = {
     "radial": ("f[b] = exp(-sum((x[n] - M[n, b])^2, n)/s[b]^2); y ~ sum(f[b]*w[b], b)", {}),
     "broadcasts": ("y[c] ~ a[c]*exp(-k[c]*x)/(b[c] + x) - x/d[c] + e*c", {}),
     "bare_axes": ("y ~ sum(sin(a*j*x), j) + sum(b, k)", {"sizes": {"j": 3, "k": 4}}),
+    "nested_calls": ("y ~ log(erfc(sum(x[n]*w[n], n) - b))", {}),
     "constant": ("y[c] ~ a + 0*x", {}),
     "tied": ("k2 = 2*k1; k3 = k1; f = exp(-k2*x); y1 ~ f; y2 ~ k3*f - (b - x)", {}),
     "hill": ("y ~ lo + (hi - lo)/(1 + (e/x)^h)", {"cost": "poisson"}),
@@ -56,14 +58,58 @@ AWKWARD = {
         {},
     ),
 }
-CASES = [*EXAMPLES, *AWKWARD]
+SCORE = "b + sum(x[n]*w[n], n)"
+HIDDEN = "(v[j] + sum(x[n]*V[n, j], n))"
+# The models of a course, each with lines that its teacher would write.
+COURSE = {
+    "ridge": (f"y ~ {SCORE}", {"penalty": "lam*sum(w[n]^2, n)", "constants": {"lam": 0.1}},
+              "∂g/∂w = (2/P) Xᵀ r + 2 lam w"),
+    "logistic": (f"y ~ sigmoid({SCORE})", {"cost": "binomial"}, "z = b + X w", "δ = hat(y) − y",
+                 "g = −(1/P) 1ᵀ (y ⊙ log(hat(y)) + (1 − y) ⊙ log(1 − hat(y)))"),
+    "spelled_logistic": (f"z = {SCORE}; y ~ exp(z)/(1 + exp(z))",
+                         {"cost": "-(y*log(hat(y)) + (1 - y)*log(1 - hat(y)))"},
+                         "δ = hat(y) − y", "∂g/∂w = (1/P) Xᵀ δ"),
+    "probit": (f"y ~ (1 + erf(({SCORE})/sqrt(2)))/2", {"cost": "binomial"},
+               "hat(y) = (1 + erf(u_1/sqrt(2))) / 2"),
+    "multinomial": (SOFTMAX, {"cost": "multinomial"}, "∂g/∂W = (1/P) Xᵀ (hat(Y) − Y)"),
+    "spelled_softmax": ("e[c] = exp(w[c] + sum(x[n]*W[n, c], n)); y[c] ~ e[c]/sum(e[k], k)",
+                        {"cost": "-sum(y[c]*log(hat(y[c])), c)"}, "Δ = diag(Y 1) hat(Y) − Y"),
+    "counts": (f"y ~ exp({SCORE})", {"cost": "poisson"}, "δ = hat(y) − y"),
+    "hinge": (f"y ~ {SCORE}", {"cost": "max(0, 1 - y*hat(y))"},
+              "δ = heaviside(1 − y ⊙ hat(y)) ⊙ y"),
+    "gaussian": ("y ~ a + b*x",
+                 {"cost": "(y - hat(y))^2/(2*s^2) + log(s) + log(2*pi)/2", "start": {"s": 1}},
+                 "g = (1/P) 1ᵀ (r² / (2 s²) + log(s) + log(2 π) / 2)",
+                 "∂g/∂s = 1/s − (1 / (P s³)) ‖r‖²"),
+    "noise": ("y ~ a*exp(-k*x)", {"noise": "s*hat(y)"}, "σ = s hat(y)", "δ_σ = 1/σ − r²/σ³"),
+    "radial_basis": ("f[b] = exp(-sum((x[n] - M[n, b])^2, n)/(2*s[b]^2)); y ~ sum(f[b]*w[b], b)",
+                     {}, "Z[p, b] = −U_1[p, b] / (2 s[b]²)", "Δ = (r wᵀ) ⊙ F"),
+    "mixture": ("y ~ sum(a[k]*exp(-(x - mu[k])^2/(2*s[k]^2)), k)", {},
+                "∂g/∂s = (2/P) (((r aᵀ) ⊙ U_1 ⊙ (x 1ᵀ − 1 muᵀ)²)ᵀ 1 / s³)"),
+    "two_layers": (f"h[j] = 1/(1 + exp(-{HIDDEN})); y ~ sigmoid(c + sum(h[j]*w[j], j))",
+                {"cost": "binomial"}, "δ_y = hat(y) − y", "Δ_h = (δ_y wᵀ) ⊙ (1 − H) ⊙ H"),
+    "classifier": (f"h[j] = relu{HIDDEN}; z[c] = w[c] + sum(h[j]*W[j, c], j); "
+                   "y[c] ~ exp(z[c] - logsumexp(z[k], k))", {"cost": "multinomial"},
+                   "Δ_z = hat(Y) − Y", "Δ_h = (Δ_z Wᵀ) ⊙ heaviside(S)"),
+    "autoencoder": ("h[k] = sum(x[n]*C[n, k], n); y[n] ~ sum(C[n, k]*h[k], k)", {},
+                    "∂g/∂C = (2/P) (Rᵀ H + Xᵀ R C)"),
+    "damped": ("k = z*w; y ~ a*exp(-k*x)*cos(w*x) + b/k", {},
+               "hat(y) = a (exp(−k x) ⊙ cos(w x)) + b/k"),
+    "log_scale": ("log(y) ~ a - b*x", {}, "f = a − b x", "r = f − log(y)"),
+    "circle": ("0 ~ hypot(u - u0, v - v0) - R", {"inputs": "u v"}, "g = (1/P) ‖f‖²"),
+    "by_group": ("ec50[c] = 10^lec[c]; y ~ top*x/(ec50[c] + x)", {"inputs": "x c"},
+                 "hat(y)[p] = top x[p] / (ec50[c[p]] + x[p])"),
+    "quoted": ("y ~ Vm[c]*x + Vm['a']^2/Vm['b']", {"inputs": "x c"},
+               "hat(y)[p] = Vm[c[p]] x[p] + Vm['a']²/Vm['b']"),
+}  # fmt: skip
+CASES = [*EXAMPLES, *AWKWARD, *COURSE]
 
 
 @cache
 def declared(case):
     if case in EXAMPLES:
         return morgen.Problem.from_toml(EXAMPLES[case])
-    model, options = AWKWARD[case]
+    model, options, *_ = (AWKWARD | COURSE)[case]
     return morgen.Problem(model.replace("; ", "\n"), **{"inputs": "x"} | options)
 
 
@@ -72,7 +118,12 @@ def computed(problem):
     """Arrays by name, and the cost and gradient that the generated module gives for them."""
     declaration = problem.declaration
     sample = next(samples(declaration, seed=1, count=1))
-    arrays = dict(zip([*declaration.inputs, *declaration.outputs], sample.data, strict=True))
+    if declaration.cost_name == "multinomial":
+        sample.outputs[0] /= sample.outputs[0].sum(axis=1, keepdims=True)
+    arrays = dict(zip(declaration.data, sample.data, strict=True))
+    for column, levels in sample.levels.items():
+        arrays[column] = np.array([levels.index(label) for label in arrays[column]])
+    arrays |= {repr(name): sample.levels[c].index(name) for c, name in declaration.quoted.values()}
     options = {"levels": sample.levels} if sample.levels else {}
     module = problem.load(include="descent")
     cost, gradient = module.cost_and_gradient(sample.params, *sample.data, **options)
@@ -130,6 +181,18 @@ def test_the_sines_read_as_in_a_textbook():
         "∂g/∂W = (2/P) Fᵀ R",
     ]
     assert parts["Descent step"] == [f"{name} ← {name} − α ∂g/∂{name}" for name in "vVwW"]
+
+
+@pytest.mark.parametrize("case", COURSE)
+def test_a_course_reads_as_its_teacher_writes(case):
+    text = declared(case).derivation().text()
+    lines = [line for part in sections(text).values() for line in part]
+    assert [line for line in COURSE[case][2:] if line not in lines] == []
+    assert not re.search(r"\d{8}|[ (−][2-9] 1|\(−\w+\)|−\(−", text)
+
+
+def test_an_equation_without_an_output_lists_no_data_for_it():
+    assert "output" not in " ".join(sections(str(declared("circle").derivation()))["Names"])
 
 
 @pytest.mark.parametrize("case", ["stable_forms", "hill", "cauchy", "softmax"])
@@ -204,6 +267,16 @@ def test_names_stay_text():
     assert page.count('<code class="language-math">') == derivation.markdown().count("```math") > 3
 
 
+def oddly_labelled():
+    return morgen.Problem("y ~ a[g]*x + a['5% $_`é'] + a['wild type']", inputs="x g")
+
+
+def test_labels_stay_text():
+    derivation = oddly_labelled().derivation()
+    assert "a['5% $_`é'] + a['wild type']" in derivation.text()
+    assert not re.search("[$`%]", derivation.markdown().split("```")[1])
+
+
 def test_notebooks_show_mathematics():
     problem = declared("sines")
     for shown in (problem._repr_markdown_(), problem.derivation()._repr_markdown_()):
@@ -236,7 +309,7 @@ def compiled(latex, folder):
 @pytest.mark.parametrize("notation", ["matrix", "index"])
 def test_latex_compiles_and_stays_on_the_page(notation, tmp_path):
     # One run for all, since starting TeX is most of the work. Only the first needs a preamble.
-    problems = [oddly_named(), *map(declared, CASES), *wide_problems()]
+    problems = [oddly_named(), oddly_labelled(), *map(declared, CASES), *wide_problems()]
     documents = [problem.derivation(notation).latex() for problem in problems]
     bodies = [re.split(r"\\(?:begin|end)\{document\}", document)[1] for document in documents[1:]]
     whole = documents[0].replace(r"\end{document}", r"\newpage".join(["", *bodies]))
@@ -253,26 +326,54 @@ def slope_letters(problem, name):
     return found[1].split(", ") if found else []
 
 
+def lambdified(expression, names):
+    plain = {sp.Symbol(name): sp.Symbol(name.replace("'", "_")) for name in names}
+    extras = {"where": lambda test, a, b: a if test else b, "sign": np.sign}
+    # SymPy takes many seconds to print its own Heaviside as code.
+    expression = expression.xreplace(plain).replace(sp.Heaviside, sp.Function("heaviside"))
+    return sp.lambdify([plain[sp.Symbol(n)] for n in names], expression, [extras, "scipy", "numpy"])
+
+
 def assert_symbolic_gradient(problem):
     known, _, gradient = computed(problem)
     sizes = Reader(problem.derivation("index").text(), known).sizes
     assert list(problem.gradient) == list(gradient)
     for name, expression in problem.gradient.items():
         letters = slope_letters(problem, name)
-        arguments = [*map(sp.Symbol, [*known, *sizes, *letters])]
-        extras = {"where": lambda test, a, b: a if test else b, "sign": np.sign}
-        # SymPy takes many seconds to print its own Heaviside as code.
-        expression = expression.replace(sp.Heaviside, sp.Function("heaviside"))
-        function = sp.lambdify(arguments, expression, [extras, "scipy", "numpy"])
+        function = lambdified(expression, [*known, *sizes, *letters])
         for place in np.ndindex(np.shape(gradient[name])):
             with np.errstate(invalid="ignore"):
                 value = function(*known.values(), *sizes.values(), *place)
             assert value == pytest.approx(np.asarray(gradient[name])[place], rel=1e-9, abs=1e-13)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [*EXAMPLES, *AWKWARD, "noise", "circle", "by_group", "quoted"])
 def test_symbolic_gradient_is_the_generated_gradient(case):
     assert_symbolic_gradient(declared(case))
+
+
+@pytest.mark.parametrize("case", ["sines", "list", "where", "multinomial", "circle", "quoted"])
+def test_symbolic_prediction_is_the_generated_model(case):
+    problem = declared(case)
+    declaration, known = problem.declaration, computed(problem)[0]
+    sizes = Reader(problem.derivation("index").text(), known).sizes
+    sample = next(samples(declaration, seed=1, count=1))
+    options = {"levels": sample.levels} if sample.levels else {}
+    model = problem.load(include="predict").model(sample.params, *sample.inputs, **options)
+    ((name, expression),) = symbolic_prediction(declaration).items()
+    letters = [index.name for index in declaration.outputs[name].indices]
+    assert {*morgen.axes(" ".join([*letters, "_"]))[:-1]} == expression.atoms(sp.Idx)
+    function = lambdified(expression, [*known, *sizes, *letters])
+    for place in np.ndindex(model.shape):
+        with np.errstate(invalid="ignore"):
+            assert function(*known.values(), *sizes.values(), *place) == pytest.approx(model[place])
+
+
+def test_symbolic_formulas_keep_exact_constants():
+    problem = morgen.Problem("y ~ a*x/sqrt(2*pi) + sin(pi/180*a)", inputs="x")
+    a, x = sp.Symbol("a"), sp.IndexedBase("x")[morgen.axes("p")]
+    expected = a * x / sp.sqrt(2 * sp.pi) + sp.sin(sp.pi * a / 180)
+    assert symbolic_prediction(problem.declaration) == {"y": expected}
 
 
 @pytest.mark.parametrize("case", ["sines", "groups", "where", "list", "quadratic_form"])

@@ -9,7 +9,9 @@ from morgen.passes.structure import Structure
 _ROLES = {
     "labels": "input: group labels",
     "derived": "derived quantity",
-    "argument": "argument of a feature's function",
+    "argument": "argument of a function",
+    "left side": "prediction of a left side",
+    "noise": "standard deviation of the noise",
     "sensitivity": "back-propagated error",
 }
 
@@ -70,6 +72,7 @@ class Derivation:
             return names.size(index).at().text
 
         letters = [i for i in names.indices if not i.copy and i.axis not in declaration.quoted]
+        letters = [i for i in letters if i == POINT or i.name not in declaration.inputs]
         ranges = [f"{names.letter(i, ())} < {size(i)}" for i in letters]
         lengths = [
             f"{size(Index(axis, axis))} = {length}"
@@ -83,9 +86,12 @@ class Derivation:
         if lengths:
             sentences.append(f"Declared sizes: {', '.join(lengths)}.")
         sentences += [
-            f"{size(Index(axis, axis))} is the position of {label!r} among the levels of {column}."
+            f"As an index, {size(Index(axis, axis))} is the position of {label!r} among the levels "
+            f"of {column}."
             for axis, (column, label) in declaration.quoted.items()
         ]
+        if sheet.identities:
+            sentences.append("The observed shares of each point's classes add up to 1.")
         if sheet.matrices:
             sentences.append(
                 "Vectors are columns, and 1 in a product is a column of ones. Functions, powers, "

@@ -1,6 +1,5 @@
-"""The gradient as SymPy expressions, with every step written out."""
+"""The predictions and the gradient as SymPy expressions, with every step written out."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from fractions import Fraction
@@ -9,6 +8,8 @@ from typing import Any
 import sympy as sp
 
 from morgen import symbolic
+from morgen.declaration import Declaration
+from morgen.formulas.constants import exact
 from morgen.formulas.names import Names
 from morgen.formulas.tidy import Tidy
 from morgen.functions import FUNCTIONS
@@ -25,11 +26,22 @@ def symbolic_gradient(objective: Objective) -> dict[str, Any]:
     mean = objective.mean_cost(weighted=False, with_gradient=True)
     penalty = objective.penalty_schedule
     _check_size([result.node for result in mean.results + penalty.results])
-    _, *gradient = Tidy().objective(mean, penalty)
+    tidy = Tidy(objective.declaration.quoted)
+    _, *gradient = tidy.objective(*([tidy(r.node) for r in s.results] for s in (mean, penalty)))
     names = Names(objective.declaration, capitals=False)
     return {
         parameter.name: _Writer(names, node, parameter.indices).expression()
         for parameter, node in zip(objective.parameters, gradient, strict=True)
+    }
+
+
+def symbolic_prediction(declaration: Declaration) -> dict[str, Any]:
+    """One entry of each output's prediction, in that output's own indices."""
+    _check_size([*declaration.predictions.values()])
+    names, tidy = Names(declaration, capitals=False), Tidy(declaration.quoted)
+    return {
+        name: _Writer(names, tidy(node), declaration.outputs[name].indices).expression()
+        for name, node in declaration.predictions.items()
     }
 
 
@@ -41,8 +53,8 @@ def _check_size(roots: list[Node]) -> None:
         depths[node] = 1 + max((depths[arg] for arg in node.args), default=0)
     if max(sizes.values()) > MAX_OPERATIONS or max(depths.values()) > MAX_DEPTH:
         raise ValueError(
-            "Written out in full, this gradient is too large or too deep for SymPy. "
-            "problem.derivation() gives it in named steps, and problem.load().gradient computes it."
+            "Written out in full, this formula is too large or too deep for SymPy. "
+            "problem.derivation() gives it in named steps, and problem.load() computes it."
         )
 
 
@@ -117,6 +129,8 @@ class _Writer:
         return sp.Sum(term, *((k, 0, self._size(index) - 1) for index, k in bound.items()))
 
     def _size(self, index: Index) -> Any:
+        if index.axis in self.names.labels:
+            return symbolic.label(self.names.labels[index.axis])
         return sp.Symbol(self.names.size(index).at().text, integer=True, positive=True)
 
 
@@ -133,7 +147,8 @@ def _number(value: float) -> Any:
     ratio = Fraction(value).limit_denominator(1000)
     if float(ratio) == value and abs(value) < 1e15:
         return sp.Rational(*ratio.as_integer_ratio())
-    return sp.pi if value == math.pi else sp.Float(value)
+    form = exact(abs(value))
+    return form.in_sympy() * (1 if value > 0 else -1) if form else sp.Float(value)
 
 
 class tanh(sp.tanh):  # type: ignore[misc]

@@ -30,6 +30,9 @@ class IndexPrinter(Printer[Subscripts]):
     def named(self, array: Array, place: Subscripts) -> Math:
         return array.name.at([place.of[index] for index in array.layout])
 
+    def is_number(self, node: Node) -> bool:
+        return True
+
     def factors(self, nodes: Sequence[Node], place: Subscripts) -> list[Math]:
         return [self.show(node, place) for node in sorted(nodes, key=self.is_reduction)]
 

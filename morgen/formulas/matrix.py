@@ -9,13 +9,14 @@ from morgen.formulas.notation import (
     call,
     entrywise,
     fenced,
+    negated,
     numeral,
     product,
     raised,
     transposed,
 )
 from morgen.formulas.printer import Printer
-from morgen.graph.algebra import multiply, split_power
+from morgen.graph.algebra import factors_of, multiply, negative, split_coefficient, split_power
 from morgen.graph.nodes import POINT, Index, Node
 
 Layout = tuple[Index, ...]
@@ -30,7 +31,13 @@ class MatrixPrinter(Printer[Layout]):
         """`node` with the axes `place`, except that a scalar stays one."""
         if len(place) > 2 or len(node.axes) > 2:
             raise NoMatrixForm
+        if node not in self.known and len(place) == 2:
+            for base, exponent in map(split_power, factors_of(node)):
+                if exponent < 0 and len(base.axes) == 1:
+                    raise NoMatrixForm  # a quotient by 1 sᵀ is harder to read than one by s[b]
         if len(node.axes) < len(place):
+            if node.axes and node not in self.known and split_coefficient(node)[0] < 0:
+                return negated(self.show(negative(node), place))
             return product(self.factors([node], place)) if node.axes else self.show(node, ())
         if node not in self.known and node.op in ("add", "multiply", "apply"):
             if place[1:] == (POINT,):
@@ -42,6 +49,9 @@ class MatrixPrinter(Printer[Layout]):
 
     def named(self, array: Array, place: Layout) -> Math:
         return array.name.at() if place == array.layout else transposed(array.name.at())
+
+    def is_number(self, node: Node) -> bool:
+        return not node.axes
 
     def factors(self, nodes: Sequence[Node], place: Layout) -> list[Math]:
         def having(*axes: Index) -> list[Math]:

@@ -1,11 +1,12 @@
 """Give every value, size and index a symbol. The user's names come first, and never change."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from morgen.declaration import Declaration
-from morgen.formulas.notation import GREEK, Math, joined, word
+from morgen.formulas.notation import GREEK, Math, joined, quoted, word
 from morgen.graph.nodes import POINT, Index, Node, walk
 
 
@@ -45,7 +46,10 @@ class Names:
         letters = (index.name for index in self.indices[1:] if not index.copy)
         self._taken = {*self.symbols, *declaration.features, *letters}
         self._stems: dict[Sequence[str], str] = {}
-        self._sizes: dict[str, Name] = {}
+        # A quoted label stands for its position, unless two columns would give it one each.
+        uses = Counter(label for _, label in declaration.quoted.values())
+        self.labels = {a: label for a, (_, label) in declaration.quoted.items() if uses[label] == 1}
+        self._sizes = {axis: Name(quoted(label)) for axis, label in self.labels.items()}
         self.point = self.fresh("pijk")
         for index in self.indices:
             self.size(index)
@@ -91,13 +95,14 @@ class Names:
 
     def added(self, choices: str, label: str, node: Node) -> Name:
         """A name for a value that the user did not name."""
-        return Name(self.stem(choices.upper() if self.is_capital(node.axes) else choices), label)
+        is_capital = self.is_capital(node.axes) and "σ" not in choices  # Σ is a sum
+        return Name(self.stem(choices.upper() if is_capital else choices), label)
 
     def letter(self, index: Index, busy: Iterable[str]) -> str:
         """A letter for `index` that is none of `busy`."""
         if index == POINT:
             choices, avoided = [self.point], {*busy}
-        elif index.copy:
+        elif index.copy or index.name in self.symbols:  # the latter is a column of labels
             choices, avoided = list("ijklmn"), {*busy, *self._taken}
         else:
             choices, avoided = [index.name], {*busy, self.point}

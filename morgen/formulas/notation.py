@@ -60,6 +60,12 @@ def word(name: str) -> Math:
     return Math(name, "{" + " ".join(parts) + "}" if parts[1:] else parts[0])
 
 
+def quoted(label: str) -> Math:
+    """A label, in which a sign that TeX or Markdown would act on is set as its code point."""
+    safe = re.sub(r"[^\w .,:+/()=-]", lambda found: f"(U+{ord(found[0]):04X})", label)
+    return Math(repr(label), rf"\text{{'{safe}'}}".replace("_", r"}\_\text{"))
+
+
 def numeral(value: float) -> Math:
     """A number that is not negative, with all its digits."""
     text = repr(value).removesuffix(".0")
@@ -123,6 +129,9 @@ def product(factors: Sequence[Math]) -> Math:
     *front, last = factors
     is_open = last.binding == SERIES
     pieces = [*(each.within(PRODUCT) for each in front), last if is_open else last.within(PRODUCT)]
+    for at, piece in enumerate(pieces[:-1]):
+        if piece != ONES and piece.text[0].isdigit() and pieces[at + 1].text[0].isdigit():
+            pieces[at + 1] = fenced(pieces[at + 1])  # 2 1ᵀ r would read as 21
     space = r"\,\allowbreak " if _is_wide(*pieces) else r"\, "
     return joined(pieces, " ", space, SERIES if is_open else PRODUCT)
 

@@ -1,16 +1,15 @@
 """What index and matrix notation share: numbers, sums, quotients and functions of entries."""
 
-import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 from typing import Generic, TypeVar
 
 from morgen.formulas import notation
+from morgen.formulas.constants import exact
 from morgen.formulas.names import Array, Names
-from morgen.formulas.notation import CONDITION, PI, SUM, Math, numeral, product, quotient, raised
-from morgen.graph.algebra import factors_of, power, split_power
+from morgen.formulas.notation import CONDITION, SUM, Math, numeral, product, quotient, raised
+from morgen.graph.algebra import factors_of, power, split_power, unrenamed
 from morgen.graph.nodes import Node
 
 Place = TypeVar("Place")  # what a notation must know about where a value is printed
@@ -26,16 +25,6 @@ _FENCES = {
     "ceiling": ("⌈⌉", r"\lceil ", r"\rceil "),
 }
 _HALF, _TWO = numeral(0.5), numeral(2)
-# Numbers that were folded on the way, and read better by name than as sixteen digits.
-_CONSTANTS: dict[float, list[Math]] = {
-    1.0: [],
-    math.pi: [PI],
-    math.sqrt(math.pi): [raised(PI, _HALF)],
-    math.sqrt(2): [raised(_TWO, _HALF)],
-    math.sqrt(2 * math.pi): [raised(product([_TWO, PI]), _HALF)],
-    math.log(2): [notation.call("log", [_TWO])],
-    math.log(10): [notation.call("log", [numeral(10)])],
-}
 
 
 class Printer(ABC, Generic[Place]):
@@ -55,6 +44,10 @@ class Printer(ABC, Generic[Place]):
     def factors(self, nodes: Sequence[Node], place: Place) -> list[Math]:
         """Pieces that, side by side, are the product of `nodes` entry by entry."""
 
+    @abstractmethod
+    def is_number(self, node: Node) -> bool:
+        """Whether `node` is printed as a single number, which commutes with everything."""
+
     def show(self, node: Node, place: Place) -> Math:
         if node in self.known:
             return self.named(self.known[node], place)
@@ -69,7 +62,7 @@ class Printer(ABC, Generic[Place]):
         return self.along_axes(node, place)
 
     def is_reduction(self, node: Node) -> bool:
-        return node.op in _REDUCTIONS and node not in self.known
+        return unrenamed(node).op in _REDUCTIONS and unrenamed(node) not in self.known
 
     def _product(self, nodes: Sequence[Node], place: Place) -> Math:
         value = math.prod(node.value for node in nodes if node.op == "number")
@@ -80,6 +73,9 @@ class Printer(ABC, Generic[Place]):
                 below.append(power(base, -exponent))
             else:
                 above.append(node)
+        divisor = math.prod(node.value for node in below if node.op == "number")
+        if exact(abs(value / divisor)):
+            value, below = value / divisor, [node for node in below if node.op != "number"]
 
         def fraction(size: float, upper: list[Node], lower: list[Node]) -> Math:
             top, bottom = _coefficient(size, is_alone=not above and not below)
@@ -87,7 +83,8 @@ class Printer(ABC, Generic[Place]):
             return quotient(product(top), product(bottom)) if bottom else product(top)
 
         def is_small(node: Node) -> bool:
-            return not node.axes and (node in self.known or node.op not in (*_REDUCTIONS, "add"))
+            is_long = self.is_reduction(node) or (node.op == "add" and node not in self.known)
+            return self.is_number(node) and not is_long
 
         # A long sum stays out of the fraction: (2 a / P) Σ ...
         is_long = any(map(self.is_reduction, above)) or any(n.role == "count" for n in below)
@@ -104,12 +101,8 @@ def _coefficient(value: float, is_alone: bool) -> tuple[list[Math], list[Math]]:
     """A number as factors above and below the line."""
     if value == 0.5 and not is_alone:
         return [], [_TWO]
-    if len(repr(value)) > 15 and value < 100:
-        for (constant, named), exponent in itertools.product(_CONSTANTS.items(), (1, -1)):
-            ratio = Fraction(value / constant**exponent).limit_denominator(12)
-            if math.isclose(ratio * constant**exponent, value, rel_tol=5e-16):
-                top, bottom = ([numeral(n)] if n != 1 else [] for n in ratio.as_integer_ratio())
-                return (top + named, bottom) if exponent == 1 else (top, bottom + named)
+    if form := exact(value):
+        return form.factors()
     return [numeral(value)] if value != 1 else [], []
 
 

@@ -1,24 +1,33 @@
-"""Turn the schedules of an objective into titled lists of equations."""
+"""Turn an objective and its derivatives into titled lists of equations."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from morgen.formulas.backward import derivatives
+from morgen.formulas.definitions import Definition, Definitions
 from morgen.formulas.index import IndexPrinter, Subscripts
+from morgen.formulas.links import as_quotient
 from morgen.formulas.matrix import Layout, MatrixPrinter, NoMatrixForm
 from morgen.formulas.names import Array, Name, Names
 from morgen.formulas.notation import Math, added, joined, negated, numeral, product, word
+from morgen.formulas.simplify import split_scalars
 from morgen.formulas.tidy import Tidy
-from morgen.graph.algebra import factors_of
+from morgen.graph.algebra import ONE, factors_of, total
 from morgen.graph.nodes import POINT, Node, walk
 from morgen.passes.objective import COUNT, Objective
-from morgen.passes.schedule import Result, schedule
+from morgen.passes.schedule import Result, Schedule, schedule
+
+_SHORT = 3  # symbols in a repeated value that is easier to read in place than to look up
+_LINE = 20  # symbols that fit into a line
 
 # The letters to choose from, by role.
 _STEMS = {
     "argument": "zsa",
+    "prediction": "fmh",  # of a left side such as log(y), which hat(y) would misname
     "residual": "red",
+    "noise": "στν",
     "sensitivity": "δγε",
     "intermediate": "uqtm",
 }
@@ -40,7 +49,7 @@ class Entry(NamedTuple):
 
 class Sheet:
     def __init__(self, objective: Objective, matrices: bool) -> None:
-        declaration = objective.declaration
+        self._declaration = declaration = objective.declaration
         self.matrices = matrices
         self.names = names = Names(declaration, capitals=matrices)
         self.entries: list[Entry] = []
@@ -49,56 +58,75 @@ class Sheet:
         self._matrix = MatrixPrinter(names, self._known)
         self._intermediates = 0
         for name, symbol in names.symbols.items():
-            self._known[symbol] = Array(names.declared(name, symbol.indices), symbol.indices)
-            self.entries.append(Entry(self._known[symbol], str(symbol.role), name))
+            if name not in declaration.implicit:
+                self._known[symbol] = Array(names.declared(name, symbol.indices), symbol.indices)
+                self.entries.append(Entry(self._known[symbol], str(symbol.role), name))
 
-        wanted = self._model_entries(objective)
+        written = Definitions(objective)
+        definitions = written.model + written.errors
+        self._declared = {
+            each.symbol: names.declared(each.owner, each.symbol.indices)
+            for each in definitions
+            if each.role in ("feature", "derived")
+        }
         self.cost = word(names.fresh("gJL"))
-        model = schedule([Result("", node, ()) for node in wanted.values()], objective.names)
-        mean = objective.mean_cost(weighted=False, with_gradient=True)
-        penalty = objective.penalty_schedule
-        steps = {step.node: step.name for each in (model, mean, penalty) for step in each.steps}
-        roles = {node: role for node, name in steps.items() if (role := _role(name, objective))}
-        for node in _unshared(mean.results + penalty.results):
-            steps.pop(node, None)
-            roles.pop(node, None)
-        self._tidy = tidy = Tidy({*roles, *(result.node for result in model.results)}, steps)
-        values = [tidy(result.node) for result in model.results]
-        cost, *gradient = tidy.objective(mean, penalty)
-        self._roles = {tidy(node): role for node, role in roles.items()}
-        self._declared = dict(zip(wanted, values, strict=True))
-        for node in values:
-            self._roles.pop(node, None)
+        self.identities = _identities(objective)
+        self._values, (cost, *gradient) = self._scheduled(written, objective.parameters)
 
         parameters = [self._known[parameter] for parameter in objective.parameters]
         self.sections = {
-            "Model": [line for entry in wanted for line in self._declare(entry)],
-            "Cost": self._derive(Array(Name(self.cost), ()), cost),
+            "Model": self._defined(written.model),
+            "Cost": self._defined(written.errors) + self._derive(Array(Name(self.cost), ()), cost),
             "Gradient": self._steps(gradient),
             "Descent step": [self._descent(parameter) for parameter in parameters],
         }
         for parameter, node in zip(parameters, gradient, strict=True):
             self.sections["Gradient"] += self._equations(parameter, node, is_slope=True)
 
-    def _model_entries(self, objective: Objective) -> dict[Entry, Node]:
-        wanted = {}
-        for name, node in objective.features.items():
-            indices = objective.declaration.features[name].indices
-            layout = (POINT, *indices) if POINT in node.axes else indices
-            role = "feature" if POINT in node.axes else "derived"
-            wanted[Entry(Array(self.names.declared(name, layout), layout), role, name)] = node
-        for output in objective.outputs:
-            array = Array(self.names.predicted(self._known[output].name), output.indices)
-            wanted[Entry(array, "prediction")] = objective.predictions[output.name]
-        return wanted
+    def _scheduled(
+        self, written: Definitions, parameters: list[Node]
+    ) -> tuple[dict[Node, Node], list[Node]]:
+        """The value of each defined symbol; and g with its gradient. This chooses the steps."""
+        definitions = written.model + written.errors
+        nodes = [as_quotient(each.value) for each in definitions]
+        owners: dict[Node, str] = {}  # of the back-propagated errors
+        for root in (written.cost, written.penalty):
+            slopes = derivatives(root, definitions, parameters, self.identities)
+            nodes += [root, *(slopes[parameter] for parameter in parameters)]
+            for role, owner, symbol, _ in definitions:
+                if symbol in slopes:
+                    label = self.names.stem(_STEMS[role]).text if role == "noise" else owner
+                    owners.setdefault(split_scalars(slopes[symbol])[1], label)
+        plan = schedule([Result("", node, ()) for node in nodes], {}, owners)
+        room = _room(plan)
+        errors = {step.node: step.name for step in plan.steps if step.name and step.node in room}
+        self._tidy = tidy = Tidy(self._declaration.quoted, room | dict.fromkeys(errors, 0))
+        nodes = [tidy(result.node) for result in plan.results]
+        self._roles = {tidy(node): ("sensitivity", owner) for node, owner in errors.items()}
+        self._roles |= {each.symbol: (each.role, each.owner) for each in definitions}
+        values = {each.symbol: nodes.pop(0) for each in definitions}
+        return values, tidy.objective(nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :])
 
-    def _declare(self, entry: Entry) -> list[Equation]:
-        node = self._declared[entry]
-        equations = self._derive(entry.array, node)
-        self.entries.append(entry)
-        if node in self._tidy.kept and len(node.axes) == len(entry.array.layout):
-            self._known.setdefault(node, entry.array)
+    def _defined(self, definitions: Iterable[Definition]) -> list[Equation]:
+        equations = []
+        for definition in definitions:
+            entry, node = self._entry(definition), self._values[definition.symbol]
+            equations += self._derive(entry.array, node)
+            self.entries.append(entry)
+            self._known[definition.symbol] = entry.array
+            if node in self._tidy.kept and len(node.axes) == len(entry.array.layout):
+                self._known.setdefault(node, entry.array)
         return equations
+
+    def _entry(self, definition: Definition) -> Entry:
+        role, owner, symbol, _ = definition
+        if symbol in self._declared:
+            return Entry(Array(self._declared[symbol], symbol.indices), role, owner)
+        if role == "prediction" and owner not in self._declaration.lefts:
+            output = self._known[self._declaration.outputs[owner]]
+            return Entry(Array(self.names.predicted(output.name), symbol.indices), role)
+        entry = self._added(symbol)
+        return entry._replace(role="left side") if role == "prediction" else entry
 
     def _derive(self, array: Array, node: Node) -> list[Equation]:
         below = [] if node in self._known else node.args
@@ -130,9 +158,6 @@ class Sheet:
             symbol = array.name.at(list(subscripts))
             return self._slope(symbol) if is_slope else symbol
 
-        if self.matrices and (node.axes or not array.layout):
-            with suppress(NoMatrixForm):
-                return [Equation(left(), self._matrix.show(node, array.layout))]
         place = self._index.bound(array.layout, Subscripts())
         elements = [(node, place)]
         if node.op == "stack" and node not in self._known:
@@ -140,10 +165,16 @@ class Sheet:
                 (element, place.setting({node.indices[0]: numeral(at)}))
                 for at, element in enumerate(node.args)
             ]
-        return [
-            Equation(left(own.of[index] for index in array.layout), self._index.show(element, own))
-            for element, own in elements
+        forms = [
+            [
+                Equation(left(own.of[i] for i in array.layout), self._index.show(element, own))
+                for element, own in elements
+            ]
         ]
+        if self.matrices and (node.axes or not array.layout):
+            with suppress(NoMatrixForm):
+                forms.insert(0, [Equation(left(), self._matrix.show(node, array.layout))])
+        return min(forms, key=_ink)
 
     def _slope(self, symbol: Math) -> Math:
         latex = rf"\frac{{\partial {self.cost.latex}}}{{\partial {symbol.latex}}}"
@@ -164,25 +195,23 @@ class Sheet:
         return joined(sizes, " × ", r" \times ") if sizes else Math("scalar", r"\text{scalar}")
 
 
-def _role(step: str, objective: Objective) -> tuple[str, str] | None:
-    """What the schedule's name for a step says that it is, and of which feature or output."""
-    features, outputs = objective.features, objective.predictions
-    for prefix, role, owners in (
-        ("z_", "argument", features),
-        ("r_", "residual", outputs),
-        ("d_z_", "sensitivity", features),
-        ("d_r_", "sensitivity", outputs),
-        ("d_hat_", "sensitivity", outputs),
-        ("d_", "sensitivity", features),
-    ):
-        if step.startswith(prefix) and step.removeprefix(prefix) in owners:
-            return role, step.removeprefix(prefix)
-    return None
+def _ink(equations: Iterable[Equation]) -> int:
+    return sum(len((left.text + right.text).replace(" ", "")) for left, right, _ in equations)
 
 
-def _unshared(results: Sequence[Result]) -> set[Node]:
-    """The results, and the sums in them, that nothing else uses: they need no second name."""
-    roots = [result.node for result in results]
+def _identities(objective: Objective) -> dict[Node, Node]:
+    """What the cost requires of the data: each point's shares of the classes add up to 1."""
+    declaration, (y, *others) = objective.declaration, objective.outputs
+    if declaration.cost_name != "multinomial" or others or declaration.lefts:
+        return {}
+    return {total(y, y.indices[1:]): ONE}
+
+
+def _room(plan: Schedule) -> dict[Node, int]:
+    """How many symbols a step may have, and still be left in its place."""
+    roots = [result.node for result in plan.results]
     uses = Counter(roots) + Counter(arg for node in walk(roots) for arg in node.args)
     sums = [each for root in roots for each in factors_of(root) if each.op in ("sum", "contract")]
-    return {node for node in (*roots, *sums) if uses[node] == 1}
+    whole = {node for node in (*roots, *sums) if uses[node] == 1}  # these need no second name
+    steps = (step.node for step in plan.steps if step.node not in whole)
+    return {node: _SHORT if uses[node] > 1 else _LINE for node in steps}

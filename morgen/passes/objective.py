@@ -134,8 +134,7 @@ class Objective:
     def mean_cost(self, weighted: bool, with_gradient: bool, penalised: bool = False) -> Schedule:
         """g, with or without the penalty, then its derivative by each parameter."""
         cost, names = self.point_cost(weighted)
-        summed = add(*map(_over_points, algebra.terms_of(cost) if self.outputs[1:] else [cost]))
-        g = multiply(power(COUNT, -1), summed)
+        g = multiply(power(COUNT, -1), over_points(cost, self.outputs))
         if penalised and self.penalty is not ZERO:
             penalty, more_names = stabilised(self.penalty, self.names, self.branching)
             g, names = add(g, penalty), names | more_names
@@ -165,11 +164,15 @@ class Objective:
         return schedule([Result("g", value, ()), *gradient], names, hints)
 
 
-def _over_points(cost: Node) -> Node:
-    """One sum over points and entries, since that can be a single dot product."""
-    if cost.op == "sum":
-        return total(cost.args[0], (POINT, *cost.indices))
-    return total(cost, [POINT])
+def over_points(cost: Node, outputs: list[Node]) -> Node:
+    """For each output one sum over points and entries, since that can be a single dot product."""
+
+    def summed(term: Node) -> Node:
+        if term.op == "sum":
+            return total(term.args[0], (POINT, *term.indices))
+        return total(term, [POINT])
+
+    return add(*map(summed, algebra.terms_of(cost) if outputs[1:] else [cost]))
 
 
 def stabilised(
