@@ -44,10 +44,11 @@ def has_structure(misfit: Array) -> Any:
     """By fit, whether neighbouring residuals clearly alternate, or agree in runs of any length."""
     z = np.nan_to_num(misfit / np.sqrt((misfit**2).mean(axis=2, keepdims=True)))
     found = (z[..., 1:] * z[..., :-1]).sum(axis=(1, 2)) < -CLEAR * np.sqrt(z[0].size)
+    outlying = max(CLEAR, np.sqrt(2 * np.log(z[0].size)) + 0.5)  # among very many, noise goes far
     while z.shape[2] >= 8:
         z = (z[..., :-1:2] + z[..., 1::2]) / np.sqrt(2)
         excess = ((z**2).sum(axis=(1, 2)) - z[0].size) / np.sqrt(2 * z[0].size)
-        found |= (excess > CLEAR - 1) | (abs(z).max(axis=(1, 2)) > CLEAR)
+        found |= (excess > CLEAR - 1) | (abs(z).max(axis=(1, 2)) > outlying)
     return found
 
 
