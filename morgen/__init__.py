@@ -8,6 +8,9 @@ from morgen.problem import Problem
 
 if TYPE_CHECKING:
     from morgen.plots import plot
+    from morgen.results.comparison import compare
+    from morgen.results.loading import load
+    from morgen.results.writing import save
     from morgen.runtime.convergence.verdict import ConvergenceWarning
     from morgen.runtime.fitting.result import Fit
     from morgen.symbolic import axes, hat, logsumexp, relu, sigmoid, softplus, where
@@ -19,6 +22,9 @@ __all__ = [
     "Fit",
     "Problem",
     "axes",
+    "compare",
+    "load",
+    "save",
     "fit",
     "hat",
     "logsumexp",
@@ -32,6 +38,9 @@ __all__ = [
 _HOMES = {
     "ConvergenceWarning": "morgen.runtime.convergence.verdict",
     "Fit": "morgen.runtime.fitting.result",
+    "compare": "morgen.results.comparison",
+    "load": "morgen.results.loading",
+    "save": "morgen.results.writing",
     "fit": "morgen.tables.fitting",
     "plot": "morgen.plots",
 }

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import morgen
-from morgen.records import to_json
+from morgen.results.writing import to_json
 from morgen.runtime.linearize import subproblem
 from tests.support import loaded, python
 
@@ -122,7 +122,7 @@ def test_a_ratio_to_a_control_group_keeps_the_summary_linear():
 def test_json_keeps_the_blocks_of_a_covariance_that_is_too_large(monkeypatch):
     fit = morgen.fit(DECAYS, dict(zip("tgy", decays(30), strict=True)), start={"k": 0.7})
     whole = fit.covariance
-    monkeypatch.setattr("morgen.records.LARGEST_COVARIANCE", 10)
+    monkeypatch.setattr("morgen.results.uncertainty.LARGEST_COVARIANCE", 10)
     record = json.loads(to_json(fit))
     assert record["covariance"] is None
     (block,) = ({k: np.array(v) for k, v in b.items()} for b in record["covariance_blocks"])

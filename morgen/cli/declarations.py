@@ -118,11 +118,16 @@ def _fitted(declaration: str, overrides: dict[str, Any], path: str) -> tuple[Pro
     """The problem that a kept fit belongs to, and the values for its predictor."""
     record, arguments = read_record(path), model_arguments(declaration, overrides)
     # What was in force for the fit outranks the declaration's defaults, but not today's options.
-    names = Vocabulary(arguments).ranks
+    defaults = {"inputs": record.get("inputs")}
+    if "cost" not in arguments:  # the names of a noise are among the values
+        defaults["noise"] = record["declaration"].get("noise")
+    names = Vocabulary(defaults | arguments).ranks
+    if isinstance(record["constants"].get("delta"), list | dict) and names.get("delta") == 0:
+        del record["constants"]["delta"]  # one for each output, which no declaration can hold
     for key in ("constants", "sizes"):
         kept = {name: value for name, value in record[key].items() if name in names}
         overrides = overrides | {key: kept | overrides[key]}
-    problem = _problem({"inputs": record.get("inputs")} | model_arguments(declaration, overrides))
+    problem = _problem(defaults | model_arguments(declaration, overrides))
     require_same_model(record, problem)
     if record.get("converged") is False:
         click.echo(f"Warning: the fit in {path} did not converge.", err=True)

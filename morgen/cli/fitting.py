@@ -13,7 +13,8 @@ from morgen.cli import options
 from morgen.cli.exits import NOT_CONVERGED
 from morgen.cli.progress import progress
 from morgen.extras import require
-from morgen.records import to_json
+from morgen.results.export import check_name, write_table
+from morgen.results.writing import to_json
 
 _SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " "}
 _PICTURES = (".png", ".svg", ".pdf")
@@ -38,8 +39,18 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
         require("matplotlib", "--plot")
         if path.suffix.lower() not in _PICTURES:
             raise click.BadParameter(f"The name must end in one of {', '.join(_PICTURES)}.")
-        if not path.parent.is_dir():
-            raise click.BadParameter(f"The folder {path.parent} does not exist.")
+    return _in_a_folder(path)
+
+
+def _table_file(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+    if path is not None:
+        check_name(path)
+    return _in_a_folder(path)
+
+
+def _in_a_folder(path: Path | None) -> Path | None:
+    if path is not None and not path.parent.is_dir():
+        raise click.BadParameter(f"The folder {path.parent} does not exist.")
     return path
 
 
@@ -52,6 +63,7 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
     "--levels", "NAME=LABELS", lambda text: [label.strip() for label in text.split(",")],
     "The groups, in order.",
 )  # fmt: skip
+@click.option("--by", metavar="COLUMN", help="Fit each label of this column separately.")
 @options.by_output(
     "--sigma", "COLUMNS", _number_or_columns,
     "Known errors: columns or a number, or OUTPUT=COLUMNS.",
@@ -91,11 +103,20 @@ def _picture(context: click.Context, option: click.Parameter, path: Path | None)
     "--plot", type=click.Path(dir_okay=False, path_type=Path), callback=_picture,
     help="Draw the fit as PNG, SVG or PDF.",
 )  # fmt: skip
-def fit(declaration: str, table: str, as_json: bool, plot: Path | None, **given: Any) -> None:
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), callback=_table_file,
+    help="Write the table of values, errors and intervals as CSV or Excel.",
+)  # fmt: skip
+def fit(
+    declaration: str, table: str, as_json: bool, plot: Path | None, output: Path | None,
+    **given: Any,
+) -> None:  # fmt: skip
     """Fit a CSV, text, Excel or Parquet file.
 
     Names that are columns of TABLE are data, and the others are fitted.
     """
+    if output and output.exists() and output.samefile(table):
+        raise click.UsageError(f"--output would overwrite the data in {table}.")
     given = {name: value for name, value in given.items() if value is not None}
     with progress() as callback, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
@@ -103,6 +124,9 @@ def fit(declaration: str, table: str, as_json: bool, plot: Path | None, **given:
     click.echo(to_json(result) if as_json else result.summary())
     for warning in caught:
         click.echo(f"Warning: {warning.message}", err=True)
+    if output:
+        write_table(result.table(), output)
     if plot:
         morgen.plot(result, path=plot)
-    sys.exit(0 if result.converged else NOT_CONVERGED)
+    fits = result.values() if "by" in given else [result]
+    sys.exit(0 if all(each.converged for each in fits) else NOT_CONVERGED)

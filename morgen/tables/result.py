@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.aliases import Array
+from morgen.runtime.aliases import Array, Values
 from morgen.runtime.fitting.result import Fit
 from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.spec import Spec
@@ -77,6 +77,11 @@ class TableFit(Fit):
             raise TypeError(f"Expected the inputs {', '.join(names)}.")
         given |= by_name
         return [self._array(name, given[name]) for name in names]
+
+
+def fit_dataset(dataset: Dataset, solving: Values) -> TableFit:
+    solved = dataset.module.fit(*dataset.arrays.values(), **dataset.options, **solving)
+    return TableFit(solved, dataset)
 
 
 def columns_like(

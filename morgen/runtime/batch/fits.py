@@ -19,6 +19,7 @@ class Fits(Fit):
     """A `Fit` for each place in a batch: `fits[index]`. What a failed fit lacks is NaN."""
 
     seal: Any = tuple  # raises if the data have changed since the fit
+    astray: Array  # by fit, the parameters that its verdict blames
 
     def __init__(self, batch: Batch, theta: Array, inflation: Array, *outcome: Any) -> None:
         blank = Estimate(batch.blank, np.zeros_like(theta[:1]), np.ones(1))  # good only for shapes
@@ -32,7 +33,9 @@ class Fits(Fit):
             return self._estimate
         regression = self.batch.regression(fits)[0]
         regression = regression if len(fits) > 1 else single(regression)
-        return Estimate(regression, self.theta[fits], self.inflation[fits])
+        estimate = Estimate(regression, self.theta[fits], self.inflation[fits])
+        estimate.astray = self.astray[fits]
+        return estimate
 
     def _collected(self, compute: Any, together: bool) -> list[Any]:
         """The arrays that `compute(fits)` gives by fit, for all fits that have a result."""

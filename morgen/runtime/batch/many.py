@@ -9,7 +9,13 @@ import numpy as np
 from morgen.runtime.aliases import Array
 from morgen.runtime.batch.batch import Batch, batched_per_entry, single
 from morgen.runtime.batch.fits import Fits
-from morgen.runtime.convergence.verdict import CONVERGED, MESSAGES, NOT_FINITE, ConvergenceWarning
+from morgen.runtime.convergence.verdict import (
+    CONVERGED,
+    MESSAGES,
+    NOT_FINITE,
+    RUNAWAY,
+    ConvergenceWarning,
+)
 from morgen.runtime.evaluation.threads import map_on_threads, thread_count
 from morgen.runtime.fitting.progress import Monitor, Progress
 from morgen.runtime.fitting.regression import Options
@@ -47,7 +53,7 @@ def fit_batch(
     (cost, inflation), votes = np.full((2, batch.size), np.nan), np.zeros((batch.size, 2), int)
     messages = np.full(batch.size, None)
     messages.fill("The callback stopped the batch before this fit.")
-    converged = np.zeros(batch.size, bool)
+    converged, astray = np.zeros(batch.size, bool), np.zeros(theta.shape, bool)
     monitor, blocks = Monitor(callback, "fits"), batch.blocks(together)
 
     queued = thread_count() if callback else QUEUED_BLOCKS
@@ -63,6 +69,8 @@ def fit_batch(
                 theta[fits], cost[fits], status, inflation[fits], _ = solved.solution
                 converged[fits] = status == CONVERGED
                 votes[fits] = solved.votes
+                if solved.flat is not None:
+                    astray[fits] = solved.flat & np.isin(status, (CONVERGED, RUNAWAY))[:, None]
                 messages[fits] = MESSAGES[CONVERGED]
                 for at in np.flatnonzero(status != CONVERGED).tolist():
                     messages[fits[at]] = solved.message(regression, at)
@@ -82,6 +90,7 @@ def fit_batch(
         batch.data = batch.structure.stages.gathered(batch, estimated)
     fits = Fits(batch, theta, inflation, *outcome, methods)
     fits.reason, fits.restarts = strategy.reason, batch.shaped(votes)
+    fits.astray = astray
     if seal.sums is not None:
         _ = fits.stderr  # measured now, since the caller may change the data
     fits.seal = seal
