@@ -846,9 +846,8 @@ class Loss:
 
     def moments(self, observed: Observed, hat: Array, declared: Any) -> tuple[Any, list[Any]]:
         """That weight; and the terms whose sums over a channel's entries tell its noise."""
-        terms = self.entries(observed, hat, declared)
-        weight, weights = self.information(observed, terms), observed.weights
-        weight = np.where(np.isfinite(weight), weight, 0.0)
+        terms, weights = self.entries(observed, hat, declared), observed.weights
+        weight = np.nan_to_num(self.information(observed, terms), posinf=0, neginf=0)
         square = weights * np.where(weight > 0, terms[1] ** 2 / weight, 0.0)
         base, bend = (observed.sigma**2 * a for a in (weight, np.nan_to_num(terms[2], posinf=0)))
         sums = [1.0, square, weights * base, weights * base**2, weights * bend]
@@ -919,6 +918,7 @@ class DenseProblem(LeastSquares):
     values: Values
     places: Values  # of each parameter in x
     entries: Array  # by row: y, weights, sigma, whether that is known, and which output it is
+    covariance: Any = staticmethod(lambda moves, noise, *_: sandwich(moves, noise, moves))
 
     def table(self, x: Array) -> Array:
         """The prediction, then its derivative by each parameter."""
@@ -942,7 +942,7 @@ class DenseProblem(LeastSquares):
         terms = self.entries[1] > 0, residual**2, (whitened**2).sum(axis=1), self.entries[3]
         variance, dof = residual_variance(*(np.bincount(channel, each) for each in terms))
         moves, noise = whitened @ factor.whitening.T, np.where(terms[2] > 0, variance[channel], 0)
-        return factor, sandwich(moves, noise, moves), dof.sum()
+        return factor, self.covariance(moves, noise, self.entries, residual, dof.sum()), dof.sum()
 
 
 def dense_model(cost: Any, size: Any, gradient: Array, rows: Any) -> RootModel:
@@ -999,10 +999,10 @@ class LossProblem(DenseProblem):
         return observed, table[0], np.where(weights > 0, table[1:], 0.0).T
 
     def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
-        (observed, hat, jacobian), channel = self.observed(x), self.entries[4].astype(int)
+        (observed, hat, jacobian), loss = self.observed(x), self.exact or self.loss
+        channel, residual = self.entries[4].astype(int), (hat - observed.y) / observed.sigma
         own = (channel == np.unique(channel)[:, None]) & (observed.weights > 0)
-        loss, width = self.exact or self.loss, bandwidth((hat - observed.y) / observed.sigma, own)
-        width = width[channel, 0]
+        width = bandwidth(residual, own)[channel, 0]
         weight, terms = loss.moments(observed, hat, lambda at: smoothed(self.declared, width, at))
         *sums, known = (np.bincount(channel, each) for each in (*terms, self.entries[3]))
         rows, bend = np.sqrt(weight)[:, None] * jacobian, np.sqrt(loss.bend(sums))[channel, None]
@@ -1010,7 +1010,8 @@ class LossProblem(DenseProblem):
         leverage = ((whitened := rows @ factor.whitening) ** 2).sum(axis=1)
         noise = loss.noise(sums, np.bincount(channel, leverage), known)
         moves, variance = whitened @ factor.whitening.T, noise.variance[channel]
-        return factor, sandwich(moves, np.where(leverage > 0, variance, 0), moves), noise.dof.sum()
+        rest = self.entries, np.sqrt(terms[1]) * np.sign(residual), (dof := noise.dof.sum())
+        return factor, self.covariance(moves, np.where(leverage > 0, variance, 0), *rest), dof
 
 
 class AbsoluteProblem(LossProblem):

@@ -729,6 +729,7 @@ class DenseProblem(LeastSquares):
     values: Values
     places: Values  # of each parameter in x
     entries: Array  # by row: y, weights, sigma, whether that is known, and which output it is
+    covariance: Any = staticmethod(lambda moves, noise, *_: sandwich(moves, noise, moves))
 
     def table(self, x: Array) -> Array:
         """The prediction, then its derivative by each parameter."""
@@ -752,7 +753,7 @@ class DenseProblem(LeastSquares):
         terms = self.entries[1] > 0, residual**2, (whitened**2).sum(axis=1), self.entries[3]
         variance, dof = residual_variance(*(np.bincount(channel, each) for each in terms))
         moves, noise = whitened @ factor.whitening.T, np.where(terms[2] > 0, variance[channel], 0)
-        return factor, sandwich(moves, noise, moves), dof.sum()
+        return factor, self.covariance(moves, noise, self.entries, residual, dof.sum()), dof.sum()
 
 
 def dense_model(cost: Any, size: Any, gradient: Array, rows: Any) -> RootModel:

@@ -208,9 +208,9 @@ def fit(x: ArrayLike, y: ArrayLike, /, *, start: Any = None, bounds: Any = None,
     ticks = {name: [*map(range, like[name].shape)] for name in like}
     vector, lower, upper = read_limits(start, bounds, fixed, asked, places, ticks)
     linear = pack({name: like[name] + (name in ["w", "W"]) for name in like}) > 0
-    problem = CorrelatedProblem(
+    problem = DenseProblem(
         jacobian=_jacobian, values=values, places=places, lower=lower, upper=upper, linear=linear,
-        entries=entries_of(values, OUTPUTS, options.get("sigma")),
+        entries=entries_of(values, OUTPUTS, options.get("sigma")), covariance=with_correlation,
     )
     with np.errstate(all="ignore"):
         outcome = fit_dense(problem, vector, solve_squares, values["P"], places)
@@ -679,6 +679,7 @@ class DenseProblem(LeastSquares):
     values: Values
     places: Values  # of each parameter in x
     entries: Array  # by row: y, weights, sigma, whether that is known, and which output it is
+    covariance: Any = staticmethod(lambda moves, noise, *_: sandwich(moves, noise, moves))
 
     def table(self, x: Array) -> Array:
         """The prediction, then its derivative by each parameter."""
@@ -702,7 +703,7 @@ class DenseProblem(LeastSquares):
         terms = self.entries[1] > 0, residual**2, (whitened**2).sum(axis=1), self.entries[3]
         variance, dof = residual_variance(*(np.bincount(channel, each) for each in terms))
         moves, noise = whitened @ factor.whitening.T, np.where(terms[2] > 0, variance[channel], 0)
-        return factor, sandwich(moves, noise, moves), dof.sum()
+        return factor, self.covariance(moves, noise, self.entries, residual, dof.sum()), dof.sum()
 
 
 def dense_model(cost: Any, size: Any, gradient: Array, rows: Any) -> RootModel:
@@ -753,14 +754,12 @@ def fit_dense(problem: Any, start: Array, method: Any, count: int, places: Value
     return params, history[-1], history, MESSAGES[status], converged, errors, covariance, dof
 
 
-class CorrelatedProblem(DenseProblem):
-    def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
-        """With the covariances between outputs, if those change an error by more than chance."""
-        (factor, plain, dof), (residual, jacobian, _) = super().errors(x, free), self.weighted(x)
-        at = self.entries[4].argsort(kind="stable").reshape(int(self.entries[4].max()) + 1, -1)
-        moves, seen = (jacobian @ factor.whitening @ factor.whitening.T)[at], self.entries[1] > 0
-        pairs, scores = (seen[at] * 1.0) @ seen[at].T * (1 - np.eye(len(at))), residual[at]
-        between = scores @ scores.T / np.where(pairs >= 10, pairs * dof / seen.sum(), np.inf)
-        added = np.tensordot(moves, np.tensordot(between, moves, 1), ((0, 1), (0, 1)))
-        is_clear = (added**2 * dof > 2 * LIKELY**2 * (len(at) - 1) * plain**2).diagonal().any()
-        return factor, plain + added * is_clear, dof
+def with_correlation(moves: Array, noise: Array, entries: Array, scores: Array, dof: Any) -> Any:
+    """With the covariances between outputs, if those change an error by more than chance."""
+    at = entries[4].argsort(kind="stable").reshape(int(entries[4].max()) + 1, -1)
+    pairs = (seen := 1.0 * (entries[1][at] > 0)) @ seen.T * (1 - np.eye(len(at)))
+    between = scores[at] @ scores[at].T / np.where(pairs >= 10, pairs * dof / seen.sum(), np.inf)
+    added = np.tensordot(moves[at], np.tensordot(between, moves[at], 1), ((0, 1), (0, 1)))
+    plain = sandwich(moves, noise, moves)
+    is_clear = (added**2 * dof > 2 * LIKELY**2 * (len(at) - 1) * plain**2).diagonal().any()
+    return plain + added * is_clear

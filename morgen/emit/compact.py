@@ -63,8 +63,7 @@ def compact_fit(file: ShortFile, lacks_delta: bool) -> dict[str, Any]:
     fields["entries"] = 'entries_of(values, OUTPUTS, options.get("sigma"))'
     if objective.lefts:
         file.add(next(kernels.observation_kernels(objective)))
-        keys = literal([file.common[y] for y in objective.outputs], 4, 18)
-        statements.append(f"sides = values | dict(zip({keys}, _left(**values), strict=True))")
+        statements.append("sides = with_left_sides(values, OUTPUTS, _left)")
         fields["entries"] = 'entries_of(sides, OUTPUTS, options.get("sigma"))'
         fields["values"] = "sides | values"
     problem, loss = "DenseProblem", loss_of(structure)
@@ -86,9 +85,7 @@ def compact_fit(file: ShortFile, lacks_delta: bool) -> dict[str, Any]:
         bases = ["GeneralProblem"]
     elif loss:
         bases.append("AbsoluteProblem" if structure.loss == "absolute" else "ReweightedProblem")
-    is_penalised = bool(bases)
-    if not loss and structure.loss != "general" and structure.links_channels:
-        bases.append("CorrelatedProblem")
+    fields |= {"covariance": "with_correlation"} if structure.correlates else {}
     problem = "Problem" if bases[1:] else (bases or [problem])[0]
     fields |= {"count": count} if {"PenalizedProblem", "GeneralProblem"} & {*bases} else {}
     if bases[1:]:
@@ -101,7 +98,7 @@ def compact_fit(file: ShortFile, lacks_delta: bool) -> dict[str, Any]:
     return {
         "method": method,
         "title": _TITLES[method],
-        "solver": "solve_quadratic" if method == "direct" and is_penalised else solver,
+        "solver": "solve_quadratic" if method == "direct" and bases else solver,
         "problem": problem,
         "fields": [f"{name}={value}" for name, value in fields.items()],
         "statements": statements,

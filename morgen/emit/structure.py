@@ -8,7 +8,7 @@ from morgen.emit import kernels
 from morgen.emit.columns import Linearisation, by_group, linearisation, small_kernel
 from morgen.emit.literals import Call, Verbatim
 from morgen.emit.methods import SUPPORT, loss_of, refinements, solver_of
-from morgen.graph.algebra import ZERO
+from morgen.graph.algebra import ZERO, power
 from morgen.graph.nodes import POINT, Index, Node
 from morgen.passes.anchors import Anchor, anchor_stages, components, families
 from morgen.passes.jacobian import channel_slots, entries, jacobian
@@ -54,9 +54,7 @@ class StructureWriter:
             "check_levels": declaration.numbered
             and Call("NumberedGroups", (declaration.numbered,)),
             "suspects": self._suspects(),
-            "correlate": found.links_channels
-            and found.loss in ("squares", "quadratic", "robust", "absolute", "gaussian")
-            and Verbatim("correlated"),
+            "correlate": found.correlates and Verbatim("correlated"),
             "curve_errors": is_curve
             and found.loss == "squares"
             and objective.penalty is ZERO
@@ -215,7 +213,9 @@ class StructureWriter:
 
     def _suspects(self) -> Call | None:
         cost, names = self.objective.point_cost(weighted=False)
-        if not (found := suspects(cost, self.objective.names)):
+        zero = "the noise of {} is 0 (add a floor to it, or leave the row out), so its inverse"
+        found = [(zero.format(y), power(s, -1)) for y, s in self.objective.noise.items()]
+        if not (found := found + suspects(cost, self.objective.names)):
             return None
         results = [Result("cost", cost, (POINT,))]
         results += [Result("", n, tuple(dict.fromkeys([POINT, *n.axes]))) for _, n in found]

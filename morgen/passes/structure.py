@@ -138,10 +138,11 @@ class Structure:
         return axes if penalties.adds_up_along(part.penalty, axes) else ()
 
     @property
-    def links_channels(self) -> bool:
-        """Whether different entries of a row share a parameter."""
+    def correlates(self) -> bool:
+        """Whether the errors depend on the correlation between the noises of a row's entries."""
         several = (part for part in self.parts if [len(y.indices) for y in part.outputs] != [1])
-        return any(not self.independent_axes(part) for part in several)
+        is_linked = any(not self.independent_axes(part) for part in several)
+        return is_linked and self.loss in ("squares", "quadratic", "robust", "absolute", "gaussian")
 
     @cached_property
     def methods(self) -> dict[str, str]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.compact.dense import DenseProblem, dense_model
-from morgen.runtime.linalg.covariance import sandwich
 from morgen.runtime.linearize.rows import Observed
 from morgen.runtime.statistics.bandwidth import bandwidth, smoothed
 
@@ -27,10 +26,10 @@ class LossProblem(DenseProblem):
         return observed, table[0], np.where(weights > 0, table[1:], 0.0).T
 
     def errors(self, x: Array, free: Array) -> tuple[Any, Array, Any]:
-        (observed, hat, jacobian), channel = self.observed(x), self.entries[4].astype(int)
+        (observed, hat, jacobian), loss = self.observed(x), self.exact or self.loss
+        channel, residual = self.entries[4].astype(int), (hat - observed.y) / observed.sigma
         own = (channel == np.unique(channel)[:, None]) & (observed.weights > 0)
-        loss, width = self.exact or self.loss, bandwidth((hat - observed.y) / observed.sigma, own)
-        width = width[channel, 0]
+        width = bandwidth(residual, own)[channel, 0]
         weight, terms = loss.moments(observed, hat, lambda at: smoothed(self.declared, width, at))
         *sums, known = (np.bincount(channel, each) for each in (*terms, self.entries[3]))
         rows, bend = np.sqrt(weight)[:, None] * jacobian, np.sqrt(loss.bend(sums))[channel, None]
@@ -38,4 +37,5 @@ class LossProblem(DenseProblem):
         leverage = ((whitened := rows @ factor.whitening) ** 2).sum(axis=1)
         noise = loss.noise(sums, np.bincount(channel, leverage), known)
         moves, variance = whitened @ factor.whitening.T, noise.variance[channel]
-        return factor, sandwich(moves, np.where(leverage > 0, variance, 0), moves), noise.dof.sum()
+        rest = self.entries, np.sqrt(terms[1]) * np.sign(residual), (dof := noise.dof.sum())
+        return factor, self.covariance(moves, np.where(leverage > 0, variance, 0), *rest), dof

@@ -71,5 +71,9 @@ def fold(work: Any, combine: Any, items: Sequence[Any], spec: Spec, threaded: bo
     return fold_serially(results.__getitem__, combine, range(len(parts)))
 
 
+def first_words(first: str, later: str) -> str:
+    return first or later
+
+
 def add_each(left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
     return [a + b for a, b in zip(left, right, strict=True)]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.aliases import Values
+from morgen.runtime.evaluation.blocks import first_words
 
 
 class Suspects(NamedTuple):
@@ -29,4 +30,4 @@ class Suspects(NamedTuple):
                         return f" In row {at}, {words} is {wrong}."
             return ""
 
-        return str(data.fold(in_block, lambda first, later: first or later))
+        return str(data.fold(in_block, first_words))

@@ -61,9 +61,8 @@ def fit_one(
         estimate.seal = seal
     # The best so far: the last steps differ by rounding, and a search may have seen only a sample.
     history = np.fmax(np.fmin.accumulate([*solved.history[:-1], cost]), cost)
-    message = (
-        STOP_MESSAGE if monitor.stopped and status == STOPPED else solved.message(regression, 0)
-    )
+    own = {CONVERGED: strategy.success} | ({STOPPED: STOP_MESSAGE} if monitor.stopped else {})
+    message = own.get(status) or solved.message(regression, 0)
     outcome = bool(status == CONVERGED), message, strategy.method
     fit = Fit(estimate, regression.params(theta[0].copy()), history, *outcome)
     fit.reason, fit.restarts = strategy.reason, tuple(solved.votes[0].tolist())

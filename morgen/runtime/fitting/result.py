@@ -57,7 +57,8 @@ class Fit:
             )
         rest = [*self.spec.inputs][len(inputs) :]
         if len(inputs) > len(self.spec.inputs) or {*named} != {*rest}:
-            raise TypeError(f"Expected the inputs {', '.join(self.spec.inputs)}.")
+            ways = "Give each by position or by name, or all in a dict."
+            raise TypeError(f"Expected the inputs {', '.join(self.spec.inputs)}. {ways}")
         return (*inputs, *(named[x] for x in rest))
 
     def _named(self, vector: Array, derived: bool = False) -> Values:
@@ -179,7 +180,8 @@ class Fit:
         spec, y = self.spec, numeric("y", y).astype(float)
         sought = [x for x in spec.inputs if x not in named]
         shapes = [spec.inputs[x] for x in sought if x not in spec.labels], [*spec.outputs.values()]
-        if self.shape or sought[1:] or shapes != ([()], [()]):
+        is_one = all(np.ndim(named[x]) == len(spec.inputs.get(x, ())) for x in named)
+        if self.shape or sought[1:] or not is_one or shapes != ([()], [()]):
             raise ValueError(
                 "inverse needs one fit of one output, and one numeric input to solve for. "
                 f"Give one value by name for each other input, of {', '.join(spec.inputs)}."

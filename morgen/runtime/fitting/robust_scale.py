@@ -12,8 +12,8 @@ from morgen.runtime.inputs.shapes import shape_of
 from morgen.runtime.linearize.rows import side_by_side
 from morgen.runtime.linearize.subproblem import subproblem
 from morgen.runtime.statistics.estimate import evenly_sampled
+from morgen.runtime.statistics.uneven import QUARTILE, middle
 
-QUARTILE = 0.6745  # the median size of Gaussian noise, in standard deviations
 STEADY = 1e-3  # a relative change of the scale, far below its own error
 LEAST_SCALE = 1e-7  # of the data's, for a model that fits most of them exactly
 MOST_ROUNDS = 25
@@ -69,13 +69,6 @@ def counted_entries(jacobian: Any) -> Array:
     y = np.where(jacobian.observed.weights > 0, jacobian.observed.y, np.nan)
     shape = len(jacobian.columns), *y.shape[1:]
     return np.stack([np.broadcast_to(each, shape) for each in (jacobian.hat, y)], axis=1)
-
-
-def middle(values: Array, skipped: float = 0) -> Any:
-    """The median along the rows, without NaN and without the `skipped` smallest."""
-    count = np.isfinite(ordered := np.sort(values)).sum(axis=-1, keepdims=True)
-    at = ((count - 1 + np.minimum(skipped, count - 1)) / 2).clip(0)
-    return sum(np.take_along_axis(ordered, f(at).astype(int), -1) for f in (np.floor, np.ceil)) / 2
 
 
 def channel_scales(regression: Any, theta: Any) -> Values:

@@ -55,4 +55,5 @@ def with_stops(strategy: Any, max_iterations: Any, tolerance: Any) -> Any:
         goes_on = ~is_near & (near.status != STOPPED)
         return problem.retry(goes_on, near, lambda some, at: strategy.solve(some, at.x))
 
-    return strategy._replace(solve=solve)
+    success = f"Converged: no step can lower the cost by more than {share:g} of it."
+    return strategy._replace(solve=solve, success=success if share else strategy.success)

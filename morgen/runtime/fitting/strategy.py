@@ -5,8 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from morgen.runtime.convergence.verdict import CONVERGED, MESSAGES
+from morgen.runtime.inputs.shapes import shapes_of
+from morgen.runtime.inputs.vectors import size_of_all
+
 LARGE_NETWORK = 500  # nonlinear parameters that act together, beyond which L-BFGS is the faster
-WIDE = 2_000  # parameters of a convex cost, likewise
+WIDE = 2_000  # parameters times classes, likewise
 FIRST_ORDER = ("lbfgs", "gradient_descent", "adam")
 ALIASES = {"lm": "levenberg_marquardt", "varpro": "variable_projection", "irls": "reweighted"}
 
@@ -17,6 +21,14 @@ class Strategy(NamedTuple):
     reason: str
     restarts: int | None
     seed: Any
+    success: str = MESSAGES[CONVERGED]  # the message of a fit that converges
+
+
+def is_wide(regression: Any) -> bool:
+    """A Newton step costs as much as one gradient for each parameter and class."""
+    classes = size_of_all(shapes_of(regression.data.spec.outputs, regression.data.sizes))
+    is_dense = regression.structure.likelihood.ties or classes == 1
+    return bool(is_dense and not regression.data.levels and regression.start.size * classes > WIDE)
 
 
 def read_strategy(regression: Any, method: Any, restarts: Any, seed: Any) -> Strategy:
@@ -32,8 +44,8 @@ def read_strategy(regression: Any, method: Any, restarts: Any, seed: Any) -> Str
         name, (_, reason) = next(iter(methods.items()))
         if structure.search and structure.search.is_too_wide(regression):
             name, reason = "lbfgs", f"more than {LARGE_NETWORK} nonlinear parameters act together"
-        elif name == "newton" and regression.start.size > WIDE and not regression.data.levels:
-            name, reason = "lbfgs", f"there are more than {WIDE} parameters"
+        elif name == "newton" and is_wide(regression):
+            name, reason = "lbfgs", "Newton steps would be slow with so many parameters"
     else:
         name = str(method).lower().replace("l-bfgs", "lbfgs").replace("-", "_")
         reason = "it was asked for"

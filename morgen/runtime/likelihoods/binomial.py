@@ -25,6 +25,11 @@ class Multinomial(Poisson):
     def offset(self, observed: Observed) -> Any:
         return observed.times(observed.weights, -xlogy(observed.y, observed.y))
 
+    def noise(self, sums: Any, leverage: Array, known: Array) -> Any:
+        """One class of each row follows from the others."""
+        found = super().noise(sums, leverage, known)
+        return found._replace(dof=found.dof - sums[0] / leverage.shape[-1])
+
 
 class Binomial(Poisson):
     """The successes and the failures, as two counts."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from morgen.runtime.evaluation.blocks import first_words
 from morgen.runtime.inputs.data import Data
 from morgen.runtime.spec import ROWS, Key
 
@@ -39,7 +40,5 @@ def faults(likelihood: Any, data: Data, rows: slice) -> str:
 
 
 def require_support(likelihood: Any, data: Data) -> None:
-    if words := data.fold(
-        functools.partial(faults, likelihood), lambda first, later: first or later
-    ):
+    if words := data.fold(functools.partial(faults, likelihood), first_words):
         raise ValueError(words)

@@ -47,9 +47,8 @@ class Loss:
 
     def moments(self, observed: Observed, hat: Array, declared: Any) -> tuple[Any, list[Any]]:
         """That weight; and the terms whose sums over a channel's entries tell its noise."""
-        terms = self.entries(observed, hat, declared)
-        weight, weights = self.information(observed, terms), observed.weights
-        weight = np.where(np.isfinite(weight), weight, 0.0)
+        terms, weights = self.entries(observed, hat, declared), observed.weights
+        weight = np.nan_to_num(self.information(observed, terms), posinf=0, neginf=0)
         square = weights * np.where(weight > 0, terms[1] ** 2 / weight, 0.0)
         base, bend = (observed.sigma**2 * a for a in (weight, np.nan_to_num(terms[2], posinf=0)))
         sums = [1.0, square, weights * base, weights * base**2, weights * bend]

@@ -10,6 +10,8 @@ from morgen.runtime.statistics.entries import Entries, over_entries
 from morgen.runtime.statistics.robust_errors import in_series, lagged
 
 CLEARLY = 3.1  # standard deviations, which each test passes by chance once in 1,000 to 500 fits
+FEWEST_ROWS = 8  # with which the tests keep to that
+OUTLYING = 3.5  # mean sizes of a residual, beyond which one counts no more
 LARGEST_SQUARE = 12.0  # variances. A rare count would otherwise decide the test alone
 
 
@@ -17,7 +19,10 @@ def assumption_sums(inputs: list[str], entries: Entries, scale: Array) -> list[A
     """By fit and channel."""
     counted, leverage = entries.root > 0, entries.moves()[0].clip(max=0.99)
     score, hat = entries.score * scale[..., None], np.where(counted, entries.hat, 0.0)
-    size = abs(score) / np.sqrt(1 - leverage)
+    size = np.where(counted, abs(entries.residual) / np.sqrt(1 - leverage), 0.0)
+    size = np.minimum(
+        size, OUTLYING * size.sum(axis=2, keepdims=True) / counted.sum(axis=2, keepdims=True)
+    )
     trends: list[Any] = [
         1.0,
         hat,
@@ -68,5 +73,10 @@ def failed_assumptions(part: Any, likelihood: Any) -> list[str]:
     return [
         words
         for words, score in scores.items()
-        if np.quantile(np.nan_to_num(score[:, np.hstack(outputs)]), 0.75, method="higher") > CLEARLY
+        if np.quantile(
+            np.nan_to_num((score * (count >= FEWEST_ROWS))[:, np.hstack(outputs)]),
+            0.75,
+            method="higher",
+        )
+        > CLEARLY
     ]

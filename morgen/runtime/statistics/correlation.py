@@ -24,7 +24,7 @@ def correlated(part: Any) -> tuple[Meat, Any]:
     is_linked = layout.form.labels or part.factor.shared.active.any()
     if not (is_linked and 1 < layout.channels <= MOST_CHANNELS):
         return part.meat, None
-    correlation, is_clear = correlations(part)
+    correlation, is_clear = noise_correlations(part)
     size, dof = np.sqrt(np.nan_to_num(part.variance)), part.noise.dof.max(axis=1)
     covariance = correlation * size[:, None] * size[..., None]
     if part.is_aligned:
@@ -45,7 +45,7 @@ def correlated(part: Any) -> tuple[Meat, Any]:
     return Meat(within, cross, shared, between), np.where(is_clear, dof.clip(1e-6), np.inf)
 
 
-def correlations(part: Any) -> tuple[Array, Any]:
+def noise_correlations(part: Any) -> tuple[Array, Any]:
     """By fit, those between different channels; and whether any is beyond chance."""
     products, pairs = over_entries(part, score_products)
     size, count = np.sqrt((products / pairs).diagonal(axis1=1, axis2=2)), part.layout.channels

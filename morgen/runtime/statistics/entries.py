@@ -35,17 +35,22 @@ class Entries:
     def __init__(self, layout: Any, loss: Any, weigh: Any, jacobians: Any) -> None:
         self.layout, self.jacobians, self.values = layout, jacobians, jacobians[0].values
         self.labels = self.values[layout.form.labels] if layout.form.labels else None
+        column = layout.form.labels or next(iter(layout.spec.labels), None)
+        self.series = self.values[column][0] if column else None  # the group of each row
         found = []
         for jacobian in jacobians:
             observed, hat = jacobian.observed, jacobian.hat
             root = 1.0 if observed.scale is None else observed.scale
-            score = observed.times(root, hat - observed.y)
+            score = residual = observed.times(root, hat - observed.y)
+            if "noise" in layout.spec.kernels:
+                residual = residual / weigh.declared(jacobian)[1]
             if loss:
                 _, slope, weight = loss.weighted(observed, hat, weigh.declared(jacobian))
                 score = np.where((root := np.sqrt(weight)) > 0, slope / root, 0.0)
             shape = len(jacobian.columns), *observed.y.shape[1:]
-            found.append([np.broadcast_to(each, shape) for each in (hat, root, score)])
-        self.hat, self.root, self.score = map(np.hstack, zip(*found, strict=True))
+            arrays = hat, root, score, residual
+            found.append([np.broadcast_to(each, shape) for each in arrays])
+        self.hat, self.root, self.score, self.residual = map(np.hstack, zip(*found, strict=True))
 
     def moves(self) -> tuple[Array, Array, Array]:
         """The leverage; and how a unit of score moves the own and the shared parameters."""

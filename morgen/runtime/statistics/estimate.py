@@ -36,6 +36,8 @@ class Estimate:
     @functools.cached_property
     def on_bound(self) -> Any:
         inside = (self.regression.lower < self.theta) & (self.theta < self.regression.upper)
+        for name in getattr(self.structure.stages, "scales", ()):  # of a noise, which end at 0
+            inside[:, self.regression.places[name]] &= self.regression.params(self.theta)[name] != 0
         return ~(inside | self.fixed)
 
     @functools.cached_property
@@ -135,8 +137,7 @@ class Estimate:
         return np.sqrt(np.where(self.lacks_error, np.nan, np.where(self.fixed, 0.0, variance)))
 
     def dof(self) -> Any:
-        dof = sum(part.noise.dof.reshape(len(self.theta), -1).sum(axis=1) for part in self.parts)
-        return dof - self.structure.likelihood.ties * self.regression.count
+        return sum(part.noise.dof.reshape(len(self.theta), -1).sum(axis=1) for part in self.parts)
 
     def stderr_and_dof(self) -> list[Any]:
         """Then the errors of the derived quantities."""

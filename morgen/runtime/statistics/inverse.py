@@ -26,24 +26,28 @@ def bisect(is_inside: Any, inside: Array, outside: Array) -> Any:
     return inside
 
 
-def crossing(grid: Array, curve: Array, known: Array, y: float, name: str) -> tuple[float, float]:
-    """The points below and above `y` that are within the data, or else nearest to them."""
+def root(predict: Any, grid: Array, curve: Array, known: Array, y: float) -> Any:
+    """The inputs within the data that give `y`, or else the nearest that no pole cuts off."""
     places = np.flatnonzero(np.diff(np.where(np.isfinite(curve + y), curve > y, np.nan)) ** 2 == 1)
-    distance = np.maximum(known.min() - grid[places + 1], grid[places] - known.max())
-    if np.count_nonzero(distance < 0) > 1:
-        near = ", ".join(f"{x:.3g}" for x in grid[places[distance < 0]][:4])
-        raise ValueError(f"The curve gives {y:g} more than once: near {name} = {near}.")
-    if not len(places):
-        return np.nan, np.nan
-    at = places[distance.argmin()]
-    return (grid[at], grid[at + 1]) if curve[at + 1] > y else (grid[at + 1], grid[at])
+    rises = curve[places + 1] > y
+    found = bisect(lambda x: predict(x) <= y, grid[places + ~rises], grid[places + rises])
+    is_pole = ~(abs(predict(found) - y) <= abs(curve[places + 1] - curve[places]))
+    outside = np.maximum(found - known.max(), 0) + np.minimum(found - known.min(), 0)
+    poles = outside[is_pole]
+    low, high = poles[poles < 0].max(initial=-np.inf), poles[poles > 0].min(initial=np.inf)
+    distance = np.where(~is_pole & (low < outside) & (outside < high), abs(outside), np.nan)
+    return found[distance == np.nanmin(distance, initial=np.inf)]
 
 
 def invert(predict: Any, band: Any, known: Array, y: Array, name: str) -> list[Array]:
     """`band(x, at)` has the limits at `x` for the observations `at`. The data have `known` x."""
     curve, every = predict(grid := search_grid(known)), np.arange(len(y))
-    below, above = np.reshape([crossing(grid, curve, known, each, name) for each in y], (-1, 2)).T
-    found = [np.where(np.isnan(below), np.nan, bisect(lambda x: predict(x) <= y, below, above))]
+    found = [np.full(len(y), np.nan)]
+    for at, each in enumerate(y):
+        if len(roots := root(predict, grid, curve, known, each)) > 1:
+            near = ", ".join(f"{x:.3g}" for x in roots[:4])
+            raise ValueError(f"The curve gives {each:g} more than once: at {name} = {near}.")
+        found[0][at] = next(iter(roots), np.nan)
 
     def covers(x: Array, at: Any = every) -> Any:
         lower, upper = band(x, at)

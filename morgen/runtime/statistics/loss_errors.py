@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from morgen.runtime.aliases import Array
 from morgen.runtime.evaluation.blocks import add_each
 from morgen.runtime.linearize.channels import root_arrowhead
 from morgen.runtime.linearize.losses import Robust
 from morgen.runtime.statistics.bandwidth import bandwidth, smoothed
 from morgen.runtime.statistics.errors import PartErrors, data_model, known_channels
+from morgen.runtime.statistics.robust_errors import robust_meat
+from morgen.runtime.statistics.uneven import Uneven, by_weight, own_curvature
 
 
 class Information(NamedTuple):
@@ -26,11 +29,12 @@ class Information(NamedTuple):
 
 
 def moment_sums(weigh: Any, loss: Any, jacobian: Any) -> Any:
+    """Those of the loss, and last the squared weights."""
     observed, declared = jacobian.observed, weigh.declared(jacobian)
     if isinstance(loss, Robust):
         width = bandwidth((jacobian.hat - observed.y) / observed.sigma, observed.weights > 0)
         declared = functools.partial(smoothed, declared, width)
-    terms = loss.moments(observed, jacobian.hat, declared)[1]
+    terms = *loss.moments(observed, jacobian.hat, declared)[1], observed.weights**2 + 0 * observed.y
     zeros = np.zeros((len(jacobian.columns), 1))
     return np.stack([each.sum(axis=2) + zeros for each in terms], axis=2)
 
@@ -38,18 +42,38 @@ def moment_sums(weigh: Any, loss: Any, jacobian: Any) -> Any:
 def loss_errors(estimate: Any, known: Any = False, exact: Any = None) -> Any:
     """`exact` is the loss at the optimum, if the solvers use a stand-in."""
     for problem, x, free, _ in estimate.at_optimum():
-        layout, loss = problem.layout, exact or problem.loss
-        informed = replace(problem, loss=Information(loss))
-        rows = data_model(estimate, informed, x, None)[0]
-        work = functools.partial(moment_sums, estimate.regression.structure.weigh, loss)
-        sums = np.moveaxis(np.hstack(problem.reduce(work, add_each, x)), 2, 0)
-        inner, outer = (each[..., None] for each in layout.of_rows(np.sqrt(loss.bend(sums))))
-        curved = root_arrowhead(rows, rows.own * inner, rows.coupling * inner, rows.shared * outer)
-        noise_for = functools.partial(loss.noise, sums, known=known_channels(problem) | known)
-        bent = replace(problem.loss, caution=1e-2)
-        model_at = replace(problem, roots=estimate.careful, loss=bent).linearize
-        errors = PartErrors(layout, rows, problem.penalized(curved, x), free, noise_for, model_at)
-        yield errors.on_rows(informed, x, loss.bend(sums))
+        yield part_errors(estimate, problem, x, free, known, exact or problem.loss)
+
+
+def part_errors(estimate: Any, problem: Any, x: Array, free: Array, known: Any, loss: Any) -> Any:
+    layout, information, structure = problem.layout, Information(loss), estimate.structure
+    work = functools.partial(moment_sums, structure.weigh, loss)
+    *sums, squared_weights = np.moveaxis(np.hstack(problem.reduce(work, add_each, x)), 2, 0)
+    inner, outer = (each[..., None] for each in layout.of_rows(np.sqrt(loss.bend(sums))))
+    model_at = replace(problem, roots=estimate.careful, loss=replace(problem.loss, caution=1e-2))
+
+    def rows_of(factors: Any) -> tuple[Any, Any]:
+        some = replace(problem, loss=Uneven(information, factors) if factors else information)
+        return some, data_model(estimate, some, x, None)[0]
+
+    def errors_of(rows: Any, bent: Any, noise_for: Any) -> PartErrors:
+        curved = root_arrowhead(bent, bent.own * inner, bent.coupling * inner, bent.shared * outer)
+        curved = problem.penalized(curved, x)
+        return PartErrors(layout, rows, curved, free, noise_for, model_at.linearize)
+
+    informed, rows = rows_of(None)
+    errors = errors_of(
+        rows, rows, functools.partial(loss.noise, sums, known=known_channels(problem) | known)
+    )
+    noise, is_weighted = errors.noise, (sums[0] * squared_weights > 1.001 * sums[2] ** 2).any()
+    if isinstance(loss, Robust) and structure.correlate is robust_meat:
+        errors = errors_of(rows, rows_of(own_curvature)[1], lambda _: noise)
+    elif isinstance(loss, Robust) and is_weighted:
+        (informed, rows), (_, bent) = (
+            rows_of(functools.partial(by_weight, k)) for k in (False, True)
+        )
+        errors = errors_of(rows, bent, lambda _: noise)
+    return errors.on_rows(informed, x, loss.bend(sums))
 
 
 def absolute_errors(estimate: Any) -> Any:

@@ -15,15 +15,17 @@ from morgen.runtime.statistics.entries import Entries, over_entries
 
 LONGEST_LAG = 12
 LONGEST_MEMORY = 1_000  # rows, over which an innovation is followed
+MOST_DOUBT = 0.4  # the inverse of a few degrees of freedom, which even a random walk leaves
 LAG_PENALTY = 3.0  # on twice the log-likelihood, which white noise passes about 1 time in 8
 
 
 def in_series(entries: Entries, *arrays: Array) -> list[Any]:
-    """The arrays with each group's rows together. `entries.labels` are put in that order too."""
-    if entries.labels is None:
+    """The arrays with each group's rows together. The labels of `entries` follow."""
+    if entries.series is None:
         return list(arrays)
-    order = entries.labels[0].argsort(kind="stable")
-    entries.labels = entries.labels[:, order]
+    order = entries.series.argsort(kind="stable")
+    entries.series = entries.series[order]
+    entries.labels = None if entries.labels is None else entries.labels[:, order]
     return [array[:, :, order] for array in arrays]
 
 
@@ -32,8 +34,8 @@ def lagged(entries: Entries, array: Array, lag: int) -> Any:
     source = np.arange(array.shape[2]) - lag
     is_near = (source >= 0) & (source < array.shape[2])
     source = source * is_near
-    if entries.labels is not None:
-        is_near = is_near & (entries.labels[0, source] == entries.labels[0])
+    if entries.series is not None:
+        is_near = is_near & (entries.series[source] == entries.series)
     return array[:, :, source] * is_near.reshape(-1, *(1,) * (array.ndim - 3))
 
 
@@ -87,7 +89,8 @@ def innovation_meat(entries: Entries, coefficients: Array) -> list[Any]:
     innovation = np.where(leverage < 0.99, (score - sum(before)) / (1 - leverage), usual)
     response = np.eye(1, LONGEST_LAG) + 0 * coefficients  # of the last rows, to one innovation
     direct, inner = moved
-    for lag in range(1, min(LONGEST_MEMORY, score.shape[2])):
+    longest = score.shape[2] if entries.series is None else np.bincount(entries.series).max()
+    for lag in range(1, min(LONGEST_MEMORY, longest)):
         response = np.c_[(response * coefficients).sum(axis=1), response[:, :-1]]
         if abs(response).max() < 1e-3:
             break
@@ -113,7 +116,7 @@ def robust_meat(part: Any) -> tuple[Meat, Any]:
         np.fmin(leverage**2 / squares, part.noise.dof.max(axis=1)),
     )
     coefficients, doubt = map(np.array, zip(*found, strict=True))
-    freedom = 1 / (1 / np.maximum(dof, 1e-6) + doubt)
+    freedom = 1 / (1 / np.maximum(dof, 1e-6) + np.minimum(doubt, MOST_DOUBT))
     return Meat(*over_entries(part, innovation_meat, coefficients)), freedom
 
 
