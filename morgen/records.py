@@ -48,7 +48,7 @@ def read_record(path: str | os.PathLike[str], several: bool = False) -> dict[str
     if isinstance(record, dict) and (version := record.get("format_version", FORMAT)) != FORMAT:
         raise ValueError(
             f"{path} has format_version {version!r:.20}, but this morgen reads {FORMAT}. "
-            "Upgrade morgen."
+            + ("Upgrade morgen." if isinstance(version, int) else "It must be a whole number.")
         )
     if not (isinstance(record, dict) and isinstance(record.get("fits"), list)):
         return _checked(record, path)

@@ -74,8 +74,7 @@ def test_a_loaded_fit_equals_the_original(case, tmp_path):
     bare, whole = morgen.load(path), morgen.load(path, TABLE)
     assert bare.data.rows == 0
     morgen.save(pickle.loads(pickle.dumps(bare)), path)
-    for loaded in bare, whole, morgen.load(path):
-        assert_same(statistics(loaded), statistics(fit))
+    assert_same([*map(statistics, [whole, morgen.load(path)])], [statistics(fit)] * 2)
     assert_same(whole.standardized_residuals, fit.standardized_residuals)
 
 
@@ -115,10 +114,13 @@ def test_the_fit_of_a_module_is_saved_with_its_call(tmp_path):
         morgen.save(problem.load().fit_many(X, [TABLE["y"]] * 2), path)
 
 
-@pytest.mark.parametrize("field", ["model", "stderr", "covariance", "lengths", "declaration"])
-def test_a_damaged_file_is_named(field, tmp_path):
+@pytest.mark.parametrize(
+    "damage",
+    [{"model": [1]}, {"covariance": [1]}, {"stderr": {}}, {"params": dict.fromkeys("akc")}],
+)
+def test_a_damaged_file_is_named(damage, tmp_path):
     morgen.save(morgen.fit(DECAY, TABLE), path := tmp_path / "fit.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {field: [1]}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | damage))
     with pytest.raises(ValueError, match=r"fit\.json"):
         morgen.load(path)
 

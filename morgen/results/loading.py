@@ -83,6 +83,9 @@ def _rowless(problem: Problem, record: Values) -> RowlessFit:
         )
     if [*record["params"]] not in ([*module.SPEC.parameters], sorted(record["params"])):
         raise ValueError("its params are not in the order of its model, as its covariance must be.")
+    for name, value in record["params"].items() if record["converged"] else ():
+        if not np.isfinite(floats(value)).all():
+            raise ValueError(f"its value of {name} is not a finite number.")
     origins = {x: datetime.datetime.fromisoformat(at) for x, at in record["origins"].items()}
     columns = {name: [*map(str, titles)] for name, titles in record["columns"].items()}
     dataset = Dataset(problem, module, columns, origins, record["classes"], record["reading"])
