@@ -153,6 +153,37 @@ def test_the_summary_is_quiet_on_clean_fits():
     assert sum("robust" in fits[at].summary() for at in range(150)) <= 1
 
 
+def test_the_summary_is_quiet_on_small_groups_on_medians_and_beside_a_noisy_output():
+    x, groups = np.tile(X[:5], 4000), np.arange(4000).repeat(5)
+    assert (
+        "robust" not in loaded("y ~ a[g] + b[g]*x", "x g").fit(x, groups, normal(20_000)).summary()
+    )
+    for seed in range(5):
+        y = np.exp(-X)[:, None] + normal(100, 2, seed=seed) * [0.001, 0.1]
+        assert "robust" not in loaded(SHARED).fit(X, y).summary()
+        assert (
+            "robust"
+            not in loaded("y ~ a + b*x", cost="quantile").fit(X, normal(100, seed=seed)).summary()
+        )
+
+
+def test_the_order_of_interleaved_groups_does_not_matter():
+    x, groups, y = np.tile(X, 3), np.arange(3).repeat(100), serial(3).ravel()
+    module, order = loaded("y ~ a*exp(-k*x) + c[g]", "x g"), x.argsort(kind="stable")
+    fit = module.fit(x, groups, y, errors="robust")
+    assert module.fit(x[order], groups[order], y[order], errors="robust").stderr["k"] == approx(
+        fit.stderr["k"]
+    )
+
+
+@pytest.mark.parametrize("options", [{"weights": (0.1 + X) ** -2}, {"errors": "robust"}])
+def test_a_median_with_uneven_noise(options):
+    fits = loaded("y ~ a + b*x", cost="quantile").fit_many(
+        X, (0.1 + X) * normal(150, 100), **options
+    )
+    assert fits.stderr["b"].mean() == approx(fits.params["b"].std(), rel=0.2)
+
+
 def test_aic_keeps_the_true_model_when_outputs_differ_in_noise():
     y = normal(2, 100, 100) * [[[0.005]], [[0.05]]] + [[np.exp(-X)], [1 - np.exp(-X)]]
     true = loaded("A ~ a*exp(-k*x); B ~ a*(1 - exp(-k*x))").fit_many(X, *y, start={"k": 1})

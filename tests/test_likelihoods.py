@@ -7,6 +7,7 @@ from pytest import approx
 from scipy import optimize, special, stats
 
 import morgen
+import morgen.dask
 from tests.support import loaded
 
 LOGISTIC = "y ~ sigmoid(b + sum(w[n]*x[n], n))"
@@ -165,6 +166,18 @@ def test_a_term_of_the_noise_that_is_not_needed_is_zero():
     y = 3 * np.exp(-T) + 0.5 + 0.05 * np.random.default_rng(1).normal(size=60) * (1 + T)
     fit = loaded(DECAY, noise="sqrt(s0^2 + (s1*hat(y))^2)").fit(T, y)
     assert fit.converged and fit.params["s1"] == 0 and np.isfinite(fit.stderr["k"])
+
+
+def test_a_noise_of_zero_is_named():
+    with pytest.warns(morgen.ConvergenceWarning, match="In row 0, the noise of y is 0"):
+        loaded("y ~ a*x", noise="s*hat(y)").fit(T, T * NOISY)
+
+
+def test_likelihoods_on_chunks():
+    module = loaded(LOGISTIC, cost="binomial")
+    assert morgen.dask.fit(module, X, EVENTS).stderr["w"] == approx(
+        module.fit(X, EVENTS).stderr["w"]
+    )
 
 
 def test_each_output_has_its_own_noise():

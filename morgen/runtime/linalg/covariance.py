@@ -25,12 +25,12 @@ class Meat(NamedTuple):
 
 
 def row_moves(whitenings: Any, rows: Any) -> tuple[Array, Array, Array]:
-    """Each row's leverage, and how it moves its block's own parameters and the shared ones."""
+    """Each row in orthonormal coordinates; and how it moves the own and the shared parameters."""
     own, coupling, shared = whitenings
     whitened = rows[0] @ own
     inner = (rows[1] - whitened @ coupling) @ shared[:, None]
-    leverage = (whitened**2).sum(axis=3) + (inner**2).sum(axis=3)
-    return leverage, whitened @ own.swapaxes(2, 3), inner @ shared.swapaxes(1, 2)[:, None]
+    both = np.concatenate([whitened + np.zeros((*inner.shape[:3], 1)), inner], axis=3)
+    return both, whitened @ own.swapaxes(2, 3), inner @ shared.swapaxes(1, 2)[:, None]
 
 
 class Sandwich:
@@ -44,11 +44,9 @@ class Sandwich:
         self.factor, own, shared = factor, factor.own.whitening, factor.shared.whitening
         self.follow = -own @ factor.coupling  # how own parameters follow the shared ones
         rows, outer = (model.own, model.coupling), model.shared @ shared
-        leverage, self.direct, self.inner = row_moves((own, factor.coupling, shared), rows)
-        self.leverage, self.outer = (
-            (leverage, (outer**2).sum(axis=2)),
-            outer @ shared.swapaxes(1, 2),
-        )
+        both, self.direct, self.inner = row_moves((own, factor.coupling, shared), rows)
+        self.leverage = (both**2).sum(axis=3), (outer**2).sum(axis=2)
+        self.outer = outer @ shared.swapaxes(1, 2)
 
     def meat(self, noise: tuple[Array, Array]) -> Meat:
         """For independent rows with these variances: those of the blocks, and the rest."""

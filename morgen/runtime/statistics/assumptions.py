@@ -10,6 +10,7 @@ from morgen.runtime.statistics.entries import Entries, over_entries
 from morgen.runtime.statistics.robust_errors import in_series, lagged
 
 CLEARLY = 3.1  # standard deviations, which each test passes by chance once in 1,000 to 500 fits
+MATTERS = 0.1  # a correlation or an excess of variance that changes an error by 5 to 10%
 FEWEST_ROWS = 8  # with which the tests keep to that
 OUTLYING = 3.5  # mean sizes of a residual, beyond which one counts no more
 LARGEST_SQUARE = 12.0  # variances. A rare count would otherwise decide the test alone
@@ -17,24 +18,18 @@ LARGEST_SQUARE = 12.0  # variances. A rare count would otherwise decide the test
 
 def assumption_sums(inputs: list[str], entries: Entries, scale: Array) -> list[Array]:
     """By fit and channel."""
-    counted, leverage = entries.root > 0, entries.moves()[0].clip(max=0.99)
+    counted, rows = entries.root > 0, entries.moves()[0]
+    leverage, count = (rows**2).sum(axis=3).clip(max=0.99), counted.sum(axis=2, keepdims=True)
     score, hat = entries.score * scale[..., None], np.where(counted, entries.hat, 0.0)
     size = np.where(counted, abs(entries.residual) / np.sqrt(1 - leverage), 0.0)
-    size = np.minimum(
-        size, OUTLYING * size.sum(axis=2, keepdims=True) / counted.sum(axis=2, keepdims=True)
-    )
-    trends: list[Any] = [
-        1.0,
-        hat,
-        hat**2,
-        leverage,
-        *(entries.values[name][:, None] for name in inputs),
-    ]
+    size = np.minimum(size, OUTLYING * size.sum(axis=2, keepdims=True) / count.clip(1))
+    trends: list[Any] = [1.0, hat, hat**2, leverage, *(entries.values[x][:, None] for x in inputs)]
     table = np.stack([counted * each for each in (*trends, size)], axis=2)
     excess = counted * (np.minimum(score**2, LARGEST_SQUARE) - 1 + leverage)
-    score, leverage = in_series(entries, score, leverage)
-    product = score * lagged(entries, score, 1)
-    sums = [product, product**2, leverage * score**2, excess, excess**2]
+    score, rows = in_series(entries, score, rows)
+    # The fit itself leaves neighbours with a product of minus their joint leverage.
+    product = score * lagged(entries, score, 1) + (rows * lagged(entries, rows, 1)).sum(axis=3)
+    sums = [product, product**2, excess, excess**2]
     return [table @ table.swapaxes(2, 3), *(each.sum(axis=2) for each in sums)]
 
 
@@ -48,35 +43,31 @@ def unevenness(gram: Array) -> Any:
     values, vectors = np.linalg.eigh(correlation[..., :-1, :-1])
     shares = (correlation[..., -1:, :-1] @ vectors)[..., 0, :] ** 2 / values
     dof = (is_seen := values > 1e-6).sum(axis=2)
-    chi_squared = count[..., 0, 0] * shares.sum(axis=2, where=is_seen)
+    explained = shares.sum(axis=2, where=is_seen)
     # Wilson and Hilferty's cube root
-    return (np.cbrt(chi_squared / dof) - 1 + 2 / (9 * dof)) * np.sqrt(4.5 * dof)
+    score = (np.cbrt(count[..., 0, 0] * explained / dof) - 1 + 2 / (9 * dof)) * np.sqrt(4.5 * dof)
+    return score * (explained > MATTERS**2)
 
 
 def failed_assumptions(part: Any, likelihood: Any) -> list[str]:
     """For one fit. Of many channels, a quarter must show the fault."""
-    spec = part.layout.spec
+    layout, spec = part.layout, part.layout.spec
     inputs = [x for x, axes in spec.inputs.items() if not axes and x not in spec.labels][:2]
     scale = np.nan_to_num(part.noise.variance**-0.5, posinf=0)
     gram, *sums = over_entries(part, functools.partial(assumption_sums, inputs), scale)
-    (product, squares, lacking, excess, excess_squares), count = sums, gram[..., 0, 0]
-    # The fit leaves a negative product of up to `lacking`, which is no fault.
-    serial = np.maximum(product + lacking / 2, -product - lacking)
+    (product, squares, excess, excess_squares), count = sums, gram[..., 0, 0]
+    serial = abs(product) / np.sqrt(squares - product**2 / count)
     spread = np.clip(excess_squares - excess**2 / count, 2 * count, 6 * count)
+    is_excessive = np.isinf(part.freedom) & (excess > MATTERS * count)
     scores = {
         "uneven noise": unevenness(gram) * (not likelihood.is_stated),
-        "correlation from row to row": serial / np.sqrt(squares - product**2 / count),
-        "more scatter than the noise explains (overdispersion)": np.isinf(part.freedom)
-        * (excess / np.sqrt(spread)),
+        "correlation from row to row": serial * (abs(product) > MATTERS * count),
+        "more scatter than expected (overdispersion)": is_excessive * excess / np.sqrt(spread),
     }
-    outputs = [np.r_[each.channels] for each in part.layout.outputs if not each.is_noise]
-    return [
-        words
-        for words, score in scores.items()
-        if np.quantile(
-            np.nan_to_num((score * (count >= FEWEST_ROWS))[:, np.hstack(outputs)]),
-            0.75,
-            method="higher",
-        )
-        > CLEARLY
-    ]
+    tested, variance = count >= FEWEST_ROWS, np.nan_to_num(part.noise.variance)
+    for output in (each for each in layout.outputs if each.is_noise):
+        tested[:, output.channels] = False
+    if layout.shared or layout.form.labels:  # noisy channels leave their mark on precise ones
+        tested &= variance >= variance.max() / 10
+    found = {words: np.nan_to_num(score[tested]) for words, score in scores.items() if tested.any()}
+    return [words for words in found if np.quantile(found[words], 0.75, method="higher") > CLEARLY]

@@ -53,7 +53,7 @@ class Entries:
         self.hat, self.root, self.score, self.residual = map(np.hstack, zip(*found, strict=True))
 
     def moves(self) -> tuple[Array, Array, Array]:
-        """The leverage; and how a unit of score moves the own and the shared parameters."""
+        """As `row_moves`, for a unit of score. Squared, the coordinates give the leverage."""
         layout, (*whitenings, bend) = self.layout, self.values[FOUND][:4]
         own, shared = (np.zeros((*self.root.shape, n)) for n in (layout.width, layout.shared))
         for each in self.jacobians:
@@ -63,13 +63,13 @@ class Entries:
         root = self.root[..., None]
         rows = [np.where(root > 0, root * each, 0.0) for each in (own, shared)]
         if self.labels is None:
-            leverage, direct, inner = row_moves(whitenings, rows)
+            both, direct, inner = row_moves(whitenings, rows)
         else:  # each row has the factors of its group
             fits = np.arange(len(root))[:, None]
             by_row = (a[fits % len(a), self.labels % a.shape[1]] for a in whitenings[:2])
             found = row_moves((*by_row, whitenings[2]), [each.swapaxes(1, 2) for each in rows])
-            leverage, direct, inner = (each.swapaxes(1, 2) for each in found)
-        return leverage * bend[..., None], direct, inner
+            both, direct, inner = (each.swapaxes(1, 2) for each in found)
+        return both * np.sqrt(bend)[..., None, None], direct, inner
 
     def by_block(self, left: Array, right: Array) -> Any:
         """The outer products of two such moves, summed over the entries of each block."""

@@ -44,12 +44,10 @@ def lag_products(entries: Entries, scale: Array) -> list[Array]:
 
     Then the sums of the rows' leverage and of its square, which tell how many rows matter.
     """
-    score, leverage, *moved = in_series(entries, entries.score * scale[..., None], *entries.moves())
+    score, rows = in_series(entries, entries.score * scale[..., None], entries.moves()[0])
     lags = [(score * lagged(entries, score, k)).sum(axis=(1, 2)) for k in range(LONGEST_LAG + 1)]
-    both = np.concatenate(moved, axis=3)
-    sums = [(both * each).sum(axis=(1, 2)) for each in (lagged(entries, both, 1), both)]
-    smoothness = np.nanmean(np.c_[np.divide(*sums), np.ones(len(score))], axis=1).clip(0, 1)
-    used = (leverage * (scale[..., None] > 0)).sum(axis=(1, 2)) * smoothness
+    leverage = (rows**2).sum(axis=3)
+    used = ((rows * lagged(entries, rows, 1)).sum(axis=(2, 3)) * (scale > 0)).sum(axis=1).clip(0)
     # Where a few large scores dominate, they tell no more than a few rows of even noise.
     count = np.fmin(
         np.count_nonzero(score, axis=(1, 2)), 3 * lags[0] ** 2 / (score**4).sum(axis=(1, 2))
@@ -81,7 +79,8 @@ def autoregression(products: Array, count: float, used: float) -> tuple[Array, f
 
 
 def innovation_meat(entries: Entries, coefficients: Array) -> list[Any]:
-    score, leverage, *moved = in_series(entries, entries.score, *entries.moves())
+    score, rows, *moved = in_series(entries, entries.score, *entries.moves())
+    leverage = (rows**2).sum(axis=3)
     lags = (np.flatnonzero(coefficients.any(axis=0)) + 1).tolist()
     before = (coefficients[:, k - 1, None, None] * lagged(entries, score, k) for k in lags)
     # An entry that alone decides a parameter has no residual, so it is given the usual size.
