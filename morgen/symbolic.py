@@ -3,6 +3,7 @@
 from typing import Any
 
 import sympy as sp
+from sympy.matrices.expressions.applyfunc import ElementwiseApplyFunction
 
 
 def axes(names: str) -> Any:
@@ -28,7 +29,13 @@ class _Whole(sp.Function):  # type: ignore[misc]
     @classmethod
     def eval(cls, *args: Any) -> Any:
         """Of a matrix, the function of each entry."""
-        return args[0].applyfunc(cls) if len(args) == 1 and args[0].is_Matrix else None
+        if len(args) != 1 or not args[0].is_Matrix:
+            return None
+        if isinstance(args[0], sp.MatrixBase):
+            return args[0].applyfunc(cls)
+        # Not `applyfunc`, which would call this again for a 1 × 1 matrix.
+        u = sp.Dummy("u")
+        return sp.MatrixExpr.__new__(ElementwiseApplyFunction, sp.Lambda(u, cls(u)), args[0])
 
     def expanded(self) -> Any:
         return self

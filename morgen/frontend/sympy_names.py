@@ -16,7 +16,8 @@ def plain_name(name: str) -> str:
     r"""A name in TeX as an identifier: `\alpha` is alpha, and `k_{\mathrm{on}}` is k_on."""
     if not re.search(r"[\\{^']", name):
         return name
-    return "_".join(re.findall(r"[^\W_]+", _FONTS.sub(" ", name).translate(_SIGNS))) or name
+    plain = "_".join(re.findall(r"[^\W_]+", _FONTS.sub(" ", name).translate(_SIGNS)))
+    return "π" if plain == "pi" else plain or name  # in text, pi is the number
 
 
 def quoted_label(name: str) -> str | None:
