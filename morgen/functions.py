@@ -24,7 +24,8 @@ class Function:
 
     `in_sympy` is text, so that a process that derives nothing new need not import SymPy.
     `code` may call `np`, `special` (SciPy's) and the functions of `runtime/kernels/elementwise.py`.
-    `partials` are formulas, given only where SymPy's own are missing or unstable.
+    `partials` are formulas, given only where SymPy's own are missing or unstable. An empty one
+    says that the argument cannot be fitted.
     `c` may call <math.h>, and with `$` the functions of `templates/helpers.h.j2`. It is empty if C
     lacks the function.
     """
@@ -177,6 +178,14 @@ _RECORDS = [
         ("2*u*erfcx(u) - 2/sqrt(pi)",),
         c="$erfcx({u})",
     ),
+    # Polynomials of degree u. SymPy's own derivatives of these are 0 / 0 at 1 and -1.
+    Function("legendre", "legendre", "gegenbauer({u}, 0.5, {v})",
+             partials=("", "gegenbauer(u - 1, 1.5, v)"), c="$three_term({u}, 0.5, {v}, 0)"),
+    Function("chebyshevt", "chebyshevt", "chebyshevt({u}, {v})",
+             partials=("", "u*gegenbauer(u - 1, 1, v)"), c="$three_term({u}, 0, {v}, 1)"),
+    Function("gegenbauer", "gegenbauer", "gegenbauer({u}, {v}, {w})",
+             partials=("", "", "2*v*gegenbauer(u - 1, v + 1, w)"),
+             c="$three_term({u}, {v}, {w}, 0)"),
     # From SciPy
     Function("gamma", "gamma", "special.gamma({u})", UNBOUNDED, c="tgamma({u})"),
     Function("loggamma", "loggamma", "special.gammaln({u})", UNBOUNDED, c="lgamma({u})"),
@@ -239,6 +248,7 @@ SHORTHANDS = {
     ("acoth", 1): "atanh(1/u)",
     ("asech", 1): "acosh(1/u)",
     ("acsch", 1): "asinh(1/u)",
+    ("chebyshevu", 2): "gegenbauer(u, 1, v)",
     ("factorial", 1): "gamma(u + 1)",
     ("binomial", 2): "1/((u + 1)*beta(v + 1, u - v + 1))",
     ("digamma", 1): "polygamma(0, u)",

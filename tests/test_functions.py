@@ -19,6 +19,7 @@ from morgen.runtime.kernels import elementwise
 POINTS = [-7.3, -0.6, -1e-3, 0.07, 0.45, 0.9, 1.6, 23.1]
 WITH_ORDER = {"polygamma", "besselj", "bessely", "besseli", "besselk"}
 BY_ORDER_TOO = {"gammainc", "gammaincc", *WITH_ORDER}  # these have no derivative by the first
+POLYNOMIALS = {"legendre", "chebyshevt", "gegenbauer"}  # with one by the last argument only
 NUMERIC = [
     name
     for name, record in FUNCTIONS.items()
@@ -27,6 +28,9 @@ NUMERIC = [
 
 
 def domain(name):
+    if name in POLYNOMIALS:
+        order = [1.5] * (name == "gegenbauer")
+        return [(n, *order, t) for n in (-1.0, 0.0, 1.0, 7.0) for t in (-1.0, 1.0, *POINTS)]
     if name in BY_ORDER_TOO or name in ("beta", "logbeta"):
         orders = [0.0, 2.0] if name in WITH_ORDER else [0.4, 2.0]
         return [(u, v) for u in orders for v in POINTS if v > 0]
@@ -38,9 +42,10 @@ def domain(name):
 @pytest.mark.parametrize("name", NUMERIC)
 def test_code_and_partials_match_mpmath(name):
     record = FUNCTIONS[name]
-    code = record.code.format(u="args[0]", v="args[1]")
-    symbols = [algebra.symbol(letter, "parameter") for letter in "uv"[: record.arity]]
+    code = record.code.format(u="args[0]", v="args[1]", w="args[2]")
+    symbols = [algebra.symbol(letter, "parameter") for letter in "uvw"[: record.arity]]
     slots = [] if name == "peak" else range(name in BY_ORDER_TOO, record.arity)
+    slots = slots[-1:] if name in POLYNOMIALS else slots
     compared = 0
     for args in domain(name):
         with np.errstate(all="ignore"), mpmath.workdps(40):
@@ -69,8 +74,8 @@ def test_series_and_fits_are_accurate_everywhere(name):
 @pytest.mark.parametrize(("name", "arity"), [key for key in SHORTHANDS if hasattr(sp, key[0])])
 def test_shorthands_mean_what_they_do_in_sympy(name, arity):
     point = 1.7 if name in ("asec", "acsc", "acoth") else 0.6
-    front = [2.5] * (arity - 1)
-    problem = Problem(f"y ~ {name}({'2.5, ' * len(front)}a*x)", inputs="x")
+    front = [3 if name == "chebyshevu" else 2.5] * (arity - 1)
+    problem = Problem(f"y ~ {name}({''.join(f'{u}, ' for u in front)}a*x)", inputs="x")
     value = problem.load(include="predict").model({"a": 1}, [point])
     assert_allclose(value, float(getattr(sp, name)(*front, point)), rtol=1e-12)
 

@@ -122,7 +122,7 @@ def test_a_kernel_takes_the_numbers_that_numpy_does():
 def test_every_function_means_what_it_does_in_numpy():
     hidden = Trait.INTERNAL | Trait.CONDITION
     calls = [
-        f"{name}({', '.join(['u', 'v'][: function.arity])})"
+        f"{name}({', '.join('uvv'[: function.arity])})"
         for name, function in FUNCTIONS.items()
         if not function.traits & hidden and "special." not in function.code and name != "where"
     ]

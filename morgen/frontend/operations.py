@@ -13,6 +13,7 @@ from morgen.graph.nodes import Node
 
 _parsed = cache(parse_expression)
 _VARIADIC = ("max", "min", "and", "or")
+_POLYNOMIALS = ("legendre", "chebyshevt", "chebyshevu", "gegenbauer")
 
 
 def formula(source: str | Expr, values: Mapping[str, Node]) -> Node:
@@ -85,6 +86,8 @@ def _call(expr: Expr, args: Sequence[Node]) -> Node:
         if not is_condition(arg):
             raise written.error(f"{name} needs a condition here, such as x > 0.")
     args = [*args[:conditions], *map(as_value, args[conditions:])]
+    if name in _POLYNOMIALS and args[0].value % 1:
+        raise expr.error(f"The degree of {name} comes first, and must be a whole number.")
     if (name, len(args)) in SHORTHANDS:
         return formula(SHORTHANDS[name, len(args)], dict(zip("uvw", args, strict=False)))
     if name in _VARIADIC:

@@ -27,7 +27,27 @@ def _is_count(value: Any) -> bool:
     return isinstance(value, sp.Idx) or (isinstance(value, sp.Max) and 0 in value.args)
 
 
-_REGULAR = {sp.Pow: power}
+class gegenbauer(sp.Function):  # type: ignore[misc]
+    """SymPy's derivatives of the orthogonal polynomials are 0 / 0 at 1 and -1."""
+
+    def fdiff(self, argindex: int = 3) -> Any:
+        n, a, t = self.args
+        return 2 * a * gegenbauer(n - 1, a + 1, t) if argindex == 3 else super().fdiff(argindex)
+
+
+class chebyshevt(sp.Function):  # type: ignore[misc]
+    def fdiff(self, argindex: int = 2) -> Any:
+        n, t = self.args
+        return n * gegenbauer(n - 1, 1, t) if argindex == 2 else super().fdiff(argindex)
+
+
+_REGULAR: dict[Any, Any] = {
+    sp.Pow: power,
+    sp.gegenbauer: gegenbauer,
+    sp.legendre: lambda n, t: gegenbauer(n, sp.S.Half, t),
+    sp.chebyshevt: chebyshevt,
+    sp.chebyshevu: lambda n, t: gegenbauer(n, 1, t),
+}
 
 
 def with_features(value: Any, features: Mapping[Any, Any], variables: Any) -> Any:

@@ -11,11 +11,30 @@ from typing import Any
 import mpmath
 import numpy as np
 import sympy as sp
+from sympy.polys.orthopolys import gegenbauer_poly
 
 from morgen.functions import FUNCTIONS
 from morgen.graph.nodes import Index, Node, walk
 
 Place = dict[Index, int]
+
+
+def _polynomial(family: Any) -> Callable[..., Any]:
+    """From SymPy's exact coefficients. A negative degree gives 0."""
+
+    @cache
+    def coefficients(*orders: float) -> list[Any]:
+        return list(family(*map(sp.Rational, orders), polys=True).all_coeffs())
+
+    def value(n: Any, *rest: Any) -> Any:
+        if n % 1 or n < 0:
+            return mpmath.nan if n % 1 else 0
+        with mpmath.extraprec(3 * int(n)):  # for what cancels
+            exact = coefficients(float(n), *map(float, rest[:-1]))
+            return mpmath.polyval([mpmath.mpf(c.p) / c.q for c in exact], rest[-1])
+
+    return value
+
 
 # Where mpmath's own function is complex, missing, or differs at a special point.
 _MEANINGS: dict[str, Callable[..., Any]] = {
@@ -29,6 +48,9 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     "airyaiprime": lambda u: mpmath.airyai(u, derivative=1),
     "airybiprime": lambda u: mpmath.airybi(u, derivative=1),
     "erfcinv": lambda u: mpmath.erfinv(1 - u),
+    "legendre": _polynomial(sp.legendre_poly),
+    "chebyshevt": _polynomial(sp.chebyshevt_poly),
+    "gegenbauer": _polynomial(gegenbauer_poly),
 }
 
 

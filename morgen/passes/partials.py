@@ -21,6 +21,8 @@ def partial(call: Node, slot: int) -> Node:
 @cache
 def _derive(function: Function, slot: int) -> Expr:
     if function.partials:
+        if not function.partials[slot]:
+            raise _no_derivative(function, slot)
         return parse_expression(function.partials[slot])
     key = function.in_sympy, function.arity, slot
     return parse_expression(remembered(key, lambda: _by_sympy(function, slot)))
@@ -34,8 +36,12 @@ def _by_sympy(function: Function, slot: int) -> str:
     arguments = sp.symbols("u v w", real=True)[: function.arity]
     derivative = function.symbolic(*arguments).diff(arguments[slot])
     if derivative.has(sp.Derivative, sp.meijerg):
-        raise DeclarationError(
-            f"{function.name} has no closed-form derivative by its argument {slot + 1}. "
-            "Make that argument a constant or an input."
-        )
+        raise _no_derivative(function, slot)
     return spell(read_sympy(derivative))
+
+
+def _no_derivative(function: Function, slot: int) -> DeclarationError:
+    return DeclarationError(
+        f"{function.name} has no closed-form derivative by its argument {slot + 1}. "
+        "Make that argument a constant or an input."
+    )

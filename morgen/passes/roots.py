@@ -152,8 +152,8 @@ def _operation(node: Node, args: list[Any]) -> Any:
 
 @cache
 def _function(name: str) -> Any:
-    code, scope = FUNCTIONS[name].code.format(u="u", v="v"), dict(vars(elementwise))
+    code, scope = FUNCTIONS[name].code.format(u="u", v="v", w="w"), dict(vars(elementwise))
     if "special." in code:
         require("scipy", f"A quotient with {name}")
         scope["special"] = import_module("scipy.special")
-    return eval(f"lambda u, v=None: {code}", scope)
+    return eval(f"lambda u, v=None, w=None: {code}", scope)

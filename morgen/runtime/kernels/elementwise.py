@@ -114,5 +114,31 @@ def erf(u: Any) -> Any:
     return np.where(np.abs(u) < 0.5, u * horner(ERF_SERIES, u * u), far)
 
 
+HIGHEST_DEGREE = 10_000  # of a polynomial, since each degree takes a step
+
+
+def three_term(n: Any, a: Any, t: Any, is_chebyshev: bool) -> Any:
+    """Degree n of a recurrence (DLMF 18.9.1), which unlike powers of t keeps its digits."""
+    is_degree = (n == np.floor(n)) & (n <= HIGHEST_DEGREE)
+    previous, current = 0.0, 1.0 + 0.0 * t
+    value = np.where(is_degree, np.where(n == 0, current, 0.0), np.nan)
+    for k in range(int(np.max(np.where(is_degree & (n > 0), n, 0.0)))):
+        if is_chebyshev:
+            following = (2.0 if k else 1.0) * t * current - previous
+        else:
+            following = (2 * (k + a) * t * current - (k + 2 * a - 1) * previous) / (k + 1)
+        previous, current = current, following
+        value = np.where(n == k + 1, current, value)
+    return value
+
+
+def gegenbauer(n: Any, a: Any, t: Any) -> Any:
+    return three_term(n, a, t, False)
+
+
+def chebyshevt(n: Any, t: Any) -> Any:
+    return three_term(n, 0.0, t, True)
+
+
 def real_only(z: Any) -> Any:
     return np.where(z.imag == 0, z.real, np.nan)
