@@ -1,6 +1,6 @@
 """Back-propagation through named values, as it is done on paper: simplified at each one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from morgen.formulas.definitions import Definition
 from morgen.formulas.links import in_own_letters
@@ -18,14 +18,14 @@ def derivatives(
     root: Node,
     definitions: Sequence[Definition],
     parameters: Sequence[Node],
-    identities: Mapping[Node, Node],
+    shares: Collection[Node],
 ) -> dict[Node, Node]:
     """The derivative of `root` by each parameter, and by each symbol that depends on one."""
     received: dict[Node, list[Node]] = {parameter: [] for parameter in parameters}
     for each in definitions:
         if not received.keys().isdisjoint(walk([each.value])):
             received[each.symbol] = []
-    simplifier = Simplifier([root, *(each.value for each in definitions)], identities)
+    simplifier = Simplifier([root, *(each.value for each in definitions)], shares)
 
     def pass_back(adjoint: Node, axes: Sequence[Index], value: Node, reused: Reused) -> None:
         seed = algebra.symbol("adjoint", "weight", axes)

@@ -90,7 +90,7 @@ class Derivation:
             f"of {column}."
             for axis, (column, label) in declaration.quoted.items()
         ]
-        if sheet.identities:
+        if sheet.shares:
             sentences.append("The observed shares of each point's classes add up to 1.")
         if sheet.matrices:
             sentences.append(

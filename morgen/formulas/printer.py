@@ -83,7 +83,8 @@ class Printer(ABC, Generic[Place]):
             return quotient(product(top), product(bottom)) if bottom else product(top)
 
         def is_small(node: Node) -> bool:
-            is_long = self.is_reduction(node) or (node.op == "add" and node not in self.known)
+            inner = unrenamed(node)
+            is_long = inner not in self.known and inner.op in (*_REDUCTIONS, "add")
             return self.is_number(node) and not is_long
 
         # A long sum stays out of the fraction: (2 a / P) Σ ...

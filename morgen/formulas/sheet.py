@@ -14,7 +14,7 @@ from morgen.formulas.names import Array, Name, Names
 from morgen.formulas.notation import Math, added, joined, negated, numeral, product, word
 from morgen.formulas.simplify import split_scalars
 from morgen.formulas.tidy import Tidy
-from morgen.graph.algebra import ONE, factors_of, total
+from morgen.graph.algebra import factors_of
 from morgen.graph.nodes import POINT, Node, walk
 from morgen.passes.objective import COUNT, Objective
 from morgen.passes.schedule import Result, Schedule, schedule
@@ -70,7 +70,9 @@ class Sheet:
             if each.role in ("feature", "derived")
         }
         self.cost = word(names.fresh("gJL"))
-        self.identities = _identities(objective)
+        is_one_table = len(objective.outputs) == 1 and not declaration.lefts
+        is_multinomial = declaration.cost_name == "multinomial" and is_one_table
+        self.shares = objective.outputs if is_multinomial else []  # whose rows add up to 1
         self._values, (cost, *gradient) = self._scheduled(written, objective.parameters)
 
         parameters = [self._known[parameter] for parameter in objective.parameters]
@@ -91,7 +93,7 @@ class Sheet:
         nodes = [as_quotient(each.value) for each in definitions]
         owners: dict[Node, str] = {}  # of the back-propagated errors
         for root in (written.cost, written.penalty):
-            slopes = derivatives(root, definitions, parameters, self.identities)
+            slopes = derivatives(root, definitions, parameters, self.shares)
             nodes += [root, *(slopes[parameter] for parameter in parameters)]
             for role, owner, symbol, _ in definitions:
                 if symbol in slopes:
@@ -197,14 +199,6 @@ class Sheet:
 
 def _ink(equations: Iterable[Equation]) -> int:
     return sum(len((left.text + right.text).replace(" ", "")) for left, right, _ in equations)
-
-
-def _identities(objective: Objective) -> dict[Node, Node]:
-    """What the cost requires of the data: each point's shares of the classes add up to 1."""
-    declaration, (y, *others) = objective.declaration, objective.outputs
-    if declaration.cost_name != "multinomial" or others or declaration.lefts:
-        return {}
-    return {total(y, y.indices[1:]): ONE}
 
 
 def _room(plan: Schedule) -> dict[Node, int]:

@@ -1,13 +1,13 @@
 """Shorten what the chain rule leaves: cancel factors, multiply out, and reuse a named value."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import reduce
 from operator import and_
 
 from morgen.graph import algebra
 from morgen.graph.algebra import ONE, ZERO, add, multiply, number, split_coefficient, split_power
-from morgen.graph.nodes import Node, walk
+from morgen.graph.nodes import POINT, Node, walk
 from morgen.graph.rewrite import rebuild
 
 Powers = dict[Node, float]  # a product, as the exponent of each base
@@ -24,10 +24,10 @@ def split_scalars(node: Node) -> tuple[list[Node], Node]:
 class Simplifier:
     """Keeps the shortest of a few equal forms of each node. What was `written` stays as it is."""
 
-    def __init__(self, written: Iterable[Node], identities: Mapping[Node, Node]) -> None:
+    def __init__(self, written: Iterable[Node], shares: Collection[Node]) -> None:
         self._written = set(walk(written))
         self.named = set(self._written)  # the values that count as one symbol
-        self._identities = identities
+        self._shares = shares  # outputs whose entries add up to 1 for each point
         self._powers: dict[Node, Powers] = {}
         self._sizes: dict[Node, tuple[int, int]] = {}
 
@@ -56,14 +56,17 @@ class Simplifier:
         if node.op in ("sum", "scatter", "rename", "pick"):
             scalars, core = split_scalars(node.args[0])
             total = rebuild(node, [core, *node.args[1:]])
-            return _scalars_first(multiply(*scalars, self._identities.get(total, total)))
+            is_whole = node.op == "sum" and total.axes == (POINT,)
+            is_one = is_whole and algebra.unrenamed(core) in self._shares
+            return _scalars_first(multiply(*scalars, ONE if is_one else total))
         if node.op not in ("add", "multiply") and split_power(node)[0] is node:
             return node
         # Twice, since roots of a product may combine to a whole power, which can then be opened.
         cancelled = _product(self._powers_of(_product(self._powers_of(node))))
-        forms = [_scalars_first(node), cancelled, self._multiplied_out(node)]
+        forms = [_scalars_first(node), cancelled]
         forms += [form for pair in reused.items() for form in self._reusing(node, *pair)]
-        return _scalars_first(min(forms, key=self._size))
+        shortest = min(forms, key=self._size)
+        return _scalars_first(min(shortest, self._multiplied_out(shortest), key=self._size))
 
     def _size(self, node: Node) -> tuple[int, int]:
         """How many symbols `node` shows; and how many if the named values are written out."""

@@ -82,6 +82,9 @@ class Tidy:
             return self._product(node.args)
         if node.op == "add":
             return self._merged_branches(node)
+        if node.op == "rename" and len(factors := self._factors(node.args)) > 1:
+            letters = dict(zip(node.args[0].axes, node.indices, strict=True))
+            return multiply(*(algebra.rename(factor, letters) for factor in factors))
         if node.op == "logsumexp":
             return apply("log", algebra.total(apply("exp", node.args[0]), node.indices))
         if node.op in ("sum", "contract", "scatter"):
