@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.problems import DATA
 
-NAMES = ["families", "gradients", "fits", "groups", "startup", "scale"]
+NAMES = ["families", "coverage", "gradients", "fits", "groups", "startup", "scale"]
 
 for name in ["accuracy"] * DATA.is_dir() + NAMES:
     print(f"\n## {name}\n", flush=True)

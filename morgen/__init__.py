@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from morgen.results.writing import save
     from morgen.runtime.convergence.verdict import ConvergenceWarning
     from morgen.runtime.fitting.result import Fit
-    from morgen.symbolic import axes, hat, logsumexp, relu, sigmoid, softplus, where
+    from morgen.symbolic import axes, hat, label, logsumexp, relu, sigmoid, softplus, where
     from morgen.tables.fitting import fit
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "save",
     "fit",
     "hat",
+    "label",
     "logsumexp",
     "plot",
     "relu",

@@ -173,6 +173,13 @@ class Problem:
 
         return symbolic_gradient(self.objective.unbranched)
 
+    @cached_property
+    def prediction(self) -> dict[str, Any]:
+        """One entry of each output's prediction, as a SymPy expression."""
+        from morgen.formulas.gradient import symbolic_prediction
+
+        return symbolic_prediction(self.declaration)
+
     def _repr_markdown_(self) -> str:
         return self.derivation().notebook("Model", "Cost")
 

@@ -209,3 +209,9 @@ def test_changing_the_data_after_a_large_fit(change):
     for ask in (lambda: fit.r_squared, lambda: fit.residuals, lambda: fit.confint(0.9, "profile")):
         with pytest.raises(ValueError, match="have changed"):
             ask()
+
+
+def test_robust_bands_keep_their_digits():
+    module, y = loaded("y ~ a + b*x + c*x^2 + d*x^3"), normal(100)
+    near, far = (module.fit(X + at, y, errors="robust").interval([at + 1]) for at in (0, 2000))
+    assert_allclose(far, near, rtol=1e-3)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+import morgen
 from tests.support import loaded
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*:RuntimeWarning")
@@ -88,3 +89,10 @@ def test_a_fit_that_overflow_stops_has_not_converged():
     start = {"a": 4, "k": -27, "c": -0.3}
     fit = loaded(DECAY).fit(x, y, start=start, restarts=0)
     assert fit.params["k"] < -70 and not fit.converged
+
+
+@pytest.mark.parametrize("seed", [12, 13, 14])
+def test_a_tail_that_fits_one_dose_is_no_optimum(seed):
+    dose, y = np.tile(np.geomspace(1e-9, 1e-5, 10), 2), np.random.default_rng(seed).normal(5, 3, 20)
+    with pytest.warns(morgen.ConvergenceWarning, match="without limit"):
+        loaded("y ~ b + (t - b)/(1 + (10^l/x)^h)").fit(dose, y)

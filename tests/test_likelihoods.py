@@ -78,6 +78,15 @@ def test_softmax_regression():
     assert errors[errors > 0] ** 2 == approx(np.linalg.inv(information).diagonal())
 
 
+@pytest.mark.parametrize("include", ["fit", "solver"])
+def test_a_softmax_with_no_class_fixed_stays_small(include):
+    model = "t[c] = a[c] + w[c]*x; y[c] ~ exp(t[c] - logsumexp(t[j], j))"
+    module = morgen.Problem(model, inputs="x", cost="multinomial").load(include=include)
+    fit = module.fit(X[:24, 0], CLASSES[:24])
+    assert fit.converged and fit.dof == 44 and abs(module.pack(fit.params)).max() < 10
+    assert np.isnan(module.pack(fit.stderr)).all()
+
+
 def test_a_row_that_lacks_one_class_is_left_out_whole():
     module, y = loaded(SOFTMAX, cost="multinomial"), CLASSES.copy()
     y[0, 1] = np.nan

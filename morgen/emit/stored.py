@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from morgen.costs import TUNING
 from morgen.emit.full import axes_by_name
 from morgen.emit.literals import Call
 from morgen.passes.objective import Objective
@@ -42,7 +43,17 @@ def stored_values(
                 f"The model has groups: pass levels=fit.levels, to name those of {name}."
             )
     values = read_values(objective, params, levels, constants)[0]
-    return Stored(_literals(values.params), _literals(values.constants), values.levels)
+    implied = objective.declaration.implied - _for_all_outputs(objective, constants).keys()
+    kept = {name: value for name, value in values.constants.items() if name not in implied}
+    return Stored(_literals(values.params), _literals(kept), values.levels)
+
+
+def _for_all_outputs(objective: Objective, constants: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Without a robust cost's `delta` for each output. No file holds that, or needs it to predict."""
+    is_robust, found = objective.declaration.cost_name in TUNING, dict(constants or {})
+    if is_robust and (isinstance(delta := found.get("delta"), Mapping) or np.ndim(delta)):
+        del found["delta"]
+    return found
 
 
 def read_values(
@@ -52,7 +63,7 @@ def read_values(
     constants: Mapping[str, Any] | None,
 ) -> tuple[Stored, Lengths]:
     """Those that are given, as arrays that agree in shape; and the lengths that they set."""
-    declaration = objective.declaration
+    declaration, constants = objective.declaration, _for_all_outputs(objective, constants)
     axes = axes_by_name(declaration.parameters | declaration.constants)
     require_known("levels", levels or {}, declaration.label_axes)
     exact, least = declaration.exact_sizes, declaration.least_sizes

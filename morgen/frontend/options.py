@@ -148,7 +148,7 @@ def read_sizes(given: Any, names: Names) -> dict[str, int]:
     sizes: dict[str, int] = {}
     for key, size in by_name(given, "sizes").items():
         letter = names.sized.get(key, key)
-        if letter not in names.letters:
+        if letter not in names.subscripts:
             raise DeclarationError(
                 f"`sizes` names {letter!r}, which is not an index of the model."
                 f"{suggestion(letter, names.letters)}"

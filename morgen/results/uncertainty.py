@@ -79,18 +79,17 @@ def _error_parts(part: Any, ill_conditioned: bool) -> Iterator[Values]:
         yield found
 
 
-def _carried(sandwich: Any, size: int) -> Any:
-    """Each parameter, in terms of the blocks' own moves and the shared ones."""
-    return sandwich._carried(np.broadcast_to(np.eye(size), (len(sandwich.follow), size, size)))
+def _units(sandwich: Any, size: int) -> Any:
+    """By fit, the slopes of the parameters themselves."""
+    return np.broadcast_to(np.eye(size), (len(sandwich.follow), size, size))
 
 
 def _roots(part: Any) -> Any:
     """By fit, R with R'R as the covariance. It keeps the digits that cancel in that."""
     sandwich, size = part.sandwich, part.layout.size
-    own, shared = (each.swapaxes(-1, -2) for each in _carried(sandwich, size))
-    moves = sandwich.direct @ own + sandwich.inner @ shared[:, None], sandwich.outer @ shared
+    moves = sandwich.influence(units := _units(sandwich, size))
     pairs = zip(moves, part.layout.of_rows(np.sqrt(part.variance)), strict=True)
-    rows = [(each * noise[..., None]).reshape(len(shared), -1, size) for each, noise in pairs]
+    rows = [(each * noise[..., None]).reshape(len(units), -1, size) for each, noise in pairs]
     return np.linalg.qr(np.hstack(rows), "r")
 
 
@@ -98,7 +97,7 @@ def _drifts(sandwich: Any, size: int) -> Any:
     """By fit, the directions that `Sandwich.is_undetermined` tests; and the parameters' scale."""
     factor, (fits, blocks, width, _) = sandwich.factor, sandwich.follow.shape
     own, shared = (a.directions * ~a.seen * a.scale[..., None] for a in (factor.own, factor.shared))
-    by_block, carried = _carried(sandwich, size)
+    by_block, carried = sandwich._carried(_units(sandwich, size))
     within = (by_block @ own).swapaxes(2, 3).reshape(fits, blocks * width, size)
     scale = (factor.own.scale + np.zeros((fits, blocks, width))).reshape(fits, -1)
     return np.hstack([within, (carried @ shared).swapaxes(1, 2)]), np.hstack(

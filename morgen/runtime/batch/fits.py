@@ -109,7 +109,8 @@ class Fits(Fit):
             estimate = self._estimate_of(
                 np.ravel([np.ravel_multi_index(place, self.shape, "wrap")])
             )
-        verdict = bool(self.converged[place]), self.message[place], self.method[place]
+        words = (np.asarray(each, object)[place] for each in (self.message, self.method))
+        verdict = bool(self.converged[place]), *words
         outcome = self.history[place], *verdict
         fit = Fit(estimate, self._named(estimate.theta[0].copy()), *outcome)
         fit.reason, fit.restarts = self.reason, tuple(self.restarts[place])

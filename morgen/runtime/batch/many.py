@@ -11,7 +11,6 @@ from morgen.runtime.batch.batch import Batch, batched_per_entry, single
 from morgen.runtime.batch.fits import Fits
 from morgen.runtime.convergence.verdict import (
     CONVERGED,
-    MESSAGES,
     NOT_FINITE,
     RUNAWAY,
     ConvergenceWarning,
@@ -71,7 +70,7 @@ def fit_batch(
                 votes[fits] = solved.votes
                 if solved.flat is not None:
                     astray[fits] = solved.flat & np.isin(status, (CONVERGED, RUNAWAY))[:, None]
-                messages[fits] = MESSAGES[CONVERGED]
+                messages[fits] = strategy.success
                 for at in np.flatnonzero(status != CONVERGED).tolist():
                     messages[fits[at]] = solved.message(regression, at)
                     if status[at] == NOT_FINITE and (suspects := batch.structure.suspects):

@@ -10,9 +10,9 @@ from morgen.runtime.statistics.summary import element_names, listing
 FAULTS = {
     FLAT: "The cost is flat in {names}, so the fit cannot locate {names} by gradient. Smooth any "
     "step in the model, start where the data feel it, or fix it.",
-    RUNAWAY: "From here the cost never rises while these grow without limit: {names}. (A width "
-    "shrinks to 0 instead.) So this is no minimum, and the data may not determine them. Bound or "
-    "fix them, or shift a large input.",
+    RUNAWAY: "From here the cost never rises while these grow without limit: {names}.{widths} So "
+    "this is no minimum, and the data may not determine them. Bound or fix them, or shift a large "
+    "input.",
     BLOWN_UP: "Terms far larger than the data cancel each other, on a way that leads to "
     "infinity. Bound their amplitudes, or fit fewer terms.",
 }
@@ -23,4 +23,5 @@ def explain_fault(regression: Any, status: int, at_fault: Array) -> str:
     if status == RUNAWAY:  # by element, so that it names the groups
         data = regression.data
         names = listing(element_names(ticks_of(data, data.spec.parameters)), at_fault)
-    return FAULTS[status].format(names=names)
+    widths = " (A width shrinks to 0 instead.)" * (not regression.structure.at_fault)
+    return FAULTS[status].format(names=names, widths=widths)

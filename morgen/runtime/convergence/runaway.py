@@ -1,12 +1,20 @@
 """An optimum at infinity: the best cost rises if a parameter turns back, but not if it goes on."""
 
+import itertools
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.runtime.convergence.optimality import EXACT, FAINT, FLEXIBLE_MODEL, rounding_error
+from morgen.runtime.convergence.optimality import (
+    EXACT,
+    FAINT,
+    FLEXIBLE_MODEL,
+    NEARLY_SINGULAR,
+    SINGULAR,
+    rounding_error,
+)
 from morgen.runtime.convergence.verdict import CONVERGED, STOPPED
 from morgen.runtime.linearize.subproblem import holding
 from morgen.runtime.search.components import anchor_powers
@@ -24,6 +32,7 @@ RISE = 100  # times the slack of a level cost: a clear rise
 # From far out a probe takes few steps, and it must end well within LEVEL of its least cost.
 PROBE_SETTINGS = Settings(project=True, iterations=25, rough=1e-11)
 RAY_LEVEL, RAY_RISE = 1e-13, 1e-9  # shares of a cost that is only evaluated: rounding, and a rise
+DWARFING = 1e6  # the square of a term, in squares of the data
 RAY_RETURN = 1e-3  # the factor by which a ray is followed back
 
 
@@ -43,7 +52,7 @@ def running_off(problem: Any, solution: Any, model: Any) -> Any:
         felt = np.where(is_exact[:, None] & is_hidden & (felt == 0), np.inf, felt)
         suspect &= felt.min(axis=1) <= share * solution.variance_inflation
     # Where an amplitude has run to the edge of the floats, there is no room for a probe.
-    halted = suspect & (solution.status != CONVERGED)
+    halted = suspect & ((solution.status != CONVERGED) | (solution.variance_inflation > SINGULAR))
     found = halted[:, None] & problem.linear & (abs(solution.x) > 10.0**EDGE)
     for fit in np.flatnonzero(suspect)[:, None]:
         one, x = replace(problem.take(fit), roots=True), solution.x[fit]
@@ -54,7 +63,25 @@ def running_off(problem: Any, solution: Any, model: Any) -> Any:
             # A shared one that no row feels is just flat, unless it has brought the cost to 0.
             probed &= (squares.diagonal > 0) | (moving is not True) | is_exact[fit]
             found[fit] |= follows(some, x, probed & ~found[fit], moving, costs_of)
+        if not (found[fit].any() or is_exact[fit]) and problem.nonlinear.sum() <= MOST_PROBED:
+            found[fit] = far_tails(
+                replace(one, loss=None), x, free & (inflations > NEARLY_SINGULAR)
+            )
     return found
+
+
+def far_tails(squares: Any, x: Array, vague: Array) -> Any:
+    """Amplitudes so large that only the far tail of their term touches the data, at one input.
+
+    Rounding stops a probe there. But a gentler term would dwarf the data, and be determined.
+    """
+    free = squares.lower < squares.upper
+    for at, factor in itertools.product(np.flatnonzero(vague & squares.nonlinear), (1, 2)):
+        gentle = squares.linearize(x / STRIDE ** (factor * (np.arange(x.size) == at)))
+        huge = vague & squares.linear & (gentle.diagonal * x**2 > DWARFING * gentle.size)
+        if huge.any() and gentle.factor(0.0, free).variance_inflation() < SINGULAR:
+            return huge | (np.arange(x.size) == at)
+    return False
 
 
 def probes(problem: Any, x: Array, vagueness: Array, inflations: Array) -> Any:

@@ -16,21 +16,18 @@ def sandwich(left: Array, noise: Array, right: Array) -> Any:
 
 
 class Meat(NamedTuple):
-    """The covariance of the rows' direct moves: of each block's own parameters, and the shared."""
+    """The covariance of the noise along each block's own coordinates, and the shared ones."""
 
     within: Array
     cross: Array
     shared: Array
-    between: Any = None  # of all blocks' own parameters, if different blocks are correlated
+    between: Any = None  # of all blocks' own coordinates, if different blocks are correlated
 
 
-def row_moves(whitenings: Any, rows: Any) -> tuple[Array, Array, Array]:
-    """Each row in orthonormal coordinates; and how it moves the own and the shared parameters."""
-    own, coupling, shared = whitenings
-    whitened = rows[0] @ own
-    inner = (rows[1] - whitened @ coupling) @ shared[:, None]
-    both = np.concatenate([whitened + np.zeros((*inner.shape[:3], 1)), inner], axis=3)
-    return both, whitened @ own.swapaxes(2, 3), inner @ shared.swapaxes(1, 2)[:, None]
+def coordinates(whitenings: Any, own: Array, shared: Array) -> tuple[Array, Array]:
+    """Rows of the Jacobian in the coordinates that make H the identity, where no digits cancel."""
+    own = own @ whitenings[0]
+    return own, (shared - own @ whitenings[1]) @ whitenings[2][:, None]
 
 
 class Sandwich:
@@ -42,11 +39,13 @@ class Sandwich:
 
     def __init__(self, factor: Any, model: Any) -> None:
         self.factor, own, shared = factor, factor.own.whitening, factor.shared.whitening
+        self.whitenings = own, factor.coupling, shared
         self.follow = -own @ factor.coupling  # how own parameters follow the shared ones
-        rows, outer = (model.own, model.coupling), model.shared @ shared
-        both, self.direct, self.inner = row_moves((own, factor.coupling, shared), rows)
-        self.leverage = (both**2).sum(axis=3), (outer**2).sum(axis=2)
-        self.outer = outer @ shared.swapaxes(1, 2)
+        # The blocks' rows in their own and in the shared coordinates, and the other rows.
+        self.direct, self.inner = coordinates(self.whitenings, model.own, model.coupling)
+        self.outer = model.shared @ shared
+        by_block = (self.direct**2).sum(axis=3) + (self.inner**2).sum(axis=3)
+        self.leverage = by_block, (self.outer**2).sum(axis=2)
 
     def meat(self, noise: tuple[Array, Array]) -> Meat:
         """For independent rows with these variances: those of the blocks, and the rest."""
@@ -57,11 +56,18 @@ class Sandwich:
         within, cross = (sandwich(self.direct, noise[0], a) for a in (self.direct, self.inner))
         return Meat(within, cross, shared)
 
+    def direct_blocks(self, meat: Meat) -> tuple[Array, Array, Array]:
+        """The meat in terms of the parameters, before the own ones follow the shared ones."""
+        own, _, shared = self.whitenings
+        within, back = own @ meat.within @ own.swapaxes(2, 3), shared.swapaxes(1, 2)
+        return within, own @ meat.cross @ back[:, None], shared @ meat.shared @ back
+
     def blocks(self, meat: Meat) -> tuple[Array, Array, Array]:
         """The covariance within each block, between each and the shared, and among the shared."""
-        cross = meat.cross + self.follow @ meat.shared[:, None]
-        own = meat.within + self.follow @ meat.cross.swapaxes(2, 3)
-        return own + cross @ self.follow.swapaxes(2, 3), cross, meat.shared
+        within, direct, shared = self.direct_blocks(meat)
+        cross = direct + self.follow @ shared[:, None]
+        own = within + self.follow @ direct.swapaxes(2, 3)
+        return own + cross @ self.follow.swapaxes(2, 3), cross, shared
 
     def variance(self, meat: Meat) -> Any:
         own, _, shared = self.blocks(meat)
@@ -72,7 +78,11 @@ class Sandwich:
         fits, blocks, width, count = cross.shape
         follow, cross = (a.reshape(fits, blocks * width, count) for a in (self.follow, cross))
         between = cross @ follow.swapaxes(1, 2) + follow @ (cross - follow @ shared).swapaxes(1, 2)
-        between += 0 if meat.between is None else meat.between
+        if (direct := meat.between) is not None:
+            for _ in "left", "right":
+                direct = self.whitenings[0] @ direct.reshape(fits, blocks, width, -1)
+                direct = direct.reshape(between.shape).swapaxes(1, 2)
+            between += direct
         places = np.arange(blocks * width).reshape(blocks, width)
         between[:, places[..., None], places[:, None]] = own
         whole = np.block([[between, cross], [cross.swapaxes(1, 2), shared]])
@@ -80,8 +90,8 @@ class Sandwich:
 
     def spread(self, slopes: Array, meat: Meat) -> Any:
         """The variance of the quantities with these slopes."""
-        own, shared = self._carried(slopes)
-        flat = slopes[..., : own.shape[1] * own.shape[3]]
+        own, shared = self._whitened(slopes)
+        flat = own.swapaxes(1, 2).reshape(*slopes.shape[:2], own.shape[1] * own.shape[3])
         if meat.between is None:
             variance = ((own @ meat.within) * own).sum(axis=(1, 3))
         else:
@@ -94,10 +104,14 @@ class Sandwich:
         own, shared = self.factor.halves(slopes)
         return own.swapaxes(1, 2), shared + np.einsum("fqbw,fbws->fqs", own, self.follow)
 
+    def _whitened(self, slopes: Array) -> tuple[Array, Array]:
+        own, shared = self._carried(slopes)
+        return own @ self.whitenings[0], shared @ self.whitenings[2]
+
     def influence(self, slopes: Array) -> tuple[Array, Array]:
-        """How far each row moves the quantities with these slopes, squared; by row and quantity."""
-        own, shared = (each.swapaxes(-1, -2) for each in self._carried(slopes))
-        return (self.direct @ own + self.inner @ shared[:, None]) ** 2, (self.outer @ shared) ** 2
+        """How far each row moves the quantities with these slopes; by row and quantity."""
+        own, shared = (each.swapaxes(-1, -2) for each in self._whitened(slopes))
+        return self.direct @ own + self.inner @ shared[:, None], self.outer @ shared
 
     def is_undetermined(self, slopes: Array | None = None) -> Any:
         """Whether quantities, or else the parameters, move along a direction that no row feels."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from morgen.runtime.convergence.optimality import FAINT
+from morgen.runtime.convergence.optimality import FAINT, SINGULAR
 from morgen.runtime.convergence.runaway import EDGE
 from morgen.runtime.convergence.verdict import CONVERGED, STOPPED
 from morgen.runtime.fitting.progress import silence
@@ -32,7 +32,8 @@ def past_overflow(problem: Any, solution: Any, method: Any) -> Any:
         solution = method(weighted := replace(weighted, report=silence), solution.x)
         model = replace(weighted, loss=None).linearize(solution.x)
         is_in_range = min(model.size.min(), model.diagonal.min()) > FAINT
-        if solution.status[0] == CONVERGED and np.isfinite(solution.cost).all() and is_in_range:
+        is_sound = np.isfinite(solution.cost).all() and solution.variance_inflation[0] < SINGULAR
+        if solution.status[0] == CONVERGED and is_sound and is_in_range:
             # A known sigma would count the weight as precision, so then all errors are lost.
             lost = extreme | bool(problem.data.known_sigma)
             return weighted, solution._replace(cost=solution.cost / weight), lost

@@ -18,7 +18,7 @@ LARGEST_SQUARE = 12.0  # variances. A rare count would otherwise decide the test
 
 def assumption_sums(inputs: list[str], entries: Entries, scale: Array) -> list[Array]:
     """By fit and channel."""
-    counted, rows = entries.root > 0, entries.moves()[0]
+    counted, rows = entries.root > 0, entries.unit_rows()
     leverage, count = (rows**2).sum(axis=3).clip(max=0.99), counted.sum(axis=2, keepdims=True)
     score, hat = entries.score * scale[..., None], np.where(counted, entries.hat, 0.0)
     size = np.where(counted, abs(entries.residual) / np.sqrt(1 - leverage), 0.0)

@@ -31,9 +31,10 @@ def correlated(part: Any) -> tuple[Meat, Any]:
         added = between_channels(sandwich.direct, sandwich.inner, covariance)
     else:
         added = over_entries(part, correlation_meat, covariance)
-    changes = [np.einsum("fii->fi", added[2]) / np.einsum("fii->fi", part.meat.shared)]
+    new, old = (sandwich.direct_blocks(Meat(*each[:3])) for each in (added, part.meat))
+    changes = [np.einsum("fii->fi", new[2]) / np.einsum("fii->fi", old[2])]
     if layout.form.labels:
-        changes.append(np.einsum("fbii->fi", added[0]) / np.einsum("fbii->fi", part.meat.within))
+        changes.append(np.einsum("fbii->fi", new[0]) / np.einsum("fbii->fi", old[0]))
     chance = np.sqrt(2 * (1 - 1 / layout.channels) / dof)[:, None]  # the error of such a change
     if not (is_clear := is_clear | (abs(np.hstack(changes)) > LIKELY * chance).any(axis=1)).any():
         return part.meat, None
@@ -60,13 +61,13 @@ def score_products(entries: Entries) -> list[Array]:
     return [each @ each.swapaxes(1, 2) for each in (entries.score, 1.0 * (entries.root > 0))]
 
 
-def mixed(covariance: Array, moves: Array) -> Any:
-    return (covariance @ moves.reshape(*moves.shape[:2], -1)).reshape(moves.shape)
+def mixed(covariance: Array, rows: Array) -> Any:
+    return (covariance @ rows.reshape(*rows.shape[:2], -1)).reshape(rows.shape)
 
 
 def correlation_meat(entries: Entries, covariance: Array) -> list[Any]:
     """What the covariances between different channels add to each field of the meat."""
-    _, direct, inner = entries.moves()
+    direct, inner = entries.coordinates()
     if entries.labels is None:
         return between_channels(direct, inner, covariance)
     own, shared = mixed(covariance, direct), mixed(covariance, inner)
@@ -78,7 +79,7 @@ def between_channels(direct: Array, inner: Array, covariance: Array) -> list[Any
     """Likewise, where the channels are the blocks."""
     (fits, channels, rows, _), width = inner.shape, direct.shape[3]
     shared, transposed = mixed(covariance, inner), direct.swapaxes(2, 3)
-    added = [np.zeros(fits)[:, None, None, None], transposed @ shared]
+    added = [np.zeros((fits, 1, width, width)), transposed @ shared]
     added.append((inner.swapaxes(2, 3) @ shared).sum(axis=1))
     if 0 < channels * width <= MOST_BETWEEN:
         flat = np.broadcast_to(transposed, (fits, channels, width, rows)).reshape(fits, -1, rows)

@@ -97,7 +97,7 @@ def sparse_variance(part: Any, place: Array, slopes: Array, meat: Any) -> Any:
     variance = ((2 * covaried - carried @ shared) * carried).sum(axis=2)
     if layout.width:  # what each block's own rows add
         block, within = np.divmod(np.minimum(place, layout.owned - 1), layout.width)
-        direct = meat.within + np.zeros((layout.blocks, 1, 1))
+        direct = found.direct_blocks(meat)[0] + np.zeros((layout.blocks, 1, 1))
         pairs = direct[:, block[..., None], within[..., None], within[:, None]]
         pairs *= block[..., None] == block[:, None]
         own = slopes * (place < layout.owned)

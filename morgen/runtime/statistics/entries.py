@@ -8,7 +8,7 @@ import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.evaluation.blocks import add_each
-from morgen.runtime.linalg.covariance import row_moves
+from morgen.runtime.linalg.covariance import coordinates
 from morgen.runtime.linearize.channels import to_shared
 from morgen.runtime.spec import Key
 
@@ -17,8 +17,7 @@ FOUND = Key("prepared", "found")  # what is known of each fit, so that it is sha
 
 def over_entries(part: Any, work: Any, *known: Array) -> Any:
     """Add up `work(entries, *known)` over the blocks of rows."""
-    problem, factor = part.problem, part.factor
-    found = factor.own.whitening, factor.coupling, factor.shared.whitening, part.bend, *known
+    problem, found = part.problem, (*part.sandwich.whitenings, part.bend, *known)
     weigh = problem.regression.structure.weigh
     on_block = functools.partial(with_entries, work, part.layout, problem.loss, weigh)
     problem = replace(problem, values=problem.values | {FOUND: found})
@@ -52,9 +51,9 @@ class Entries:
             found.append([np.broadcast_to(each, shape) for each in arrays])
         self.hat, self.root, self.score, self.residual = map(np.hstack, zip(*found, strict=True))
 
-    def moves(self) -> tuple[Array, Array, Array]:
-        """As `row_moves`, for a unit of score. Squared, the coordinates give the leverage."""
-        layout, (*whitenings, bend) = self.layout, self.values[FOUND][:4]
+    def coordinates(self) -> tuple[Array, Array]:
+        """The weighted rows of the Jacobian, in own and in shared coordinates."""
+        layout, whitenings = self.layout, self.values[FOUND][:3]
         own, shared = (np.zeros((*self.root.shape, n)) for n in (layout.width, layout.shared))
         for each in self.jacobians:
             output, columns = each.output, each.columns[:, :, :-1].swapaxes(2, 3)
@@ -63,16 +62,19 @@ class Entries:
         root = self.root[..., None]
         rows = [np.where(root > 0, root * each, 0.0) for each in (own, shared)]
         if self.labels is None:
-            both, direct, inner = row_moves(whitenings, rows)
-        else:  # each row has the factors of its group
-            fits = np.arange(len(root))[:, None]
-            by_row = (a[fits % len(a), self.labels % a.shape[1]] for a in whitenings[:2])
-            found = row_moves((*by_row, whitenings[2]), [each.swapaxes(1, 2) for each in rows])
-            both, direct, inner = (each.swapaxes(1, 2) for each in found)
-        return both * np.sqrt(bend)[..., None, None], direct, inner
+            return coordinates(whitenings, *rows)
+        fits = np.arange(len(root))[:, None]  # each row has the factors of its group
+        by_row = (a[fits % len(a), self.labels % a.shape[1]] for a in whitenings[:2])
+        own, shared = coordinates((*by_row, whitenings[2]), *(a.swapaxes(1, 2) for a in rows))
+        return own.swapaxes(1, 2), shared.swapaxes(1, 2)
+
+    def unit_rows(self, *found: Array) -> Array:
+        """Those side by side, scaled so that their squares add up to each entry's leverage."""
+        scale = np.sqrt(self.values[FOUND][3])[..., None, None]
+        return np.asarray(np.concatenate(found or self.coordinates(), axis=3) * scale)
 
     def by_block(self, left: Array, right: Array) -> Any:
-        """The outer products of two such moves, summed over the entries of each block."""
+        """The outer products of two such arrays, summed over the entries of each block."""
         if self.labels is None:
             return left.swapaxes(2, 3) @ right
         products = np.einsum("fcpi,fcpj->fpij", left, right)

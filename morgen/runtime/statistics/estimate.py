@@ -184,7 +184,8 @@ class Estimate:
         for part in self.parts:
             layout = part.layout
             own = slopes[:, :, layout.positions].swapaxes(1, 2).reshape(-1, count, layout.size)
-            shares = layout.of_channels(*part.sandwich.influence(own)) * part.variance[..., None]
+            shares = layout.of_channels(*map(np.square, part.sandwich.influence(own)))
+            shares = shares * part.variance[..., None]
             doubts = np.hypot.reduce(shares / np.sqrt(part.freedom[..., None]), axis=1)
             work = functools.partial(part.sandwich.spread, own)
             shares, doubts = part.corrected(shares.sum(axis=1), doubts, work)

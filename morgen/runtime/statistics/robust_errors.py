@@ -44,7 +44,7 @@ def lag_products(entries: Entries, scale: Array) -> list[Array]:
 
     Then the sums of the rows' leverage and of its square, which tell how many rows matter.
     """
-    score, rows = in_series(entries, entries.score * scale[..., None], entries.moves()[0])
+    score, rows = in_series(entries, entries.score * scale[..., None], entries.unit_rows())
     lags = [(score * lagged(entries, score, k)).sum(axis=(1, 2)) for k in range(LONGEST_LAG + 1)]
     leverage = (rows**2).sum(axis=3)
     used = ((rows * lagged(entries, rows, 1)).sum(axis=(2, 3)) * (scale > 0)).sum(axis=1).clip(0)
@@ -79,8 +79,8 @@ def autoregression(products: Array, count: float, used: float) -> tuple[Array, f
 
 
 def innovation_meat(entries: Entries, coefficients: Array) -> list[Any]:
-    score, rows, *moved = in_series(entries, entries.score, *entries.moves())
-    leverage = (rows**2).sum(axis=3)
+    score, *moved = in_series(entries, entries.score, *entries.coordinates())
+    leverage = (entries.unit_rows(*moved) ** 2).sum(axis=3)
     lags = (np.flatnonzero(coefficients.any(axis=0)) + 1).tolist()
     before = (coefficients[:, k - 1, None, None] * lagged(entries, score, k) for k in lags)
     # An entry that alone decides a parameter has no residual, so it is given the usual size.
