@@ -29,8 +29,8 @@ def linear_fits(include):
         yield curve.name, fit.converged and curve.digits(fit.params, curve.values) >= 7
 
 
-def compact_on_real_data():
-    for each in problems.references():
+def compact_on_real_data(references):
+    for each in references:
         module = each.problem.load(include="solver")
         fit = module.fit(*each.data, start=getattr(each, "start", None), **each.keywords)
         yield each.name, fit.converged and each.is_reached(fit)
@@ -72,7 +72,10 @@ def main():
     row('the same with `include="solver"`', list(linear_fits("solver")))
     real = [(r, r.problem.load().fit(*r.data, **r.keywords)) for r in problems.references()]
     row("real data with no start: g to 1e-8", [(r.name, r.is_reached(fit)) for r, fit in real])
-    row('real data from their starts, with `include="solver"`', list(compact_on_real_data()))
+    row(
+        'real data from their starts, with `include="solver"`',
+        list(compact_on_real_data(problems.references())),
+    )
     row("25 other models in random units, with no start", list(on_unseen_models(range(100, 104))))
     efforts = {curve.name: search_effort(curve) for curve in nist + literature}
     worst = max(efforts, key=efforts.get)

@@ -642,7 +642,7 @@ class DenseProblem(LeastSquares):
     values: Values
     places: Values  # of each parameter in x
     entries: Array  # by row: y, weights, sigma, whether that is known, and which output it is
-    covariance: Any = staticmethod(lambda moves, noise, *_: sandwich(moves, noise, moves))
+    covariance: Any = lambda moves, noise, *_: sandwich(moves, noise, moves)
 
     def table(self, x: Array) -> Array:
         """The prediction, then its derivative by each parameter."""

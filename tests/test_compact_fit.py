@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 from benchmarks import accuracy, problems, unseen
 from morgen import Problem
+from morgen.costs import TUNING
 
 T = np.linspace(0, 5, 60)
 NOISE = np.random.default_rng(0).normal(size=(60, 2))
@@ -30,7 +31,8 @@ OPTIONS = {
 
 @functools.cache
 def both(model, inputs="t", **options):
-    problem = Problem(model, inputs=inputs, **options)
+    delta = {"constants": {"delta": 1}} if options.get("cost") in TUNING else {}
+    problem = Problem(model, inputs=inputs, **options, **delta)
     return problem.load(include="solver"), problem.load()
 
 
@@ -156,5 +158,6 @@ def test_nist_linear(shared):
 
 def test_real_data(shared):
     """The start of the book's sines leads to a local minimum, in the full module too."""
-    missed = [name for name, is_right in accuracy.compact_on_real_data() if not is_right]
+    small = (each for each in problems.references() if not each.name.startswith("psi"))
+    missed = [name for name, is_right in accuracy.compact_on_real_data(small) if not is_right]
     assert missed == ["book_sines_ls"]

@@ -103,7 +103,12 @@ def test_options(options):
 def test_other_costs(cost):
     module, (t, y) = load(cost=cost), decay()
     found = morgen.dask.fit(module, lazy(t), lazy(y, (800,)), start=START)
-    assert_same(found, module.fit(t, y, start=START), 1e-6)
+    expected = module.fit(t, y, start=START)
+    if cost == "least_absolute_deviations":  # its density of residuals is estimated by chunk
+        assert found.params == pytest.approx(expected.params)
+        assert found.stderr == pytest.approx(expected.stderr, rel=0.05)
+    else:
+        assert_same(found, expected, 1e-6)
 
 
 def test_gradient_method_and_profile():

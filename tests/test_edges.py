@@ -27,7 +27,7 @@ def without_error(fit):
 def test_redundant_parameters_have_no_error_and_leave_the_others_alone(model, redundant, cost):
     plain = loaded(DECAY, cost=cost).fit(X, Y)
     for seed in range(3):
-        fit = loaded(model, cost=cost).fit(X, Y, seed=seed)
+        fit = loaded(model, cost=cost).fit(X, Y, seed=seed, constants=plain.constants)
         assert (without_error(fit), fit.dof) == (redundant, 37)
         assert fit.stderr["c"] == approx(plain.stderr["c"], rel=1e-5)
 

@@ -32,9 +32,11 @@ PROBLEMS = {path.stem: Problem.from_toml(path) for path in EXAMPLES} | {
         "y ~ a*x", inputs="x", cost="(hat(y) - y)^2/s^2 + log(s^2)", start={"s": 1}
     ),
     **{
-        cost: Problem("y[c] ~ exp(a[c]*x) / sum(exp(a[j]*x), j)", inputs="x", cost=cost)
+        cost: Problem("y[c] ~ a[c]*exp(-k*x)", inputs="x", cost=cost)
         for cost in CATALOGUE
+        if cost != "multinomial"
     },
+    "multinomial": Problem("u ~ sigmoid(a*x); v ~ sigmoid(-a*x)", inputs="x", cost="multinomial"),
 }
 
 

@@ -110,6 +110,11 @@ def test_the_covariance_of_correlated_outputs(weights):
     assert "correlation between the outputs" in " ".join(fit.summary().split())
 
 
+def test_more_correlated_outputs_than_rows():
+    many, few = (loaded(SHARED).fit(X, correlated(n), start={"k": 1}) for n in (400, 100))
+    assert many.stderr["k"] == approx(few.stderr["k"], rel=0.02)  # and not half of it
+
+
 def test_correlated_outputs_in_groups():
     module, y = (
         loaded("d = a[0] - a[1]; y[j] ~ a[g]*exp(-k*x)*(1 + j)", "x g", sizes={"j": 2}),

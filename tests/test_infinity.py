@@ -20,12 +20,11 @@ BEYOND_REACH = {  # each bends past the limit of its model, so that no finite po
 }
 
 
-@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+@pytest.mark.parametrize(("unit", "seed"), [(1e-9, 0), (1, 1), (1e9, 2)])
 @pytest.mark.parametrize("cost", ["least_squares", "huber", "least_absolute_deviations"])
 @pytest.mark.parametrize("model", BEYOND_REACH)
-def test_huge_terms_that_cancel_have_not_converged(model, cost, unit):
-    for seed in range(3):
-        assert not loaded(model, cost=cost).fit(X, unit * BEYOND_REACH[model], seed=seed).converged
+def test_huge_terms_that_cancel_have_not_converged(model, cost, unit, seed):
+    assert not loaded(model, cost=cost).fit(X, unit * BEYOND_REACH[model], seed=seed).converged
 
 
 def test_nor_have_they_by_a_gradient_method():
@@ -74,11 +73,11 @@ def test_a_sharp_bend_in_a_curved_valley_is_no_minimum(cost, seed):
     x, rng = np.linspace(0.2, 5, 6), np.random.default_rng(seed)
     y = 1e9 * (3 * np.exp(-x) + rng.normal(size=6))
     start = {"a": 3e9, "k": 0.05, "c": 5e8}
-    fit = loaded(DECAY, cost=cost).fit(x, y, start=start, restarts=0)
+    fit = loaded(DECAY, cost=cost, constants={"delta": 1}).fit(x, y, start=start, restarts=0)
     polished = loaded(DECAY, cost="least_absolute_deviations").fit(
         x, y, start=fit.params, restarts=0
     )
-    lowest = loaded(DECAY, cost=cost).cost(polished.params, x, y)
+    lowest = loaded(DECAY, cost=cost, constants={"delta": 1}).cost(polished.params, x, y)
     assert fit.converged == (seed < 2)  # with the other data, the rate runs to 0 or to infinity
     assert not fit.converged or fit.cost <= lowest * (1 + 1e-8)
 

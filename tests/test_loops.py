@@ -104,6 +104,8 @@ def assert_targets_agree(kernel, problem):
 def test_loops_compute_what_arrays_do(name, batched):
     problem = MODELS[name]
     chosen = FullModule(problem.objective, "numpy", {}, None).kernels
+    # The Hessian sums by group in the middle of its work, which only plain kernels can.
+    chosen = [each for each in chosen if not (batched and each.name == "hessian")]
     for kernel in (each for each in chosen if not each.small):
         assert_targets_agree(dataclasses.replace(kernel, batched=batched), problem)
 

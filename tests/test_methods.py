@@ -80,8 +80,10 @@ def test_a_callback_stops_at_the_best_point_so_far(cost, method):
     with pytest.warns(RuntimeWarning, match="callback stopped"):
         fit = module.fit(T, Y, start=START, method=method, callback=callback)
     assert len(seen) == 2 and not fit.converged
-    assert fit.cost == approx(module.cost(fit.params, T, Y)) == seen[-1].cost
-    assert seen[0].cost == approx(module.cost(seen[0].params, T, Y))
+    assert (
+        fit.cost == approx(module.cost(fit.params, T, Y, constants=fit.constants)) == seen[-1].cost
+    )
+    assert seen[0].cost == approx(module.cost(seen[0].params, T, Y, constants=fit.constants))
 
 
 @pytest.mark.parametrize("method", BY_GRADIENT)

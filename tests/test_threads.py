@@ -144,7 +144,8 @@ def test_a_wide_fit_on_threads_is_that_of_lstsq(cost, weighted, outputs, monkeyp
     y = x @ rng.normal(size=(20, outputs)) + 0.1 * rng.normal(size=(len(x), outputs))
 
     def call():
-        return module.fit(x, y, weights=weights if weighted else None)
+        constants = {"delta": 1} if cost == "huber" else None
+        return module.fit(x, y, weights=weights if weighted else None, constants=constants)
 
     one, three = (on_threads(count, monkeypatch, call) for count in (1, 3))
     root = np.sqrt(weights)[:, None]

@@ -1,6 +1,5 @@
 """The fitted values that a module keeps."""
 
-import datetime
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -72,7 +71,7 @@ def read_values(
     for name, axis in declaration.label_axes.items():
         if levels and name in levels:
             labels = [np.asarray(label).item() for label in levels[name]]
-            kept_levels[name] = [str(x) if isinstance(x, datetime.date) else x for x in labels]
+            kept_levels[name] = [str(x) if getattr(x, "tzinfo", None) else x for x in labels]
             lengths.add(f"levels[{name!r}]", (len(kept_levels[name]),), (axis,))
     for name, label in declaration.quoted.values():
         if name not in kept_levels:

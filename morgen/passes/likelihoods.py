@@ -5,6 +5,7 @@ from morgen.graph.nodes import Node, symbols, walk
 from morgen.passes.degrees import degree
 from morgen.passes.exponentials import logarithm
 from morgen.passes.objective import Objective
+from morgen.passes.stable import stabilise
 
 
 def logits(objective: Objective) -> dict[str, Node] | None:
@@ -25,16 +26,17 @@ def is_softmax(objective: Objective) -> bool:
         is_linear = degree(node, objective.parameters) <= 1
         return is_linear or (is_soft_maximum and all(map(is_convex, node.args)))
 
-    def is_concave(node: Node | None) -> bool:
-        if node is None or degree(node, objective.parameters) <= 1:
-            return node is not None
+    def is_concave(node: Node) -> bool:
+        if degree(node, objective.parameters) <= 1:
+            return True
         coefficient, rest = algebra.split_coefficient(node)
         if rest.op == "add" and coefficient > 0:
             return all(map(is_concave, rest.args))
         return coefficient < 0 and is_convex(rest)
 
+    logs = map(logarithm, objective.declaration.predictions.values())
     return objective.declaration.cost_name == "multinomial" and all(
-        is_concave(logarithm(p)) for p in objective.declaration.predictions.values()
+        log is not None and is_concave(stabilise([log])[log]) for log in logs
     )
 
 

@@ -28,7 +28,7 @@ class RobustScale(NamedTuple):
         if "delta" in data.stated or len(data.known_sigma) == len(data.spec.outputs):
             return solve_once(regression, strategy, monitor)
         sample = restarted(regression, regression.start, data=evenly_sampled(data))
-        scales = spreads = channel_scales(sample, None)
+        scales = spreads = channel_scales(sample, None, 0.0)
 
         def solved_with(scales: Values, start: Array, strategy: Any) -> Any:
             deltas = {
@@ -43,7 +43,7 @@ class RobustScale(NamedTuple):
         for _ in range(MOST_ROUNDS):
             if (solved.solution.status >= STOPPED).all():
                 return solved
-            found = channel_scales(sample, solved.solution.x)
+            found = channel_scales(sample, solved.solution.x, sample.data.rows / data.rows)
             found = {y: np.fmax(found[y], LEAST_SCALE * spreads[y]) for y in found}
             moving = {y: abs(found[y] / scales[y] - 1) > STEADY for y in found}
             if not any(each.any() for each in moving.values()):
@@ -71,11 +71,11 @@ def counted_entries(jacobian: Any) -> Array:
     return np.stack([np.broadcast_to(each, shape) for each in (jacobian.hat, y)], axis=1)
 
 
-def channel_scales(regression: Any, theta: Any) -> Values:
+def channel_scales(regression: Any, theta: Any, share: float) -> Values:
     """By output, fit and channel: that of the residuals at `theta`, or else of the data.
 
     A fit can draw one residual to 0 for each parameter, so as many are left out (Maronna, Martin
-    and Yohai, Robust Statistics, 2006, section 4.4).
+    and Yohai, Robust Statistics, 2006, section 4.4). These rows are a `share` of all.
     """
     scales, data = {}, regression.data
     at = np.zeros((data.fits, regression.start.shape[1])) if theta is None else theta
@@ -88,7 +88,8 @@ def channel_scales(regression: Any, theta: Any) -> Values:
                 tried = [middle(sizes[0]), *(np.fmax.reduce(a, -1, keepdims=True) for a in sizes)]
                 scale = np.select([each > 0 for each in tried], tried, 1.0)
             else:
-                scale = middle(abs(hat - y), layout.size / layout.channels)
+                fitted = (problem.lower < problem.upper).sum(axis=1)[:, None, None]
+                scale = middle(abs(hat - y), share * fitted / layout.channels)
             shape = shape_of(data.spec.outputs[output.name], data.sizes)
             scales[output.name] = scale.reshape(data.fits, *shape) / QUARTILE
     return scales

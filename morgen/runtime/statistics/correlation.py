@@ -1,17 +1,18 @@
 """Errors for channels that share parameters, and whose noise is correlated within a row."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from morgen.runtime.aliases import Array
 from morgen.runtime.linalg.covariance import Meat
+from morgen.runtime.linearize.rows import side_by_side
 from morgen.runtime.statistics.entries import Entries, over_entries
 
 FEWEST_PAIRS = 10  # rows that two channels must have in common to tell their correlation
 LIKELY = 2.3  # standard deviations, which chance passes 1 time in 50
 CERTAIN = 3.0  # and 1 time in 400
-MOST_CHANNELS = 3_000  # whose correlations take 72 MB
+MOST_CHANNELS = 300  # beyond which a matrix of them is formed only if the rows are more
 MOST_BETWEEN = 1_000  # own parameters, up to which those of different channels are related too
 
 
@@ -22,11 +23,11 @@ def correlated(part: Any) -> tuple[Meat, Any]:
     """
     layout, sandwich = part.layout, part.sandwich
     is_linked = layout.form.labels or part.factor.shared.active.any()
-    if not (is_linked and 1 < layout.channels <= MOST_CHANNELS):
+    if not is_linked or layout.channels == 1:
         return part.meat, None
-    correlation, is_clear = noise_correlations(part)
     size, dof = np.sqrt(np.nan_to_num(part.variance)), part.noise.dof.max(axis=1)
-    covariance = correlation * size[:, None] * size[..., None]
+    is_wide = layout.channels > max(MOST_CHANNELS, part.problem.data.rows)
+    covariance, is_clear = (low_rank_covariance if is_wide else pairwise_covariance)(part, size)
     if part.is_aligned:
         added = between_channels(sandwich.direct, sandwich.inner, covariance)
     else:
@@ -46,42 +47,68 @@ def correlated(part: Any) -> tuple[Meat, Any]:
     return Meat(within, cross, shared, between), np.where(is_clear, dof.clip(1e-6), np.inf)
 
 
-def noise_correlations(part: Any) -> tuple[Array, Any]:
-    """By fit, those between different channels; and whether any is beyond chance."""
+class Covariance(NamedTuple):
+    """Between different channels: `matrix`, or else `root` squared, less its diagonal."""
+
+    matrix: Any
+    root: Any = None
+
+    def times(self, rows: Array) -> Any:
+        flat, root = rows.reshape(*rows.shape[:2], -1), self.root
+        if root is None:
+            return (self.matrix @ flat).reshape(rows.shape)
+        diagonal = (root**2).sum(axis=2, keepdims=True)
+        return (root @ (root.swapaxes(1, 2) @ flat) - diagonal * flat).reshape(rows.shape)
+
+
+def low_rank_covariance(part: Any, noise: Array) -> tuple[Covariance, Any]:
+    """For more channels than rows. Missing entries are taken to be missing at random."""
+    (scores,) = over_entries(part, scores_of, combine=side_by_side)
+    count = np.count_nonzero(scores, axis=2)
+    factors = noise * np.sqrt(scores.shape[2] / count / np.einsum("fcp,fcp->fc", scores, scores))
+    factors = np.where(count >= FEWEST_PAIRS, factors, 0.0)
+    return Covariance(None, scores * factors[..., None]), np.zeros(len(scores), bool)
+
+
+def scores_of(entries: Entries) -> list[Array]:
+    return [entries.score]
+
+
+def pairwise_covariance(part: Any, noise: Array) -> tuple[Covariance, Any]:
+    """For channels with this `noise`; and by fit, whether any correlation is beyond chance."""
     products, pairs = over_entries(part, score_products)
     size, count = np.sqrt((products / pairs).diagonal(axis1=1, axis2=2)), part.layout.channels
     found = np.nan_to_num(products / pairs / size[:, None] / size[..., None], posinf=0).clip(-1, 1)
     found *= (pairs >= FEWEST_PAIRS) & ~np.eye(count, dtype=bool)
     # The largest of so many normal scores is about the root of twice their logarithm.
     largest = np.sqrt(CERTAIN**2 + 2 * np.log(count * (count - 1) / 2))
-    return found, (found**2 * pairs > largest**2).any(axis=(1, 2))
+    return Covariance(found * noise[:, None] * noise[..., None]), (
+        found**2 * pairs > largest**2
+    ).any(axis=(1, 2))
 
 
 def score_products(entries: Entries) -> list[Array]:
     return [each @ each.swapaxes(1, 2) for each in (entries.score, 1.0 * (entries.root > 0))]
 
 
-def mixed(covariance: Array, rows: Array) -> Any:
-    return (covariance @ rows.reshape(*rows.shape[:2], -1)).reshape(rows.shape)
-
-
-def correlation_meat(entries: Entries, covariance: Array) -> list[Any]:
+def correlation_meat(entries: Entries, covariance: Covariance) -> list[Any]:
     """What the covariances between different channels add to each field of the meat."""
     direct, inner = entries.coordinates()
     if entries.labels is None:
         return between_channels(direct, inner, covariance)
-    own, shared = mixed(covariance, direct), mixed(covariance, inner)
+    own, shared = covariance.times(direct), covariance.times(inner)
     by_group = entries.by_block(direct, own), entries.by_block(direct, shared)
     return [*by_group, (inner.swapaxes(2, 3) @ shared).sum(axis=1)]
 
 
-def between_channels(direct: Array, inner: Array, covariance: Array) -> list[Any]:
+def between_channels(direct: Array, inner: Array, covariance: Covariance) -> list[Any]:
     """Likewise, where the channels are the blocks."""
     (fits, channels, rows, _), width = inner.shape, direct.shape[3]
-    shared, transposed = mixed(covariance, inner), direct.swapaxes(2, 3)
+    shared, transposed = covariance.times(inner), direct.swapaxes(2, 3)
     added = [np.zeros((fits, 1, width, width)), transposed @ shared]
     added.append((inner.swapaxes(2, 3) @ shared).sum(axis=1))
     if 0 < channels * width <= MOST_BETWEEN:
         flat = np.broadcast_to(transposed, (fits, channels, width, rows)).reshape(fits, -1, rows)
-        added.append(flat @ flat.swapaxes(1, 2) * covariance.repeat(width, 1).repeat(width, 2))
+        matrix = covariance.times(np.eye(channels) + np.zeros((fits, 1, 1)))
+        added.append(flat @ flat.swapaxes(1, 2) * matrix.repeat(width, 1).repeat(width, 2))
     return added

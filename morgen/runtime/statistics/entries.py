@@ -15,13 +15,13 @@ from morgen.runtime.spec import Key
 FOUND = Key("prepared", "found")  # what is known of each fit, so that it is shared out with them
 
 
-def over_entries(part: Any, work: Any, *known: Array) -> Any:
+def over_entries(part: Any, work: Any, *known: Any, combine: Any = add_each) -> Any:
     """Add up `work(entries, *known)` over the blocks of rows."""
     problem, found = part.problem, (*part.sandwich.whitenings, part.bend, *known)
     weigh = problem.regression.structure.weigh
     on_block = functools.partial(with_entries, work, part.layout, problem.loss, weigh)
     problem = replace(problem, values=problem.values | {FOUND: found})
-    return problem.reduce(on_block, add_each, part.x, together=True)
+    return problem.reduce(on_block, combine, part.x, together=True)
 
 
 def with_entries(work: Any, layout: Any, loss: Any, weigh: Any, jacobians: Any) -> Any:

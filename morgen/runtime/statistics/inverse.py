@@ -10,7 +10,7 @@ GRID = 200  # points within the range of the data, and again on each side of it
 FARTHEST = 1e12  # ranges of the data, up to which the curve is followed
 
 
-def search_grid(known: Array) -> Array:
+def trial_inputs(known: Array) -> Array:
     """As dense as the data. Outside, it also nears 0, where many curves end."""
     low, high = known.min(), known.max()
     inside = np.r_[np.quantile(known, np.linspace(0, 1, GRID)), np.linspace(low, high, GRID)]
@@ -41,7 +41,7 @@ def root(predict: Any, grid: Array, curve: Array, known: Array, y: float) -> Any
 
 def invert(predict: Any, band: Any, known: Array, y: Array, name: str) -> list[Array]:
     """`band(x, at)` has the limits at `x` for the observations `at`. The data have `known` x."""
-    curve, every = predict(grid := search_grid(known)), np.arange(len(y))
+    curve, every = predict(grid := trial_inputs(known)), np.arange(len(y))
     found = [np.full(len(y), np.nan)]
     for at, each in enumerate(y):
         if len(roots := root(predict, grid, curve, known, each)) > 1:

@@ -10,10 +10,9 @@ from morgen.runtime.aliases import Array
 from morgen.runtime.evaluation.blocks import add_each
 from morgen.runtime.linearize.channels import root_arrowhead
 from morgen.runtime.linearize.losses import Robust
-from morgen.runtime.statistics.bandwidth import bandwidth, smoothed
 from morgen.runtime.statistics.errors import PartErrors, data_model, known_channels
 from morgen.runtime.statistics.robust_errors import robust_meat
-from morgen.runtime.statistics.uneven import Uneven, by_weight, own_curvature
+from morgen.runtime.statistics.uneven import Uneven, by_weight, own_curvature, robust_moments
 
 
 class Information(NamedTuple):
@@ -29,12 +28,12 @@ class Information(NamedTuple):
 
 
 def moment_sums(weigh: Any, loss: Any, jacobian: Any) -> Any:
-    """Those of the loss, and last the squared weights."""
-    observed, declared = jacobian.observed, weigh.declared(jacobian)
+    """Those of the loss, and last whether its errors must allow for the weights."""
+    given = jacobian.observed, jacobian.hat, weigh.declared(jacobian)
     if isinstance(loss, Robust):
-        width = bandwidth((jacobian.hat - observed.y) / observed.sigma, observed.weights > 0)
-        declared = functools.partial(smoothed, declared, width)
-    terms = *loss.moments(observed, jacobian.hat, declared)[1], observed.weights**2 + 0 * observed.y
+        terms = robust_moments(loss, *given)
+    else:
+        terms = [*loss.moments(*given)[1], np.zeros(jacobian.observed.y.shape)]
     zeros = np.zeros((len(jacobian.columns), 1))
     return np.stack([each.sum(axis=2) + zeros for each in terms], axis=2)
 
@@ -48,7 +47,7 @@ def loss_errors(estimate: Any, known: Any = False, exact: Any = None) -> Any:
 def part_errors(estimate: Any, problem: Any, x: Array, free: Array, known: Any, loss: Any) -> Any:
     layout, information, structure = problem.layout, Information(loss), estimate.structure
     work = functools.partial(moment_sums, structure.weigh, loss)
-    *sums, squared_weights = np.moveaxis(np.hstack(problem.reduce(work, add_each, x)), 2, 0)
+    *sums, is_uneven = np.moveaxis(np.hstack(problem.reduce(work, add_each, x)), 2, 0)
     inner, outer = (each[..., None] for each in layout.of_rows(np.sqrt(loss.bend(sums))))
     model_at = replace(problem, roots=estimate.careful, loss=replace(problem.loss, caution=1e-2))
 
@@ -65,10 +64,10 @@ def part_errors(estimate: Any, problem: Any, x: Array, free: Array, known: Any, 
     errors = errors_of(
         rows, rows, functools.partial(loss.noise, sums, known=known_channels(problem) | known)
     )
-    noise, is_weighted = errors.noise, (sums[0] * squared_weights > 1.001 * sums[2] ** 2).any()
+    noise = errors.noise
     if isinstance(loss, Robust) and structure.correlate is robust_meat:
         errors = errors_of(rows, rows_of(own_curvature)[1], lambda _: noise)
-    elif isinstance(loss, Robust) and is_weighted:
+    elif is_uneven.any():
         (informed, rows), (_, bent) = (
             rows_of(functools.partial(by_weight, k)) for k in (False, True)
         )

@@ -9,6 +9,7 @@ from morgen.runtime.aliases import Array
 from morgen.runtime.statistics.bandwidth import bandwidth, smoothed
 
 QUARTILE = 0.6745  # the median size of Gaussian noise, in standard deviations
+UNEVEN = 1.25  # the weights' mean square over their squared mean, at which errors are off by 10%
 NORMAL_SCORES = [statistics.NormalDist().inv_cdf((at + 0.5) / 12) for at in range(12)]
 
 
@@ -25,7 +26,7 @@ class Uneven(NamedTuple):
         return cost, slope, weight * np.nan_to_num(factors, nan=1.0)
 
 
-def middle(values: Array, skipped: float = 0) -> Any:
+def middle(values: Array, skipped: Any = 0) -> Any:
     """The median along the rows, without NaN and without the `skipped` smallest."""
     count = np.isfinite(ordered := np.sort(values)).sum(axis=-1, keepdims=True)
     at = ((count - 1 + np.minimum(skipped, count - 1)) / 2).clip(0)
@@ -53,3 +54,20 @@ def by_weight(is_curvature: bool, weights: Any, residual: Array, declared: Any) 
     if is_curvature:  # by Stein's lemma, which holds across a kink too
         return relative(sum(z * slope for z, slope in slopes) / noise, weights)
     return relative(weights * sum(slope**2 for _, slope in slopes), 1.0 * (weights > 0))
+
+
+def robust_moments(loss: Any, observed: Any, hat: Array, declared: Any) -> list[Any]:
+    """The sums of `Loss.moments`, with the curvature smoothed; then whether weights are uneven."""
+    weights, residual = observed.weights + 0 * observed.y, (hat - observed.y) / observed.sigma
+    total, squares, count = (each.sum(axis=2) for each in (weights, weights**2, weights > 0))
+    is_uneven = bool((count * squares > UNEVEN * total**2).any())
+    root = np.sqrt(weights) if is_uneven else 1.0  # so that the band follows each entry's noise
+    width = bandwidth(root * residual, weights > 0) / root
+    cost, slope, bend = smoothed(declared, width, residual)
+    if is_uneven:  # every entry gets an equal say, although its weight sets it apart
+        factors = (by_weight(each, weights, residual, declared) for each in (False, True))
+        scatter, curvature = (np.nan_to_num(each, nan=1) for each in factors)
+        slope, bend = slope / np.sqrt(scatter), bend / curvature
+    sums = loss.moments(observed, hat, lambda _: (cost, slope, bend))[1]
+    sums[4] = sums[5] * (total / count.clip(1))[..., None] if is_uneven else sums[4]
+    return [*sums, is_uneven + 0 * sums[0]]
