@@ -48,9 +48,9 @@ def stored_values(
 
 
 def _for_all_outputs(objective: Objective, constants: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Without a robust cost's `delta` for each output. No file holds that, or needs it to predict."""
+    """Without a robust cost's `delta` for each output, which no file holds or needs."""
     is_robust, found = objective.declaration.cost_name in TUNING, dict(constants or {})
-    if is_robust and (isinstance(delta := found.get("delta"), Mapping) or np.ndim(delta)):
+    if is_robust and (isinstance(delta := found.get("delta", 1), Mapping) or np.ndim(delta)):
         del found["delta"]
     return found
 

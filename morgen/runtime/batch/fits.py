@@ -111,8 +111,7 @@ class Fits(Fit):
             )
         words = (np.asarray(each, object)[place] for each in (self.message, self.method))
         verdict = bool(self.converged[place]), *words
-        outcome = self.history[place], *verdict
-        fit = Fit(estimate, self._named(estimate.theta[0].copy()), *outcome)
+        fit = Fit(estimate, self._named(estimate.theta[0].copy()), self.history[place], *verdict)
         fit.reason, fit.restarts = self.reason, tuple(self.restarts[place])
         is_own = self.batch.structure.stages and not {*self.data.stated} & {*self.data.by_output}
         estimate.seal, own = self.seal, self.data.by_output if is_own else {}
