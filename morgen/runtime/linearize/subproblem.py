@@ -108,11 +108,13 @@ class Subproblem(LeastSquares):
         layout, values = self.layout, self.values | self.layout.params(x)
         on_block = functools.partial(run_on_block, work, layout, values, len(x))
         threaded = self.threaded and not self.roots
-        if self.blocks:
+        # Two roots take as long to merge as twice their width in rows, so a block needs as many.
+        step = max(self.step, *(2 * each.width * self.roots for each in layout.outputs), 0)
+        if self.blocks and (step == self.step or not self.blocks[1:]):
             return fold(on_block, combine, self.blocks, layout.spec, threaded)
         on_rows = functools.partial(read_and, on_block, layout, values, self.which)
         most = max(4_000_000 // len(x) // row_width(layout, True), layout.least_rows, 64)
-        return self.data.fold(on_rows, combine, min(self.step, most), threaded)
+        return self.data.fold(on_rows, combine, min(step, most), threaded)
 
     def sums(self, x: Array) -> Any:
         layout, structure = self.layout, self.regression.structure

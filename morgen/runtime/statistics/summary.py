@@ -128,7 +128,8 @@ def correlations(fit: Any, names: list[str]) -> str:
     size = np.sqrt(fit.covariance.diagonal())
     correlation = np.triu(fit.covariance / size / size[:, None], 1)
     strength = np.nan_to_num(np.abs(correlation), posinf=0)
-    pairs = np.argwhere(strength > STRONG_CORRELATION)
+    # Beyond 1, it is the rounding error of a variance of 0.
+    pairs = np.argwhere((strength > STRONG_CORRELATION) & (strength < 1.001))
     strongest = pairs[np.argsort(-strength[tuple(pairs.T)], kind="stable")[:6]]
     listed = [f"{names[i]} and {names[j]} ({correlation[i, j]:+.4f})" for i, j in strongest]
     if len(pairs) > len(listed):
