@@ -65,16 +65,13 @@ class StructureWriter:
         }
         return Call("Structure", keywords=fields | given(optional))
 
-    def _for_solvers(self, prefix: str = "") -> dict[str, Any]:
+    def _for_solvers(self, suffix: str = "") -> dict[str, Any]:
         found, support = self.found, SUPPORT[self.found.loss]
-        suffixes = [f"_{at + 1}" for at in range(len(found.parts))] if found.parts[1:] else [""]
+        numbers = [f"_{at + 1}" for at in range(len(found.parts))] if found.parts[1:] else [""]
         fields = {
             "kind": found.loss,
             "methods": {name: (solver_of(name, found), why) for name, why in found.methods.items()},
-            "parts": [
-                self._part(*each)
-                for each in zip(found.parts, (prefix + s for s in suffixes), strict=True)
-            ],
+            "parts": list(map(self._part, found.parts, (suffix + each for each in numbers))),
             "errors": Verbatim(support.errors),
             "likelihood": Call(support.statistics),
         }

@@ -15,6 +15,8 @@ from morgen.runtime.linearize.subproblem import Subproblem, holding, subproblem
 from morgen.runtime.solvers.careful import Settings, converge
 from morgen.runtime.spec import Key
 
+SAME = 1e-8  # in g, which as a log-likelihood has no units
+ROUNDED_UP = 1 + 1e-13
 DEGENERATE = (FLAT, RUNAWAY, BLOWN_UP)
 IDLE = 1e-2  # a parameter whose square is under this share of its variance may belong at 0
 
@@ -33,7 +35,7 @@ class NoiseStages(NamedTuple):
         data = with_sigma(first.parts[0][0], first.solution.x)
         second = self.from_squares(regression, data, strategy, monitor)
         problem, costs = first.parts[0][0], (first.solution.cost, second.solution.cost)
-        if (is_better := ~(costs[0] < costs[1] - 1e-8)).all() or not is_better.any():
+        if (is_better := ~(costs[0] < costs[1] - SAME)).all() or not is_better.any():
             return second if is_better.all() else first
         old, new = ([*each.solution[:4], each.flat, each.votes] for each in (first, second))
         *solution, flat, votes = map(functools.partial(problem.where, is_better), new, old)
@@ -46,9 +48,8 @@ class NoiseStages(NamedTuple):
         theta = np.nan_to_num(regression.start) + np.zeros((data.fits, 1))
         is_given = data is regression.data and not np.isnan(regression.start).any()
         theta = theta if is_given or not start else start.solution.x
-        solved = solve_once(
-            restarted(regression, self.with_noise(regression, theta)), strategy, monitor
-        )
+        theta = self.with_noise(regression, theta)
+        solved = solve_once(restarted(regression, theta), strategy, monitor)
         if not start:
             return solved
         # Only least squares is tested for terms that run off or vanish.
@@ -108,7 +109,7 @@ def solve_by_scoring(problem: Any, x: Array) -> Any:
         is_idle = scales & (some.linearize(old.x).diagonal * old.x**2 < IDLE)
         zeroed = np.where(is_idle, 0.0, old.x).clip(some.lower, some.upper)
         new = converge(holding(some, is_idle, zeroed), zeroed, Settings())
-        better = new.cost <= old.cost * (1 + 1e-13)
+        better = new.cost <= old.cost * ROUNDED_UP
         return Solution(*(some.where(better, *pair) for pair in zip(new[:4], old[:4], strict=True)))
 
     if len(names) == 1:
@@ -117,5 +118,5 @@ def solve_by_scoring(problem: Any, x: Array) -> Any:
     is_idle = (scales & (problem.linearize(found.x).diagonal * found.x**2 < IDLE)).any(axis=1)
     found = problem.retry(is_idle & (found.status < STOPPED), found, without_idle)
     positive = np.where(scales, abs(found.x), found.x).clip(problem.lower, problem.upper)
-    is_same = problem.linearize(positive).cost <= found.cost * (1 + 1e-13)
+    is_same = problem.linearize(positive).cost <= found.cost * ROUNDED_UP
     return found._replace(x=problem.where(is_same, positive, found.x), model=None)

@@ -31,12 +31,9 @@ class RobustScale(NamedTuple):
         scales = spreads = channel_scales(sample, None, 0.0)
 
         def solved_with(scales: Values, start: Array, strategy: Any) -> Any:
-            deltas = {
-                y: np.where(y in data.known_sigma, 1, self.tuning * s) for y, s in scales.items()
-            }
-            regression.data = with_deltas(
-                data, {y: d if data.lead else d[0] for y, d in deltas.items()}
-            )
+            deltas = {y: self.tuning * (s if data.lead else s[0]) for y, s in scales.items()}
+            deltas |= {y: np.ones_like(deltas[y]) for y in data.known_sigma}
+            regression.data = with_deltas(data, deltas)
             return solve_once(restarted(regression, start), strategy, monitor)
 
         first = solved = solved_with(scales, regression.start, strategy)

@@ -42,8 +42,6 @@ def with_deltas(data: Any, deltas: Any) -> Any:
         factor = np.expand_dims(delta, -1 - len(shape)) if delta.ndim else delta
         for key, power in ((Key("sigma", y), 1), (Key("weights", y), 2)) * data.is_local:
             scaled = unrepeated(array := data.arrays[key]) * factor**power
-            data.arrays[key] = np.broadcast_to(
-                scaled, np.broadcast_shapes(array.shape, scaled.shape)
-            )
+            data.arrays[key] = np.broadcast_arrays(scaled, array)[0]
     data.by_output = {"delta": deltas if len(deltas) > 1 else deltas[y]}
     return data

@@ -12,7 +12,13 @@ from morgen.runtime.linearize.channels import root_arrowhead
 from morgen.runtime.linearize.losses import Robust
 from morgen.runtime.statistics.errors import PartErrors, data_model, known_channels
 from morgen.runtime.statistics.robust_errors import robust_meat
-from morgen.runtime.statistics.uneven import Uneven, by_weight, own_curvature, robust_moments
+from morgen.runtime.statistics.uneven import (
+    Uneven,
+    curvature_by_weight,
+    own_curvature,
+    robust_moments,
+    scatter_by_weight,
+)
 
 
 class Information(NamedTuple):
@@ -61,17 +67,13 @@ def part_errors(estimate: Any, problem: Any, x: Array, free: Array, known: Any, 
         return PartErrors(layout, rows, curved, free, noise_for, model_at.linearize)
 
     informed, rows = rows_of(None)
-    errors = errors_of(
-        rows, rows, functools.partial(loss.noise, sums, known=known_channels(problem) | known)
-    )
-    noise = errors.noise
+    noise_for = functools.partial(loss.noise, sums, known=known_channels(problem) | known)
+    noise = (errors := errors_of(rows, rows, noise_for)).noise
     if isinstance(loss, Robust) and structure.correlate is robust_meat:
         errors = errors_of(rows, rows_of(own_curvature)[1], lambda _: noise)
     elif is_uneven.any():
-        (informed, rows), (_, bent) = (
-            rows_of(functools.partial(by_weight, k)) for k in (False, True)
-        )
-        errors = errors_of(rows, bent, lambda _: noise)
+        informed, rows = rows_of(scatter_by_weight)
+        errors = errors_of(rows, rows_of(curvature_by_weight)[1], lambda _: noise)
     return errors.on_rows(informed, x, loss.bend(sums))
 
 

@@ -46,14 +46,22 @@ def own_curvature(weights: Any, residual: Array, declared: Any) -> Any:
     return relative(np.maximum(bend + 0 * residual, 0), weights)
 
 
-def by_weight(is_curvature: bool, weights: Any, residual: Array, declared: Any) -> Any:
-    """The mean curvature or squared slope, for Gaussian noise of 1 / sqrt(weight)."""
+def typical_slopes(weights: Any, residual: Array, declared: Any) -> tuple[Array, list[Array]]:
+    """Each entry's noise if it goes as 1 / sqrt(weight), and the slopes at its normal scores."""
     sizes = np.where(weights > 0, abs(residual) * np.sqrt(weights), np.nan)
     noise = middle(sizes) / QUARTILE / np.sqrt(weights)
-    slopes = [(z, declared(z * noise)[1]) for z in NORMAL_SCORES]
-    if is_curvature:  # by Stein's lemma, which holds across a kink too
-        return relative(sum(z * slope for z, slope in slopes) / noise, weights)
-    return relative(weights * sum(slope**2 for _, slope in slopes), 1.0 * (weights > 0))
+    return noise, [declared(z * noise)[1] for z in NORMAL_SCORES]
+
+
+def curvature_by_weight(weights: Any, residual: Array, declared: Any) -> Any:
+    """By Stein's lemma, which holds across a kink too."""
+    noise, slopes = typical_slopes(weights, residual, declared)
+    return relative(sum(map(np.multiply, NORMAL_SCORES, slopes)) / noise, weights)
+
+
+def scatter_by_weight(weights: Any, residual: Array, declared: Any) -> Any:
+    slopes = typical_slopes(weights, residual, declared)[1]
+    return relative(weights * sum(map(np.square, slopes)), 1.0 * (weights > 0))
 
 
 def robust_moments(loss: Any, observed: Any, hat: Array, declared: Any) -> list[Any]:
@@ -65,7 +73,7 @@ def robust_moments(loss: Any, observed: Any, hat: Array, declared: Any) -> list[
     width = bandwidth(root * residual, weights > 0) / root
     cost, slope, bend = smoothed(declared, width, residual)
     if is_uneven:  # every entry gets an equal say, although its weight sets it apart
-        factors = (by_weight(each, weights, residual, declared) for each in (False, True))
+        factors = (f(weights, residual, declared) for f in (scatter_by_weight, curvature_by_weight))
         scatter, curvature = (np.nan_to_num(each, nan=1) for each in factors)
         slope, bend = slope / np.sqrt(scatter), bend / curvature
     sums = loss.moments(observed, hat, lambda _: (cost, slope, bend))[1]
