@@ -43,6 +43,11 @@ ALIKE = {
         {"levels": LABELS},
         {"A": np.array([3.0, 1.0]), "k": 0.7, "V": np.array([1.0, 2.0, 3.0])},
     ),
+    "spectrum": (
+        Problem("y[c] ~ A[c]*exp(-k*t)", inputs="t", sizes={"c": 18}),  # more than one strip
+        {},
+        {"A": np.linspace(1, 3, 18), "k": 0.7},
+    ),
     "left sides": (Problem("log(y) ~ a*exp(-k*t) + c; 0 ~ a*t - 3*t", inputs="t"), {}, TRUTH),
 }  # fmt: skip
 OTHERS = {
@@ -50,6 +55,7 @@ OTHERS = {
     "peak": (Problem("y ~ a*exp(-(t - m)^2)", inputs="t"), {}),
     "dose": (Problem("y ~ lo + (hi - lo)/(1 + (t/e)^b)", inputs="t"), {}),
     "redundant": (Problem("y ~ a*t + b*(2*t) + c", inputs="t"), {}),
+    "cancels": (Problem("y ~ a*(1 - (1 + b*t/2)^-2)", inputs="t"), {}),
     "edge": (Problem("y ~ sigmoid(k*(t - 2.5))", inputs="t"), {}),
 }
 
@@ -81,6 +87,62 @@ def test_it_gives_the_results_of_python(built, name):
         assert_allclose(library.pack(found.params), module.pack(expected.params), 1e-8)
         assert_allclose(library.pack(found.stderr), library.pack(expected.stderr), 1e-6)
     assert np.isnan(library.pack(found.stderr)).any() == (name in ("limits", "smooth"))
+
+
+@pytest.mark.parametrize("name", ["outputs", "spectrum"])
+def test_errors_allow_for_noise_that_outputs_share(built, name):
+    (problem, options, truth), library = ALIKE[name], built[name]
+    module, rng = problem.load(), np.random.default_rng(2)
+    inputs = [T, np.resize(LABELS["g"], len(T))][: len(problem.declaration.inputs)]
+    clean, common = module.model(truth, *inputs), rng.normal(0, 0.05, len(T))
+    outputs = clean if isinstance(clean, tuple) else [clean]
+    data = [*inputs, *((y.T + common).T + rng.normal(0, 0.01, y.shape) for y in outputs)]
+    for weights in (None, rng.uniform(0, 2, len(T)) * (np.arange(len(T)) % 5 > 0)):
+        found = fit(library, truth, *data, weights=weights, **options)
+        expected = module.fit(*data, weights=weights, start={"k": 0.7})
+        assert_allclose(library.pack(found.stderr), library.pack(expected.stderr), 1e-6)
+
+
+def test_only_outputs_that_share_parameters_are_correlated():
+    def correlates(model):
+        return "_correlate(" in Problem(model, inputs="t").source(target="c")
+
+    assert correlates("y ~ a*t; z ~ a + b*t") and not correlates("y ~ a*t; z ~ b*t")
+
+
+@pytest.mark.parametrize(
+    ("name", "baseline", "must_converge"),
+    [("float", 1e4, True), ("float", 101325, True), ("float", 3e5, False), ("plain", 1e14, False)],
+)
+def test_a_large_baseline_gives_the_optimum_or_no_convergence(built, name, baseline, must_converge):
+    converged = []
+    for seed in range(5):
+        y = (decay(seed) + baseline).astype(built[name].dtype)
+        best = fit(built["plain"], START, T, y - baseline)
+        for k in (0.2, 0.5, 1, 2):
+            found = fit(built[name], {"a": 0, "k": k, "c": 0}, T, y)
+            converged.append(found.status == 0)
+            if found.status == 0:
+                assert abs(found.params["k"] - best.params["k"]) < best.stderr["k"] / 2
+                assert found.cost < 1.3 * best.cost
+    assert all(converged) if must_converge else np.mean(converged) > 0.5
+
+
+def test_exact_data_converge_where_the_model_cancels(built):
+    t = np.linspace(80, 760, 14)
+    for b in np.linspace(3e-4, 5e-4, 20):
+        found = fit(built["cancels"], {"a": 300, "b": 2e-4}, t, 338 * (1 - (1 + b * t / 2) ** -2))
+        assert found.status == 0
+        assert_allclose(found.params["b"], b, 1e-11)
+
+
+def test_both_tails_of_a_sigmoid_come_from_one_exponential(built):
+    source = OTHERS["edge"][0].source(target="c")
+    jacobian = source[source.index("void model_jacobian") : source.index("The solver:")]
+    assert jacobian.count("exp(") == 1 and "sigmoid(" not in jacobian
+    u = np.array([-800, -700, -40, -1, 0, 1, 40, 700, 800, np.nan])
+    slopes = built["edge"].jacobian({"k": 1}, u + 2.5)[:, 0]
+    assert_allclose(slopes, u * np.exp(-abs(u)) / (1 + np.exp(-abs(u))) ** 2, 1e-14)
 
 
 def test_nist_from_both_starts(shared):

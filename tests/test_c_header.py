@@ -118,6 +118,26 @@ def test_single_precision_has_no_double(folder):
     )
 
 
+def test_double_precision_promotes_no_float(folder):
+    flags = ["-std=c99", *STRICT, "-Wdouble-promotion", "-fsyntax-only"]
+    run(require_c(), "-x", "c", *flags, "-Wno-unused-function", "decay.h", folder=folder)
+    assert not re.search(r"(?<!\(double\))\b(NAN|INFINITY)", (folder / "decay.h").read_text())
+
+
+def test_names_that_are_macros_elsewhere(tmp_path):
+    problem = Problem("CR1 ~ B0 + L_tmpnam*ECHO", inputs="ECHO")
+    problem.write(tmp_path / "line.h", target="c")
+    includes = "".join(f"#include <{name}.h>\n" for name in ("stdio", "termios", "line"))
+    uses = "int speed = B0;\n#undef B0\nline_params params = {.B0 = 1, .L_tmpnam_ = 2};\n"
+    (tmp_path / "main.c").write_text(includes + uses)
+    run(require_c(), "-I.", *STRICT, "-fsyntax-only", "main.c", folder=tmp_path)
+
+
+def test_sizes_fix_the_number_of_groups():
+    source = Problem("y ~ a[g]*t", inputs="t g", sizes={"g": 3}).source(target="c")
+    assert "double a[3];" in source and "g[p] >= 3" in source and "from 0 to 2" in source
+
+
 def test_the_solver_is_small_and_keeps_to_its_stack(folder):
     header = (folder / "decay.h").read_text()
     assert len(DECAY.source(target="c", name="decay").splitlines()) < 400

@@ -64,6 +64,11 @@ def _call(node: Node, operand: Operand) -> Code:
 C = Language(number, _power, _call)
 
 
+def in_double_precision(code: str) -> str:
+    """NAN and INFINITY are floats, and compilers can warn where one silently becomes a double."""
+    return _TOKEN.sub(lambda m: "(double)" * (m[0] in ("NAN", "INFINITY")) + m[0], code)
+
+
 def in_single_precision(code: str) -> str:
     """With no `double` left in types, numbers or calls. Comments and strings stay as they are."""
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from morgen.printers.identifiers import Identifiers
 
@@ -23,6 +24,7 @@ _MACROS = r"""
     (FP|FLT|DBL|LDBL|MATH|EXIT|SEEK|FD)_[A-Z0-9_]*[A-Z]0? (BIG|LITTLE|PDP)_ENDIAN BYTE_ORDER
     (U?(CHAR|SHRT|INT\d*|L?LONG)|SCHAR|SIZE|RAND|MB_CUR)_(MIN|MAX) CHAR_BIT NFDBITS
     W(NOHANG|UNTRACED|STOPPED|EXITED|CONTINUED|NOWAIT) EDOM ERANGE EILSEQ BUFSIZ NDEBUG
+    L_(tmpnam|ctermid|cuserid) P_tmpdir (TMP|FOPEN|FILENAME)_MAX CLOCKS_PER_SEC
 """
 _UNUSABLE = "|".join([*_KEYWORDS.split(), *_MACROS.split()])
 _LONGEST = 60  # C tells names apart by their first 63 characters
@@ -41,6 +43,14 @@ class CIdentifiers(Identifiers):
         """Those that C takes as they are come first, so that they keep their spelling."""
         order = sorted(names, key=lambda name: self.stem(name) != name or self.is_taken(name))
         return dict.fromkeys(names, "") | {name: self.issue(name) for name in order}
+
+
+def shielded(code: str, names: Iterable[str]) -> str:
+    """Names in capitals may be a platform's macros, as B0 is in <termios.h>. Set those aside."""
+    risky = sorted({name for name in names if len(name) > 1 and name.isupper()})
+    before = [line for n in risky for line in (f'#pragma push_macro("{n}")', f"#undef {n}")]
+    after = [f'#pragma pop_macro("{name}")' for name in risky]
+    return "\n\n".join(filter(None, ["\n".join(before), code, "\n".join(after)]))
 
 
 def _in_ascii(letter: str) -> str:

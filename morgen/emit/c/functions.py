@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from morgen.emit import kernels
 from morgen.emit.c.interface import Interface
+from morgen.emit.c.sigmoids import with_paired_sigmoids
 from morgen.graph.algebra import ZERO, add, multiply, power, symbol, total
 from morgen.graph.nodes import POINT, Node
 from morgen.passes.objective import COUNT, stabilised
@@ -47,6 +48,7 @@ def _printed(
 
     Without a `guard`, a row with a label out of range gets NaN.
     """
+    kernel = with_paired_sigmoids(kernel)
     reserved = {*interface.reserved, *(place.name for place in results)}
     variables = Variables(kernel, [], reserved, interface.names, CIdentifiers)
     body = Body(kernel, variables, interface.sizes, {**interface.places, **own}, results)

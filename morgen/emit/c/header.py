@@ -17,9 +17,9 @@ from morgen.emit.module import DTYPES, MARK
 from morgen.emit.rendering import render
 from morgen.emit.stored import Stored, read_values
 from morgen.passes.objective import Objective
-from morgen.printers.c_arithmetic import in_single_precision
+from morgen.printers.c_arithmetic import in_double_precision, in_single_precision
 from morgen.printers.c_loops import wrapped
-from morgen.printers.c_names import commented
+from morgen.printers.c_names import commented, shielded
 from morgen.printers.kernel import WIDTH
 from morgen.runtime.inputs.shapes import Lengths
 
@@ -123,7 +123,8 @@ class Header:
         for name, helper in reversed(helpers().items()):
             code = f"{helper}\n\n{code}" if f"${name}(" in code else code
         code = "\n\n".join([*values.definitions(self.interface, code), code]).replace("$", prefix)
-        code = in_single_precision(code) if self.dtype == "float32" else code
+        code = in_single_precision(code) if self.dtype == "float32" else in_double_precision(code)
+        code = shielded(code, [*self.interface.names.values(), *self.interface.objective.features])
         needs = {"float.h": "_EPSILON" in code, "math.h": True}
         needs["string.h" if "memset(" in code else "stddef.h"] = True
         context = {

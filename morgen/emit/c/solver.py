@@ -1,6 +1,7 @@
 """The solver of a header: whether the problem suits it, and what its template needs."""
 
 import itertools
+import math
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,10 +19,12 @@ from morgen.passes.structure import Structure
 from morgen.runtime.aliases import Array
 from morgen.runtime.convergence.optimality import NEARLY_SINGULAR
 from morgen.runtime.linalg.roots import RANK_FLOOR
+from morgen.runtime.statistics.correlation import CERTAIN, FEWEST_PAIRS, LIKELY
 
 MOST_PARAMETERS = 200  # the solver's matrices then take about 2 MB of stack
 _MOST_STEPS = 500
 _BLOCK = 32  # entries that are folded at a time: enough to hide the square roots and divisions
+_STRIP = 16  # rows of the outputs' covariance that are held at a time
 
 
 class Limits(NamedTuple):
@@ -75,9 +78,26 @@ class Solver:
         """How many the solver keeps on the stack at most, besides those of the Jacobian."""
         triangles, blocks, vectors = 4, 4, 20  # with the copies that inlining can make
         if self._has_sandwich():
-            blocks, vectors = blocks + 1, vectors + 2 * self.channels
+            blocks, vectors = blocks + 1, vectors + 3 * self.channels
         columns = triangles * self.side + blocks * self.height + vectors
-        return (self.count + 1) * columns + self.height * bool(self.objective.lefts)
+        numbers = (self.count + 1) * columns + self.height * bool(self.objective.lefts)
+        if found := self._correlation():
+            numbers += (self.count + 1) * 2 * self.height + (found["strip"] + 1) * self.channels
+        return numbers
+
+    def _correlation(self) -> dict[str, Any]:
+        """Where outputs share parameters, the squared scores beyond which their noises count as
+        correlated: that of a change in a variance, and the largest of all the correlations.
+        """
+        count = self.channels
+        if count == 1 or not (self.structure.correlates or self.structure.loss == "general"):
+            return {}
+        return {
+            "strip": min(count, _STRIP),
+            "fewest_rows": FEWEST_PAIRS,
+            "likely": round(LIKELY**2 * 2 * (1 - 1 / count), 4),
+            "largest": round(CERTAIN**2 + 2 * math.log(math.comb(count, 2)), 4),
+        }
 
     def _has_sandwich(self) -> bool:
         return self.channels > 1 or self.objective.penalty is not ZERO
@@ -99,6 +119,7 @@ class Solver:
             "has_penalty_rows": self.penalty is not None and self.penalty.size,
             "is_penalized": self.objective.penalty is not ZERO,
             "sandwich": self._has_sandwich(),
+            "correlation": self._correlation(),
             "has_linear": bool(self.structure.linear),
             "has_labels": bool(interface.declaration.label_axes),
             "members": self._members(),
