@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.tables.extent import extent, is_stray
+from morgen.tables.extent import extent, is_size, is_stray
 from morgen.tables.grid import Grid, within
 from morgen.tables.header import (
     MOST_UNITS,
@@ -79,13 +79,16 @@ def _block_around(grid: Grid, seed: int, sought: Sought | None, span: range, who
     comments = [row for row in reversed(above) if grid.comments[row]]
     for row in [*(row for row in above if row not in comments), *comments]:
         header = header_at(grid, row)
-        if sought and header and _is_header(grid, header, first, sought):
+        covers = header and len(header.names) > shape.numeric[-1]
+        if sought and header and covers and _is_header(grid, header, first, sought):
             return block_under(grid, header, range(span.start, last + 1), whole)
     for row in within(grid.body, range(span.start, first))[::-1].tolist():
         if not is_stray(grid, nameless, row, first):
             break
         first = row
-    return Block(nameless._replace(start=first), within(grid.body, range(first, last + 1)), doubt)
+    rows = within(grid.body, range(first, last + 1))
+    rows = rows[1:] if not whole and is_size(grid, rows, shape.numeric[0]) else rows
+    return Block(nameless._replace(start=rows[0]), rows, doubt)
 
 
 def _is_header(grid: Grid, header: Header, first: int, sought: Sought) -> bool:

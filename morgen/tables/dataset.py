@@ -13,6 +13,7 @@ from morgen.runtime.aliases import Array, Values
 from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.inputs.weights import require_missing
 from morgen.tables import values
+from morgen.tables.alignment import aligned
 from morgen.tables.binding import Binding, bind
 from morgen.tables.files import read_file
 from morgen.tables.frames import from_frame
@@ -21,7 +22,7 @@ from morgen.tables.labels import classes_in, labels
 from morgen.tables.reading import Origins, read_data, side_by_side
 from morgen.tables.selection import seeker, select
 from morgen.tables.table import Table, abridged
-from morgen.tables.times import Dates, as_date
+from morgen.tables.times import Dates, as_date, finer
 from morgen.tables.vocabulary import Vocabulary
 from morgen.tables.weighting import weighting_columns, whole_numbers_read
 
@@ -85,13 +86,14 @@ def read_dataset(
         raise ValueError(f"{', '.join(file_options)} can only be given with a file.")
     else:
         table = from_frame(table)
-    table = _restricted(table, rows or {}, columns, omit)
 
     binding = bind(words, table, columns)
     inputs = [name for name in words.candidates if name in binding or words.stated]
     problem = _declared(model, arguments if words.stated else {**arguments, "inputs": inputs})
     module = problem.load() if target == "numpy" else problem.load(target=target)
     spec, declaration, levels = module.SPEC, problem.declaration, dict(levels or {})
+    table = aligned(table, [at for each in binding.values() for at in each], spec)
+    table = _restricted(table, rows or {}, columns, omit)
     classes = {
         y: classes_in(table, binding[y][0], omit, levels.get(y))
         for y in words.outputs
@@ -147,8 +149,11 @@ def _restricted(
             raise ValueError(f"rows[{name!r}] must be a pair (lowest, highest).")
         for column in select(table, columns.get(name, name)):
             found = values.numbers_or_dates(table, column, omit)
+            precision = getattr(table.columns[column], "dtype", None)  # which a mask would hide
+            if not isinstance(found, Dates) and str(precision) == "float32":
+                found = found.astype(np.float32)
             for limit, sign in zip(limits, (1, -1), strict=True):
-                kept = kept & (limit is None or sign * _excess(name, found, limit) >= 0)
+                kept = kept & (limit is None or _is_inside(name, found, limit, sign))
     if kept is True:
         return table
     if not kept.any():
@@ -156,14 +161,19 @@ def _restricted(
     return table.only(kept, f"Took the {kept.sum()} of {len(kept)} rows that lie in range.")
 
 
-def _excess(name: str, found: Array | Dates, limit: Any) -> Array:
-    """By how much each value lies above `limit`."""
+def _is_inside(name: str, found: Array | Dates, limit: Any, sign: int) -> Array:
+    """Whether each value is at least `limit` or, if `sign` is -1, at most that."""
     date = as_date(limit)
     if isinstance(found, Dates) and date:
-        return found.since(date.astimezone(datetime.UTC) if date.tzinfo else date)
+        seconds = found.since(date.astimezone(datetime.UTC) if date.tzinfo else date)
+        if sign < 0 and ":" not in str(limit) and date.time() == datetime.time():  # a whole day
+            return seconds < datetime.timedelta(days=1).total_seconds()
+        return sign * (seconds - finer(str(limit))) >= 0
     if isinstance(found, Dates) or date:
         raise ValueError(f"rows[{name!r}] needs dates if the column holds dates, and else numbers.")
-    return np.asarray(found - numeric(f"rows[{name!r}]", limit).astype(float))
+    with np.errstate(over="ignore"):  # 0.1 is to mean the column's own 0.1, in any precision
+        end = numeric(f"rows[{name!r}]", limit).astype(np.result_type(found, 0.0))
+    return found >= end if sign > 0 else found <= end
 
 
 def _weighting(kind: str, given: Any, chosen: Binding, table: Table, omit: bool) -> Any:

@@ -16,6 +16,7 @@ from morgen.tables.numbers import floats, has_marked_gap, is_missing
 
 _TREND = 10  # rows that show whether a column rises or falls
 _LONGEST_STRIDE = 5  # usual steps, by which a column may go on across a damaged line
+_MOST_SETTINGS = 2  # rows of numbers under one heading
 _NUMBER_START = re.compile(r"[+−.-]*[0-9]")
 _NAME = re.compile(r"(?=.*\w)\S+( \S+){0,2}")  # a sentence has more words
 _WORD = re.compile(r"(?i)(?!nan|inf)[^\W\d]{3}")
@@ -50,6 +51,8 @@ def extent(
         return bool(len(between) and grid.numbers[row] < min(2, len(shape.numeric)))
 
     rows = rows[low:high]
+    if header.row is None and not whole:
+        rows = _without_settings(grid, rows, shape.numeric[0])
     while len(rows) > 1 and is_prose(rows[-1], rows[-2]):
         rows = rows[:-1]
     while len(rows) > 1 and is_prose(rows[0], rows[1]):
@@ -62,6 +65,57 @@ def extent(
     return first, last, doubt
 
 
+def _without_settings(grid: Grid, rows: Array, key: int) -> Array:
+    """Settings may have a table's width. They are few, under a heading, and unlike its rows."""
+    cuts = np.flatnonzero(np.diff(np.searchsorted(grid.body, rows)) > 1) + 1
+    pieces = np.split(rows, cuts)
+    long = [at for at, piece in enumerate(pieces) if len(piece) > _MOST_SETTINGS]
+    if len(long) != 1:
+        return rows
+    core = pieces[long[0]]
+    for side, inner in ((pieces[: long[0]][::-1], core[::-1]), (pieces[long[0] + 1 :], core)):
+        if not side:
+            continue
+        outer, ends = np.concatenate(side), sorted([inner[-1], side[0][0]])
+        between = within(grid.body, range(ends[0] + 1, ends[1]))
+        headed = len(between) > MOST_UNITS or any(
+            cell.endswith(":") for cell in grid.column(between, 0).texts()
+        )
+        # The nearest row is left aside, since it may be the table's size.
+        if not headed or not _are_foreign(grid, outer, inner[:-1], key):
+            return rows
+    return core
+
+
+def _are_foreign(grid: Grid, outer: Array, inner: Array, key: int) -> bool:
+    """Whether they turn back from the steady course of `inner`, or are the only whole numbers."""
+    inner = inner[-_TREND:]
+    values = floats(grid.column(np.append(inner, outer[0]), key))
+    if len(inner) == _TREND and _goes_on(values[:-1], _TREND - 1):
+        if (values[-1] - values[-2]) * (values[-2] - values[0]) < 0:
+            return True
+        if _goes_on(values, _TREND):
+            return False
+    whole = ["".join(grid.row(row)).isdecimal() for row in [*inner, *outer]]
+    return whole == [False] * len(inner) + [True] * len(outer)
+
+
+def is_size(grid: Grid, rows: Array, key: int) -> bool:
+    """Whether the first row counts the others, from 0 or from 1, as in `200 2` or `0 199`."""
+    cells, others = grid.row(rows[0]), rows[1:]
+    counts = len(others) >= _TREND and {str(len(others)), str(len(others) - 1)} & {*cells}
+    decimals = counts and not any("".join(grid.row(row)).isdecimal() for row in others[:_TREND])
+    whole = decimals and "".join(cells).isdecimal()
+    return bool(whole) and _are_foreign(grid, rows[:1], others[::-1], key)
+
+
+def _is_sentence(grid: Grid, header: Header, rows: Array | int) -> Array:
+    """Where spaces part the cells, its words outnumber its numbers, not counting any labels."""
+    labels = header.shape.width - len(header.shape.numeric)
+    found: Array = (2 * grid.numbers[rows] < grid.filled[rows] - labels) & (grid.separator == " ")
+    return found
+
+
 def _rows_alike(grid: Grid, header: Header, span: range) -> Array:
     """Those of the block's width that have a number where its first is, or else several."""
     rows, key = within(grid.data, span), header.shape.numeric[0]
@@ -69,7 +123,7 @@ def _rows_alike(grid: Grid, header: Header, span: range) -> Array:
     fits = (grid.filled[rows] <= len(header.names)) & (widths >= least_width(grid, header))
     rows = rows[(fits | (widths == header.shape.width)) & (widths > key)]
     alike = grid.numeric[grid.firsts[rows] + key]
-    alike |= (header.row is not None) & (grid.numbers[rows] > 1)
+    alike |= (header.row is not None) & (grid.numbers[rows] > 1) & ~_is_sentence(grid, header, rows)
     # A word that repeats there is a label, such as `control` among doses.
     words = grid.column(rows[~alike], key).texts()
     counts = collections.Counter(words)
@@ -121,6 +175,8 @@ def is_stray(grid: Grid, header: Header, row: int, end: int) -> bool:
         if all(gaps) or (gaps[0] and grid.numbers[row]):
             return bool(touches or any(values))
         nearly = grid.numbers[row] >= max(1, len(values) - 1)
+        if touches and row > end and not excess and grid.numbers[row] > 1:
+            return True
         if nearly and (touches or grid.numbers[row] > 1):
             return True
         # Without a number, a row still has its label, or the same mark of failure in each cell.
@@ -133,5 +189,6 @@ def is_stray(grid: Grid, header: Header, row: int, end: int) -> bool:
     if row < end:  # above a block, whole numbers are its size, and a long row holds its settings
         return touches and numeric and excess <= 1 and not "".join(cells).isdecimal()
     if touches:
-        return numeric or grid.numbers[row] >= max(2, len(shape.numeric))
+        enough = grid.numbers[row] >= max(2, len(shape.numeric))
+        return numeric or (enough and not _is_sentence(grid, header, row))
     return numeric and excess <= 1 and row == grid.body[-1]

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from morgen.extras import require
+from morgen.tables.comments import COMMENT
 from morgen.tables.frames import from_frame
-from morgen.tables.grid import COMMENT, Grid, packed
+from morgen.tables.grid import Grid, packed
 from morgen.tables.header import Header, Sought, named_headers, rank
 from morgen.tables.layout import Request, lay_out
 from morgen.tables.numbers import is_number

@@ -36,6 +36,10 @@ def named_columns(frame: Any) -> list[tuple[Any, Any]] | None:
 
 
 def from_frame(frame: Any) -> Table:
+    if hasattr(type(frame), "to_dataset"):  # a DataArray
+        if frame.name is None:
+            raise ValueError("The DataArray needs the name of the output, as in .rename('y').")
+        frame = frame.to_dataset()
     if (named := named_columns(frame)) is None:
         raise TypeError(
             "The table must be a path, a pandas or Polars frame, an xarray Dataset or a dict of "
@@ -62,6 +66,12 @@ def content(name: str, cells: Any) -> Array | Cells:
     # The columns of pint-pandas and of an astropy `Table` keep their quantity inside.
     cells = getattr(getattr(cells, "array", None), "quantity", cells)
     cells = cells.quantity if hasattr(type(cells), "quantity") and cells.unit else cells
+    dtype = getattr(cells, "dtype", None)
+    if hasattr(dtype, "freq"):  # pandas' periods count from their start
+        cells = getattr(cells, "array", cells).to_timestamp()
+    elif getattr(dtype, "time_unit", None) == "ns":  # Polars, whose lists end at microseconds
+        zoned = getattr(dtype, "time_zone", None)
+        cells = cells.dt.to_string("%Y-%m-%dT%H:%M:%S%.9f%:z") if zoned else cells.to_numpy()
     try:
         return np.atleast_1d(numeric(name, cells))
     except ValueError:

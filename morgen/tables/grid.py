@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array
+from morgen.tables.comments import COMMENT, Role, likeness, role
 
 # These end a cell and a row in the buffer. Neither occurs in UTF-8.
 CELL, ROW = b"\xff", b"\xfe"
-COMMENT = ("#", "%", "//", "```")
 FORMULA = "\x05"  # starts a workbook's formula that has no value. No workbook can hold it
 _CHUNK = 4096  # cells that are handled at once, which then stay in the processor's cache
 _PIECE = 2**17  # bytes, likewise
@@ -109,12 +109,14 @@ def _start_like_numbers(cells: Cells) -> Array:
 class Grid:
     """Rows of any width. Row 0 is line 1 of the file."""
 
-    def __init__(self, data: bytes, separator: str = "", quoted_rows: int = 0) -> None:
-        self.separator, self.quoted_rows = separator, quoted_rows  # that start with a quote
+    def __init__(self, data: bytes, separator: str = "", quoted: Array | None = None) -> None:
+        self.separator = separator
         self.cells = cells = _split(data or ROW)
         stops = np.flatnonzero(cells.buffer[cells.ends] == ROW[0]) + 1
         self.widths = np.diff(stops, prepend=0)
         self.firsts = stops - self.widths
+        # For each row, whether it starts with a quote.
+        self.quoted = np.zeros(len(stops), bool) if quoted is None else quoted
         self.numeric = _start_like_numbers(cells)
         self.numbers = np.add.reduceat(self.numeric, self.firsts, dtype=np.int32)
         self.filled = self.widths  # the width without the empty cells at the end
@@ -124,9 +126,8 @@ class Grid:
             )
             self.filled = (last - self.firsts).clip(0)
 
-        self.comments = _among(cells.buffer[cells.starts[self.firsts]], "#%/`")
-        for at in np.flatnonzero(self.comments).tolist():
-            self.comments[at] = _is_comment(self.row(at))
+        roles = self._roles()
+        self.comments, self.doubtful = roles == Role.COMMENT, roles == Role.DOUBTFUL
         self.numbers[self.comments] = 0
         self.body = np.flatnonzero((self.filled > 0) & ~self.comments)
         is_data = self.numbers > 0
@@ -136,6 +137,31 @@ class Grid:
         self.data = np.flatnonzero(
             is_data
         )  # the rows with numbers, but for settings like `Gain: 3`
+
+    def _roles(self) -> Array:
+        """A row with a comment sign is compared with those between the same two lines of words."""
+        roles, cells = np.zeros(len(self.widths), np.int8), self.cells
+        signed = _among(cells.buffer[cells.starts[self.firsts]], "#%/`")
+        rows = np.flatnonzero(signed)
+        texts = dict(zip(rows.tolist(), self.column(rows, 0).texts(), strict=True))
+        signed[rows] = [t.startswith(COMMENT) and not is_error_value(t) for t in texts.values()]
+        signed &= ~self.quoted | (self.numbers == 0)
+        roles[signed & (self.filled == 1)] = Role.COMMENT
+        if not len(rows := np.flatnonzero(signed & (self.filled > 1))):
+            return roles
+        plain = np.flatnonzero(~signed & (self.numbers > 0))
+        words = np.flatnonzero(~signed & (self.numbers == 0) & (self.filled > 1))
+        bounds = [-1, *words.tolist(), len(roles)]
+        for stretch in np.unique(np.searchsorted(words, rows)).tolist():
+            span = range(bounds[stretch], bounds[stretch + 1])
+            own, peers = within(rows, span), within(plain, span)
+            most = int(np.count_nonzero(self.numbers[own])) > len(peers)
+            peers = peers[:: len(peers) // _CHUNK + 1]
+            others = set(map(likeness, self.column(peers, 0).texts()))
+            fits = np.isin(self.widths[own], self.widths[peers])
+            for at, like_a_row in zip(own.tolist(), fits.tolist(), strict=True):
+                roles[at] = role(texts[at], others if self.numbers[at] else set(), like_a_row, most)
+        return roles
 
     def row(self, at: int) -> list[str]:
         return [self.cells.text(self.firsts[at] + column) for column in range(self.widths[at])]
@@ -161,11 +187,3 @@ class Grid:
 def is_error_value(cell: str) -> bool:
     """Whether it is a spreadsheet's, such as #N/A or #DIV/0!."""
     return cell.startswith("#") and " " not in cell and cell.lower().endswith(("!", "?", "n/a"))
-
-
-def _is_comment(row: list[str]) -> bool:
-    """`#3` and `#N/A` are cells, and `# 3` is a remark."""
-    cell, *others = row
-    if not cell.startswith(COMMENT) or is_error_value(cell):
-        return False
-    return not any(others) or not cell.split()[0].strip("".join(COMMENT))

@@ -9,18 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from morgen.tables.comments import likeness
 from morgen.tables.grid import FORMULA, Grid, is_error_value, ranges
 from morgen.tables.numbers import has_marked_gap, is_missing, is_number
 
 _SAMPLE = 20  # rows that show the shape of a block
 _FEW = 3  # rows that do so even if empty lines part them
+_LABELS = 400  # rows in which a label is likely to recur: a plate has 384 wells
 MOST_UNITS = 3  # rows between a header and its data: units, remarks and a rule
 RULE = re.compile(r"[-=_*+|: ]{3,}")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|([fpnuµμmckMG]?(s|m|g|l|L|V|A|W|J|N|K|M|T|Hz|Pa|eV|mol|bar|[oO]hm|Ω)"
     r"|sec|min|h|°[CF]?|deg|%|ppm|dB|a\.u\.|counts)([/^].+)?"
 )
-_NO_READING = re.compile(r"(?i)\W*(err(or)?|over\w*|fail\w*|invalid|timeout)\W*|\?+")
+_NO_READING = re.compile(r"(?i)\W*(err(or)?|ove?r\w*|fail\w*|invalid|timeout)\W*|\?+|<.+")
+_RDB_FORMATS = re.compile(r"(\d+[sdn]\t)+")  # the width and type of each column, as in `5s 20d`
 
 
 class Sought(NamedTuple):
@@ -105,6 +108,8 @@ def _is_units(grid: Grid, row: int, shape: Shape) -> bool:
     """Whether words stand above the numbers. Some may be whole numbers, as 1 is for no unit."""
     if RULE.fullmatch("".join(cells := grid.row(row))):
         return True
+    if _RDB_FORMATS.fullmatch(grid.separator.join([*cells, ""])):
+        return True
     above = [cells[at] for at in shape.numeric if at < len(cells) and not is_missing(cells[at])]
     if not above or not min(2, shape.width) <= len(cells) <= 2 * shape.width:
         return False
@@ -113,7 +118,17 @@ def _is_units(grid: Grid, row: int, shape: Shape) -> bool:
         return False
     numbers = len(above) - len(words)
     worded = above[0] in words and numbers < len(words) and not has_marked_gap(cells)
-    return worded or any(map(_UNIT.fullmatch, words))
+    return any(map(_UNIT.fullmatch, words)) or (worded and not _has_label(grid, row, shape))
+
+
+def _has_label(grid: Grid, row: int, shape: Shape) -> bool:
+    """Whether a word beside the numbers is like one in the rows below, as no unit is."""
+    below = grid.data[np.searchsorted(grid.data, row + 1) :][:_LABELS]
+    return any(
+        likeness(cell) in map(likeness, grid.column(below, at).texts())
+        for at, cell in enumerate(grid.row(row))
+        if at not in shape.numeric and cell[:1].isalpha() and not is_missing(cell)
+    )
 
 
 def _is_like_data(cell: str) -> bool:
@@ -130,7 +145,7 @@ def _with_row_names(grid: Grid, header: Header) -> Header:
     rows = rows[np.logical_and.accumulate(grid.widths[rows] == header.shape.width)]
     cells = grid.column(rows, 0).texts()
     counting = grid.separator in " \t" and cells == [str(at + 1) for at in range(len(cells))]
-    quoted = grid.quoted_rows >= len(cells) and all(map(str.isdecimal, cells))
+    quoted = grid.quoted[rows].all() and all(map(str.isdecimal, cells))
     if len(set(cells)) == len(cells) > 1 and (counting or quoted or header.shape.numeric[0]):
         return header._replace(names=["", *header.names])
     return header

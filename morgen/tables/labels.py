@@ -20,7 +20,7 @@ from morgen.tables.values import OMIT, UNCALCULATED
 
 def labels(table: Table, column: int, omit: bool, levels: list[Any] | None) -> Array:
     """A column of group labels, with None for the missing ones if those may be omitted."""
-    name, cells = repr(table.names[column]), table.columns[column]
+    name, cells = repr(table.names[column]), table.cells(column)
     if table.lines is None:
         given: Array = table.in_range(name, as_array(cells))
         return given

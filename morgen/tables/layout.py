@@ -1,6 +1,5 @@
 """Choose a file's table, check its rows, and account for every other line."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +9,8 @@ from morgen.tables.blocks import Block, block_under, largest_blocks, named_block
 from morgen.tables.extent import least_width
 from morgen.tables.grid import Grid, within
 from morgen.tables.header import Header, Sought, header_at
-from morgen.tables.numbers import is_missing, is_number
+from morgen.tables.summaries import summary
 from morgen.tables.table import Table, abridged
-
-_SUMMARY = re.compile(
-    r"(?i)(grand )?(totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|std?\.? ?dev)\W*"
-)
-_LONGEST_SUMMARY = 8  # rows
 
 
 class Request(NamedTuple):
@@ -112,19 +106,11 @@ def _fault(grid: Grid, block: Block, word: str, stated: bool) -> str | None:
         )
     if doubt is not None:
         return f"the comment on {word} {doubt + 1} may be the header of another table"
-    return None if stated else _summary(grid, rows, word)
-
-
-def _summary(grid: Grid, rows: Array, word: str) -> str | None:
-    """A last row of totals has the shape of data. Only its label gives it away."""
-    numbered = grid.numeric[grid.firsts[rows]]
-    for at in range(1, len(rows))[-_LONGEST_SUMMARY:]:
-        # Any word will do, where it ends a column of numbers.
-        ends = bool(at > 1 and not numbered[at:].any() and numbered[:at].all())
-        ends = ends and all(map(is_number, grid.column(rows[:at][-_LONGEST_SUMMARY:], 0).texts()))
-        for column, cell in enumerate(grid.row(rows[at])):
-            any_word = ends and not column and cell[:1].isalpha() and not is_missing(cell)
-            marked = any_word or _SUMMARY.fullmatch(cell)
-            if marked and grid.column(rows, column).texts().count(cell) == 1:
-                return f"{word} {rows[at] + 1} is marked {cell!r:.40}, so it may be a summary"
+    if len(signed := rows[grid.doubtful[rows]]):
+        return (
+            f"{word} {signed[0] + 1} starts with {grid.row(signed[0])[0]!r:.40}, which could be a "
+            "label or a comment. Quote or rename a label, and start a comment with '# '"
+        )
+    if not stated and (found := summary(grid, rows, width)):
+        return f"{word} {found[0] + 1} {found[1]}, so it may be a summary"
     return None

@@ -11,6 +11,7 @@ from morgen.runtime.aliases import Array, Values
 from morgen.runtime.fitting.result import Fit
 from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.spec import Spec
+from morgen.tables.alignment import aligned
 from morgen.tables.dataset import Dataset
 from morgen.tables.frames import from_frame, named_columns
 from morgen.tables.reading import Origins, in_seconds, read_data
@@ -91,6 +92,12 @@ def columns_like(
     table, known = from_frame(frame), getattr(fit, "columns", {})
     names = [*(spec.inputs | spec.outputs if names is None else names)]
     binding = {x: _columns(table, x, known.get(x, [x])) for x in names if x not in spec.implicit}
+    used = [at for each in binding.values() for at in each]
+    # An output that is not asked for still shows which dimension holds the rows.
+    used += [
+        at for y in spec.outputs for x in known.get(y, []) for at in table.positions.get(x, [])
+    ]
+    table = aligned(table, used, spec)
     origins, classes = getattr(fit, "origins", {}), getattr(fit, "classes", {})
     data, _ = read_data(table, binding, spec, True, fit.levels, origins, classes)
     rows = max(map(len, data.values()), default=0)

@@ -22,6 +22,7 @@ class Table:
     kept: Array | None = None  # the rows in use, if not all
     heading: str = ""  # of a file: where its header is
     has_date_cells: bool = False  # whether text such as 2024-01-31 00:00:00 stands for a date
+    faults: dict[int, str] = field(default_factory=dict)  # of columns that have other rows
 
     @cached_property
     def positions(self) -> dict[str, list[int]]:
@@ -30,6 +31,11 @@ class Table:
         for at, name in enumerate(self.names):
             positions.setdefault(name, []).append(at)
         return positions
+
+    def cells(self, column: int) -> Any:
+        if fault := self.faults.get(column):
+            raise ValueError(f"The column {self.names[column]!r} {fault}")
+        return self.columns[column]
 
     def in_range(self, name: str, cells: Any) -> Any:
         if self.kept is None:

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from morgen.tables.grid import CELL, COMMENT, ROW, Grid, packed
+from morgen.tables.comments import COMMENT
+from morgen.tables.grid import CELL, ROW, Grid, packed
 from morgen.tables.numbers import is_number
 
 _SEPARATORS = "\t;,| "
@@ -72,13 +73,17 @@ def split(text: str, separator: str) -> Grid:
     if separator == " ":
         text = _single_spaced(text)
     marks = bytes.maketrans(f"{separator}\n".encode(), CELL + ROW)
-    data, quoted_rows = text.encode().translate(marks), text.count('\n"') if '"' in text else 0
-    if '"' not in text or _quotes_are_idle(data):
-        return Grid(data.replace(b'"', b""), separator, quoted_rows)
+    data = text.encode().translate(marks)
+    if '"' not in text:
+        return Grid(data, separator)
+    codes = np.frombuffer(ROW + data, np.uint8)
+    quoted = codes[1:][codes[:-1] == ROW[0]] == ord('"')
+    if _quotes_are_idle(data):
+        return Grid(data.replace(b'"', b""), separator, quoted)
     start, stop = text.rfind("\n", 0, text.find('"')) + 1, text.find("\n", text.rfind('"'))
     above, below = (part.encode().translate(marks) for part in (text[:start], text[stop + 1 :]))
-    quoted = packed(_unquoted(text[start:stop].split("\n"), separator))
-    return Grid(above + quoted + below, separator, quoted_rows)
+    middle = packed(_unquoted(text[start:stop].split("\n"), separator))
+    return Grid(above + middle + below, separator, quoted)
 
 
 def _single_spaced(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.tables.grid import CELL, BadCell, Cells
+from morgen.tables.grid import CELL, BadCell, Cells, cells_of
 from morgen.tables.numbers import forms, is_missing
 
 _DAY = 86_400
@@ -20,6 +20,8 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _NAMED_MONTH = re.compile(
     rf"(?i)(?:(\d\d?)\.?[ -])?({'|'.join(_MONTHS)})[a-z]*\.?[ -](?:(\d\d?),? )?(\d{{4}})(.*)"
 )
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(?:,? +(\d\d?)(:\S+?) ?([AaPp][Mm])?)?")
+_BELOW_MICROSECONDS = re.compile(r"[.,]\d{6}(\d+)")
 _DOUBTS = {
     r"\d\d?([-/.])\d\d?\1(\d\d|\d{4})\b(?![-/.]).*": (
         "is an ambiguous spelling of a date, whose day or month could come first. "
@@ -32,6 +34,7 @@ _DOUBTS = {
 class Dates(NamedTuple):
     instants: Array  # in UTC if they are zoned
     zoned: bool = False
+    finer: Array | float = 0.0  # the seconds that text has beyond whole microseconds
 
     def earliest(self) -> datetime.datetime:
         first: datetime.datetime = np.nanmin(self.instants).astype("M8[us]").item()
@@ -44,7 +47,7 @@ class Dates(NamedTuple):
                 f"The origin is {origin.isoformat()}."
             )
         seconds: Array = (self.instants - np.datetime64(origin.replace(tzinfo=None))) / _SECOND
-        return seconds
+        return seconds + self.finer
 
 
 def from_array(array: Array) -> Array | Dates:
@@ -74,17 +77,37 @@ def as_date(label: Any) -> datetime.datetime | None:
     return None
 
 
-def from_text(cells: Cells, first: int) -> Array | Dates | None:
-    """The times in a column, if its `first` value is one."""
+def finer(text: str) -> float:
+    """The seconds that `as_date` cuts off."""
+    return float(f"0.000000{found[1]}") if (found := _BELOW_MICROSECONDS.search(text)) else 0.0
+
+
+def from_text(cells: Cells, first: int, whole: Cells) -> Array | Dates | None:
+    """The times in `cells`, if the `first` is one. They are a part of the `whole` column."""
     text = cells.text(first)
     if _DURATION.fullmatch(text):
         return _durations(cells.texts())
     if _YEAR_FIRST.match(text) or _NAMED_MONTH.match(text):
         return _dates(cells, first)
+    if _YEAR_LAST.fullmatch(text):
+        dates = [found for each in whole.texts() if (found := _YEAR_LAST.fullmatch(each))]
+        days = [group for group in (1, 3) if any(int(date[group]) > 12 for date in dates)]
+        if len(days) == 1:
+            return _dates(cells_of(_year_first(each, days[0]) for each in cells.texts()), first)
     for pattern, fault in _DOUBTS.items():
         if re.fullmatch(pattern, text[:100]):
             raise BadCell(first, fault)
     return None
+
+
+def _year_first(text: str, day: int) -> str:
+    """`day` is the group of _YEAR_LAST that holds it, and the other of 1 and 3 holds the month."""
+    if not (found := _YEAR_LAST.fullmatch(text)):
+        return text
+    hour = int(found[5] or 0)
+    if found[7] and hour <= 12:
+        hour = hour % 12 + 12 * (found[7].lower() == "pm")
+    return f"{found[4]}-{found[4 - day]:0>2}-{found[day]:0>2} {hour:02}{found[6] or ':00'}"
 
 
 def _durations(texts: list[str]) -> Array:
@@ -108,10 +131,13 @@ def _durations(texts: list[str]) -> Array:
 
 
 def _dates(cells: Cells, first: int) -> Dates:
-    if all(map(_NUMPY_DATE.fullmatch, forms(cells))):
+    spellings = forms(cells)
+    is_fine = any(map(_BELOW_MICROSECONDS.search, spellings))
+    rest = np.array([*map(finer, cells.texts())]) if is_fine else 0.0
+    if all(map(_NUMPY_DATE.fullmatch, spellings)):
         with contextlib.suppress(ValueError):  # the loop below says where
             parts = [np.array(chunk.split(CELL), "M8[us]") for chunk in cells.chunks()]
-            return Dates(np.concatenate(parts))
+            return Dates(np.concatenate(parts), False, rest)
     texts = cells.texts()
     start = as_date(texts[first])
     zone = datetime.UTC if start and start.tzinfo else None
@@ -124,4 +150,4 @@ def _dates(cells: Cells, first: int) -> Dates:
             raise BadCell(row, "differs from the dates above in whether it has a time zone")
         elif not is_missing(text):
             raise BadCell(row, "is not a date in the form YYYY-MM-DD hh:mm:ss")
-    return Dates(ticks.view("M8[us]"), bool(zone))
+    return Dates(ticks.view("M8[us]"), bool(zone), rest)

@@ -31,11 +31,12 @@ def numbers(table: Table, column: int, omit: bool) -> Array:
 
 
 def numbers_or_dates(table: Table, column: int, omit: bool) -> Array | Dates:
-    name, cells = f"The column {table.names[column]!r}", table.columns[column]
-    cells = table.in_range(name, cells if isinstance(cells, Cells) else content(name, cells))
-    if isinstance(cells, Cells):
+    name, cells = f"The column {table.names[column]!r}", table.cells(column)
+    whole = cells if isinstance(cells, Cells) else content(name, cells)
+    cells = table.in_range(name, whole)
+    if isinstance(whole, Cells):
         try:
-            values = _from_text(table, cells)
+            values = _from_text(table, cells, whole)
         except BadCell as error:
             row, fault = error.args
             place, text = table.place(row, column), cells.text(row)
@@ -51,9 +52,9 @@ def numbers_or_dates(table: Table, column: int, omit: bool) -> Array | Dates:
     return values
 
 
-def _from_text(table: Table, cells: Cells) -> Array | Dates:
+def _from_text(table: Table, cells: Cells, whole: Cells) -> Array | Dates:
     first = next((row for row in range(len(cells)) if not is_missing(cells.text(row))), 0)
-    if len(cells) and (found := times.from_text(cells, first)) is not None:
+    if len(cells) and (found := times.from_text(cells, first, whole)) is not None:
         return found
     if len(cells) and cells.text(first).lower() in _TRUTHS:
         return _truths(cells)
