@@ -16,6 +16,8 @@ from morgen.runtime.inputs.arrays import numeric
 from morgen.runtime.inputs.data import Data
 from morgen.runtime.spec import ROWS, Spec
 from morgen.sources import BY_NAME, model_arguments
+from morgen.tables.selection import named, numbered
+from morgen.tables.table import Table
 
 require("sklearn", "morgen.sklearn")
 
@@ -274,10 +276,9 @@ def _columns(
     title: str, count: int, axes: Mapping[str, tuple[str, ...]], spec: Spec, header: Any
 ) -> dict[str, Array]:
     """Which of `count` columns belong to each name in `axes`, in the shape of one of its rows."""
-    header = [] if header is None else list(header)
-    by_name = {name: [header.index(name)] for name in axes if name in header and not axes[name]}
+    by_name = _by_name(title, [] if header is None else [*map(str, header)], axes)
     others = [name for name in axes if name not in by_name]
-    free = [at for at in range(count) if [at] not in by_name.values()]
+    free = sorted({*range(count)}.difference(*(at.flat for at in by_name.values())))
     known = spec.sizes | spec.exact_sizes
     indexed = [name for name in others if axes[name]]
     # One name with one index takes whatever is left. Several need their sizes declared.
@@ -294,10 +295,34 @@ def _columns(
             f"{', '.join(axes)}. A plain name takes one column, and a name with an index the rest. "
             "If several have indices, declare their `sizes`."
         )
-    columns = {name: np.array(at) for name, (at,) in by_name.items()}
+    columns = dict(by_name)
     for (name, shape), end, width in zip(shapes.items(), np.cumsum(widths), widths, strict=True):
         columns[name] = np.reshape(free[end - width : end], shape)
     return {name: columns[name] for name in axes}
+
+
+def _by_name(
+    title: str, header: list[str], axes: Mapping[str, tuple[str, ...]]
+) -> dict[str, Array]:
+    """The columns that `morgen.fit` would take, also after a ColumnTransformer's `step__`."""
+    bare = [each.rpartition("__")[2] for each in header]
+    titles = [a if a in axes or b in header else b for a, b in zip(header, bare, strict=True)]
+    found: dict[str, Array] = {}
+    for name in sorted((x for x in axes if not axes[x]), key=lambda x: x not in titles):
+        try:
+            column = named(Table(titles, []), name)
+        except ValueError:
+            raise ValueError(
+                f"{name!r} could be several columns of {title}. Give one of them exactly that name."
+            ) from None
+        if column is not None:
+            found[name], titles[column] = np.array(column), ""
+    # Columns such as x1 and x2 go by name only if that leaves none out.
+    families = {x: [*numbered(Table(titles, []), x)] for x in axes if len(axes[x]) == 1}
+    left = [at for at, each in enumerate(titles) if each]
+    if all(families.values()) and sorted(at for each in families.values() for at in each) == left:
+        found |= {name: np.array(each) for name, each in families.items()}
+    return found
 
 
 def _arrays(table: Array, columns: Mapping[str, Array], spec: Spec) -> list[Array]:

@@ -200,3 +200,21 @@ def test_masks_units_and_times_are_not_stripped():
     grouped = Regressor(morgen.Problem("y ~ a[day]*x", inputs="x day"))
     fitted = grouped.fit(pd.DataFrame({"x": x, "day": days}), x**2)
     np.testing.assert_allclose(fitted.params_["a"], x)
+
+
+@pytest.mark.parametrize(
+    "titles", ["V U", "scale__v pass__u", "a__b__V(ml) U", "v other", "v__2 u", "2 U"]
+)
+def test_names_match_as_in_a_table_and_after_a_prefix(titles):
+    X = pd.DataFrame([[1, 0], [0, 1], [1, 2]], columns=titles.split())
+    plane = Regressor(morgen.Problem("y ~ a*u + b*v", inputs="u v"))
+    assert plane.fit(X, [2, 3, 8]).params_ == pytest.approx({"a": 3, "b": 2})
+    with pytest.raises(ValueError, match="'u' could be several columns of X"):
+        plane.fit(X.set_axis(["one__u", "two__u"], axis=1), [2, 3, 8])
+
+
+def test_numbered_columns_go_to_their_own_input():
+    X = pd.DataFrame(np.eye(3), columns=["v1", "s__U2", "s__U1"])
+    problem = morgen.Problem("y ~ sum(a[n]*u[n], n) + sum(b[m]*v[m], m)", inputs="u v")
+    found = Regressor(problem).fit(X.loc[[0, 1, 2] * 2], [1, 2, 3] * 2).params_
+    assert [*found["a"], *found["b"]] == pytest.approx([3, 2, 1])
