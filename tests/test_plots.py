@@ -1,6 +1,7 @@
 """What a picture holds. A file is saved to keep pyplot out of it."""
 
 import copy
+import warnings
 
 import dask.array as da
 import numpy as np
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 
 import morgen
 import morgen.dask
+from morgen.plots.poles import poles
 
 D = {"x": [0, 1, 2, 3], "y": [1, 3, 4, 8]}
 LINEAR = "y[c] ~ w[c] + sum(x[n]*W[n, c], n)"
@@ -341,3 +343,71 @@ def test_without_a_path_pyplot_can_show_it(line):
     pyplot.switch_backend("agg")
     assert morgen.plot(line) is pyplot.gcf()
     pyplot.close()
+
+
+@pytest.fixture(scope="module")
+def plate():
+    """Five compounds, one that does nothing, and a control that has no dose."""
+    dose = np.tile([0, *np.geomspace(1e-3, 10, 7)], 7) * np.repeat([1] * 6 + [0], 8)
+    y = noisy(100 / (1 + dose / np.repeat([0.1] * 5 + [np.inf] * 2, 8)), 2)
+    table = pd.DataFrame({"Well": np.repeat([*"ABCDEFG"], 8), "Dose (µM)": dose, "y": y})
+    with warnings.catch_warnings(action="ignore"):
+        return table, morgen.fit("y ~ top/(1 + dose*k)", table, by="well")
+
+
+def test_the_fit_of_a_label_takes_its_own_rows(plate, draw, tmp_path):
+    (table, fits), path = plate, tmp_path / "plate.csv"
+    table.to_csv(path, index=False)
+    morgen.save(fits["B"], tmp_path / "b.json")
+    loaded = morgen.load(tmp_path / "b.json")
+    for fit in fits["B"], loaded, {"second": loaded, "first": fits["A"]}:
+        for given in table, path:
+            np.testing.assert_allclose(draw(fit, given)[0].lines[0].get_ydata(), table.y[8:16])
+    assert len(draw(loaded, table.drop(columns="Well"))[0].lines[0].get_ydata()) == len(table)
+    with pytest.raises(ValueError, match="no rows with Well = B"):
+        draw(loaded, table[:8])
+    with pytest.raises(ValueError, match="need the column 'Well'"):
+        draw(fits, table.drop(columns="Well"))
+
+
+def test_a_file_is_read_as_it_was_for_the_fits(draw, tmp_path):
+    (path := tmp_path / "wide.csv").write_text("g,1,1,1,2,2,2\nx,0,1,2,0,1,2\ny,1,2,4,5,7,8\n")
+    morgen.save(morgen.fit("y ~ a + b*x", path, by="g", transpose=True), tmp_path / "a.json")
+    top, _ = draw(morgen.load(tmp_path / "a.json")[2], str(path))
+    assert top.lines[0].get_ydata().tolist() == [5, 7, 8]
+
+
+def test_a_flat_curve_says_so_and_a_control_keeps_the_axis(plate, draw):
+    fits, words = plate[1], "no better than a constant"
+    tops = draw({label: fits[label] for label in "AFG"})[::2]
+    for label, top in zip("AF", tops, strict=False):
+        texts = top.get_title(), fits[label].summary(), fits[label].table()["note"][0]
+        assert [words in text for text in texts] == [label == "F"] * 3
+    assert all(-1e-3 < top.get_xlim()[0] < 0 and top.get_xlim()[1] > 10 for top in tops)
+
+
+def test_a_long_legend_lies_beside_the_data(plate, draw):
+    top, _ = draw(plate[1], overlay=True)
+    top.figure.draw_without_rendering()
+    assert top.figure.legends[0].get_window_extent().x0 > top.get_window_extent().x1
+
+
+@pytest.mark.parametrize(
+    ("curve", "expected"),
+    [
+        (np.tan, [np.pi / 2, 3 * np.pi / 2]),
+        (lambda x: -1 / (x - 1.234) ** 2, [1.234]),
+        (lambda x: 1 / (1e-7 + (x - 1.234) ** 2), []),
+        (lambda x: x % 1.1 + np.sin(40 * x), []),
+    ],
+)
+def test_poles_are_told_from_peaks_and_jumps(curve, expected):
+    x = np.linspace(0, 5, 200)
+    assert poles(curve, x, curve(x)).tolist() == np.searchsorted(x, expected).tolist()
+
+
+def test_a_curve_is_not_joined_across_a_pole(draw):
+    x = np.arange(6.0)
+    fit = morgen.fit("y ~ a/(x - 2.4321)", {"x": x, "y": noisy(1 / (x - 2.4321), 0.01)})
+    x, y = draw(fit)[0].lines[1].get_data()
+    assert x[np.isnan(y)] == pytest.approx([2.4321], abs=0.01) and not (y[1:] * y[:-1] < 0).any()

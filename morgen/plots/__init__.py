@@ -31,7 +31,7 @@ def plot(
     """Draw the data, the fitted model and the residuals; or maps of a batch's parameters.
 
     fit: one fit, a mapping from labels to fits, or the result of `fit_many`.
-    data: by default those that were fitted. Or a frame, or the inputs and outputs as arrays.
+    data: by default those that were fitted. Or a frame, a file, or the arrays of the data.
     path: a PNG, SVG or PDF file to save to. Without it the figure is pyplot's, ready to show.
     level: of the confidence band around a curve.
     ax: axes to draw into: one for all curves, or one for each panel. A second such set takes the

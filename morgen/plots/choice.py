@@ -8,13 +8,11 @@ import numpy as np
 
 from morgen.plots import panels
 from morgen.plots.curves import Curve, draw_curves, scales_for
+from morgen.plots.given import Given, own_rows
 from morgen.plots.layout import MOST_STRIPS, Panel
-from morgen.plots.rows import is_table
-from morgen.plots.scene import Scene, labelled
+from morgen.plots.rows import data_names, spec_of
+from morgen.plots.scene import NOT_CONVERGED, Scene, labelled
 from morgen.plots.spectra import spectra_panels, traces
-from morgen.tables.frames import from_frame
-from morgen.tables.labels import labels
-from morgen.tables.selection import named
 
 MOST_OUTPUTS = 6  # that get panels of their own
 MOST_OVERLAID = 4  # groups that share a panel unless asked
@@ -26,13 +24,25 @@ Scenes = list[tuple[str, Scene | None]]  # each with its title. None is a fit wi
 
 def scenes_of(fits: Any, data: Sequence[Any], level: float) -> Scenes:
     """Of one fit, or of a mapping from labels to fits."""
+    given, by, found = Given(data), getattr(fits, "by", None), Scenes()
+
+    def scene_of(fit: Any, label: Any = None) -> Scene | None:
+        """None if the table has no row of its label."""
+        table = given.table(fit, data_names(spec_of(fit)))
+        own = {"by": by, "label": label} if by else getattr(fit, "_reading", {})
+        if (kept := own_rows(table, own.get("by"), own.get("label"))) is not None:
+            return Scene(fit, table, level, kept) if kept.any() else None
+        if by and table:
+            raise ValueError(f"These fits need the column {by!r}. {table.listing()}")
+        if by and data:
+            raise ValueError(f"To plot these fits with other data, pass a frame that has {by!r}.")
+        return Scene(fit, table or data, level, slice(None))
+
     if not isinstance(fits, Mapping):
-        return [("", Scene(fits, data, level))]
+        if scene := scene_of(fits):
+            return [("", scene)]
+        raise ValueError("The table has no rows with {by} = {label}.".format_map(fits._reading))
     _require_room(len(fits))
-    by, found = getattr(fits, "by", None), Scenes()
-    if by and data and not is_table(data):
-        raise ValueError(f"To plot these fits against other data, pass a frame that has {by!r}.")
-    column = _labels(by, data[0]) if by and data else None
     for label in fits:
         try:
             fit = fits[label]
@@ -40,20 +50,11 @@ def scenes_of(fits: Any, data: Sequence[Any], level: float) -> Scenes:
             fit = None
         if fit is None or not np.isfinite(fit.cost):
             found.append((labelled(by, label), None))
-            continue
-        kept: Any = slice(None) if column is None else column == label
-        if column is None or np.any(kept):
-            found.append((labelled(by, label), Scene(fit, data, level, kept)))
+        elif scene := scene_of(fit, label):
+            found.append((labelled(by, label), scene))
     if not any(scene for _, scene in found):
         raise ValueError("There is no fit with a result and rows to plot.")
     return found
-
-
-def _labels(by: str, frame: Any) -> Any:
-    table = from_frame(frame)
-    if (column := named(table, by)) is None:
-        raise ValueError(f"These fits need the column {by!r}. {table.listing()}")
-    return np.array(labels(table, column, True, None), dtype=object)
 
 
 def _require_room(count: int) -> None:
@@ -83,7 +84,7 @@ def panels_of(scenes: Scenes, overlay: bool | None, has_3d: bool) -> tuple[list[
             continue
         for (title, scene), own in zip(scenes, curves, strict=True):
             if not scene:
-                found.append(Panel(panels.blank, "plain", title, converged=False))
+                found.append(Panel(panels.blank, "plain", title, doubt=NOT_CONVERGED))
             elif not own and output < len(scene.outputs):
                 found.append(_other_panel(title, scene, output, has_3d and is_single))
             small = len(every) * len(outputs) > MOST_STRIPS
@@ -116,15 +117,10 @@ def _curves(title: str, scene: Scene, output: int) -> list[Curve]:
 
 
 def _curve_panel(curves: list[Curve], scales: Any, small: bool = False) -> Panel:
-    settled = [curve.scene.is_settled for curve in curves]
-    if any(settled):  # then the legend tells which are not
-        curves = [
-            curve._replace(name=_joined(curve.name, "" if is_settled else "not converged"))
-            for curve, is_settled in zip(curves, settled, strict=True)
-        ]
-    return Panel(
-        functools.partial(draw_curves, curves, scales, small=small), converged=any(settled)
-    )
+    doubt, *others = {curve.scene.doubt for curve in curves}
+    if others:  # then the legend tells which fit has which
+        doubt, curves = "", [c._replace(name=_joined(c.name, c.scene.doubt)) for c in curves]
+    return Panel(functools.partial(draw_curves, curves, scales, small=small), doubt=doubt)
 
 
 def _other_panel(title: str, scene: Scene, output: int, has_3d: bool) -> Panel:
@@ -138,7 +134,7 @@ def _other_panel(title: str, scene: Scene, output: int, has_3d: bool) -> Panel:
         draw, kind = panels.surface, "3d"
     elif not inputs and groups <= MOST_STRIPS * 3:
         draw = panels.levels
-    return Panel(functools.partial(draw, scene, output), kind, title, scene.is_settled)
+    return Panel(functools.partial(draw, scene, output), kind, title, scene.doubt)
 
 
 def _joined(*names: str) -> str:

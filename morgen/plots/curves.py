@@ -7,12 +7,13 @@ import numpy as np
 
 from morgen.plots import marks
 from morgen.plots.components import components
+from morgen.plots.poles import poles
 from morgen.plots.scales import Scale, scale_of, vertical_scale
 from morgen.plots.scene import Scene
 from morgen.runtime.aliases import Array
 
 MOST_LEGEND_ENTRIES = 12
-_MARKERS = "os^Dv"  # so that groups differ in grey print too
+_MARKERS = "os^DvP"  # so that groups differ in grey print too
 
 
 class Curve(NamedTuple):
@@ -28,10 +29,11 @@ class Curve(NamedTuple):
 
 def scales_for(curves: Sequence[Curve]) -> tuple[Scale, Scale]:
     scene, all_series = curves[0].scene, [curve.series for curve in curves]
-    if origin := getattr(scene.fit, "origins", {}).get(next(iter(scene.shapes))):
-        horizontal = Scale(origin=origin)
-    else:
-        horizontal = scale_of(np.concatenate([series.x for series in all_series]))
+    x = np.concatenate([series.x for series in all_series])
+    origin = getattr(scene.fit, "origins", {}).get(next(iter(scene.shapes)))
+    horizontal = Scale(origin=origin) if origin else scale_of(x)
+    if len(x):
+        horizontal = horizontal._replace(span=(x.min(), x.max()))
     return horizontal, vertical_scale(all_series, horizontal)
 
 
@@ -67,6 +69,9 @@ def draw_curves(
             entries = {k: v for k, v in entries.items() if k not in extras} | own | extras
     marks.label(top, y=", ".join(dict.fromkeys(c.scene.outputs[c.output] for c in curves)))
     for axes in filter(None, (top, below)):
+        if not axes.dataLim.width:  # Matplotlib would make up a range around the one value
+            ends = horizontal.placed(np.array(horizontal.span))
+            axes.update_datalim(np.c_[ends, ends], updatey=False)
         marks.label(axes, x=scene.inputs[0])
         horizontal.mark_break(axes)
     return entries if len(curves) <= MOST_LEGEND_ENTRIES else {}
@@ -76,12 +81,19 @@ def _model(curve: Curve, grid: Array, x: Array, axes: Any, colour: Any) -> tuple
     """The line, and by name what else was drawn. Without a colour, it has the panel alone."""
     scene, output, group, _ = curve
     fitted, extras = scene.predict(grid[:, None], group)[:, output], {}
+    gaps = poles(lambda at: scene.predict(at[:, None], group)[:, output], grid, fitted)
+
+    def broken(values: Array) -> Array:
+        return np.insert(values, gaps, np.nan)
+
+    x, fitted = np.insert(x, gaps, x[gaps]), broken(fitted)
     (line,) = axes.plot(x, fitted, color=colour, linewidth=1.4, zorder=3)
-    band = [side[:, output] for side in scene.band(grid[:, None], group)]
+    band = [broken(side[:, output]) for side in scene.band(grid[:, None], group)]
     if np.isfinite(band).any():
         area = axes.fill_between(x, *band, color=line.get_color(), alpha=0.2, linewidth=0)
         extras[f"{100 * scene.level:g}% confidence"] = area
     if colour is None and (parts := components(scene, grid[:, None], group, output)):
+        parts = [*map(broken, parts)]
         baseline = fitted - sum(parts)
         for part in parts:
             y = baseline + part

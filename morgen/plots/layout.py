@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ MOST_STRIPS = 12  # small panels with residuals of their own. More share one str
 # Okabe and Ito's colours, which the colour-blind can tell apart, and three of Tol's.
 _COLOURS = "#0072B2 #D55E00 #009E73 #CC79A7 #E69F00 #56B4E9 #332288 #882255 #999933 #777777"
 _LETTERS_PER_INCH = 13  # of a title
+_MOST_INSIDE = 5  # entries of a legend, beyond which it would hide data
 _WARNING = "#B00020"
 
 
@@ -23,14 +24,15 @@ class Panel(NamedTuple):
     # "stacked" has residuals below on the same horizontal axis, and "apart" or "3d" on another.
     kind: str = "stacked"  # "plain" has none
     title: str = ""
-    converged: bool = True
+    doubt: str = ""  # such as "not converged"
 
 
 def into_axes(panels: Sequence[Panel], axes: Sequence[Any]) -> None:
     """One for each panel, and then perhaps as many for their residuals."""
     belows = axes[len(panels) :] or [None] * len(panels)
     for at, (panel, top, below) in enumerate(zip(panels, axes, belows, strict=False)):
-        _draw(panel, top, below, has_legend=not at)
+        if (entries := _draw(panel, top, below)) and not at:
+            marks.legend(top, entries)
 
 
 def on_new_figure(panels: Sequence[Panel], alike: int, footer: Any, shown: bool) -> Any:
@@ -57,8 +59,11 @@ def on_new_figure(panels: Sequence[Panel], alike: int, footer: Any, shown: bool)
             pairs.append(_pair(figure, grid[first, columns], grid[first + 1, columns], kind))
     pool = _subplot(figure, grid[-1 - bool(footer), :]) if is_pooled else None
     for at, (panel, (top, below)) in enumerate(zip(panels, pairs, strict=True)):
-        title = textwrap.fill(panel.title, int(_LETTERS_PER_INCH * width))
-        _draw(panel._replace(title=title), top, below or pool, not (small or at), small)
+        letters = int(_LETTERS_PER_INCH * width)
+        title, doubt = (textwrap.fill(each, letters) for each in (panel.title, panel.doubt))
+        entries = _draw(panel._replace(title=title, doubt=doubt), top, below or pool, small)
+        if entries and not (small or at):
+            _legend(figure, top, entries)
     if small:
         _share_axes(figure, pairs, across, is_pooled)
     if footer:
@@ -142,18 +147,27 @@ def _thin_ticks(axes: Any) -> None:
             axis.get_major_locator().set_params(nbins=4)
 
 
-def _draw(panel: Panel, top: Any, below: Any, has_legend: bool, small: bool = False) -> None:
+def _legend(figure: Any, axes: Any, entries: Mapping[str, Any]) -> None:
+    """A long one gets room of its own, beside the panels."""
+    if len(entries) <= _MOST_INSIDE:
+        marks.legend(axes, entries)
+    else:
+        box = marks.legend(figure, entries, "outside right upper")
+        figure.set_figwidth(figure.get_figwidth() + box.get_window_extent().width / figure.dpi)
+
+
+def _draw(panel: Panel, top: Any, below: Any, small: bool = False) -> Any:
+    """Returns the entries of a legend."""
     entries = panel.draw(top, below)
-    if entries and has_legend:
-        marks.legend(top, entries)
-    if panel.title or not panel.converged:
-        words = [panel.title or top.get_title(), "" if panel.converged else "not converged"]
-        colour = {} if panel.converged else {"color": _WARNING}
+    if panel.title or panel.doubt:
+        words = [panel.title or top.get_title(), panel.doubt]
+        colour = {"color": _WARNING} if panel.doubt else {}
         text, size = "\n".join(filter(None, words)), "small" if small else "medium"
         top.set_title(text, fontsize=size, pad=3, **colour, **marks.PLAIN)
     if below is not None and top.get_shared_x_axes().joined(top, below):
         top.xaxis.label.set_visible(False)
         top.tick_params(which="both", labelbottom=False)
+    return entries
 
 
 def _pair(figure: Any, upper: Any, lower: Any, kind: str) -> tuple[Any, Any]:

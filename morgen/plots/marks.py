@@ -113,11 +113,12 @@ def label(axes: Any, x: str | None = None, y: str | None = None, title: str | No
         axes.set_title(title, fontsize="medium", **PLAIN)
 
 
-def legend(axes: Any, entries: Mapping[str, Any]) -> None:
+def legend(axes: Any, entries: Mapping[str, Any], place: str = "best") -> Any:
     # Seeking the best place among very many points is slow.
     is_slow = sum(len(line.get_xdata()) for line in axes.lines) > 20 * DENSE
-    options = {"loc": "upper right" if is_slow else "best", "edgecolor": "none", "framealpha": 0.7}
+    options = {"loc": "upper right" if is_slow else place, "edgecolor": "none", "framealpha": 0.7}
     # Matplotlib would drop a label that starts with an underscore, so the texts are set afterwards.
     box = axes.legend([*entries.values()], ["-"] * len(entries), fontsize="small", **options)
     for text, words in zip(box.texts, entries, strict=True):
         text.set(text=words, **PLAIN)
+    return box

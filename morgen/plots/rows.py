@@ -15,8 +15,8 @@ from morgen.runtime.inputs.labels import encode_labels
 from morgen.runtime.inputs.weights import per_entry
 from morgen.runtime.spec import Key, Spec
 from morgen.runtime.statistics.estimate import evenly_sampled
-from morgen.tables.frames import named_columns
 from morgen.tables.result import columns_like
+from morgen.tables.table import Table
 
 
 def spec_of(fit: Any) -> Spec:
@@ -39,11 +39,11 @@ def spec_of(fit: Any) -> Spec:
     return Spec({}, inputs, outputs, kernels, {}, implicit=implicit, labels=labels)
 
 
-def is_table(given: Sequence[Any]) -> bool:
-    return len(given) == 1 and named_columns(given[0]) is not None
+def data_names(spec: Spec) -> list[str]:
+    return [name for name in spec.inputs | spec.outputs if name not in spec.implicit]
 
 
-def arrays_of(fit: Any, spec: Spec, given: Sequence[Any], kept: Any = slice(None)) -> Values:
+def arrays_of(fit: Any, spec: Spec, given: Sequence[Any] | Table, kept: Any) -> Values:
     """Inputs, codes of labels, outputs, weights and sigma. `kept` chooses rows of a table."""
     fitted = getattr(fit, "data", None)
     known: Values = {}
@@ -51,10 +51,9 @@ def arrays_of(fit: Any, spec: Spec, given: Sequence[Any], kept: Any = slice(None
         known = (fitted if fitted.is_local else evenly_sampled(fitted)).arrays
     if known and not given:
         return known
-    names = [name for name in spec.inputs | spec.outputs if name not in spec.implicit]
-    table = given[0] if is_table(given) else None
-    if table is not None:
-        given = [array[kept] for array in columns_like(fit, spec, table, names)]
+    names, table = data_names(spec), given if isinstance(given, Table) else None
+    if isinstance(given, Table):
+        given = [array[kept] for array in columns_like(fit, spec, given, names)]
     if len(given) != len(names):
         raise ValueError(
             f"To plot this fit, pass a frame or the arrays {', '.join(names)}. "

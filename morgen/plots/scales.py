@@ -17,6 +17,7 @@ class Scale(NamedTuple):
     kind: str = "linear"  # or "log", or "symlog" for a logarithmic axis with a place for 0
     threshold: float = 0.0  # below which "symlog" is linear
     origin: datetime.datetime | None = None  # if the values are seconds since a date
+    span: tuple[float, ...] = ()  # of the data in all panels
 
     def placed(self, x: Array) -> Array:
         """As Matplotlib takes them: dates are days since its own origin."""

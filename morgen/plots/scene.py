@@ -1,7 +1,7 @@
 """A fit's inputs and outputs as plain columns, however they were declared."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,9 @@ from morgen.runtime.aliases import Array, Values
 from morgen.runtime.likelihoods.likelihood import Likelihood
 from morgen.runtime.spec import ROWS, Key
 from morgen.runtime.statistics.bands import noises
+from morgen.tables.result import FLAT, shows_no_response
+
+NOT_CONVERGED = "not converged"
 
 
 class Scene:
@@ -22,7 +25,7 @@ class Scene:
     What is observed is the left side of each equation.
     """
 
-    def __init__(self, fit: Any, given: Sequence[Any], level: float, kept: Any = slice(None)):
+    def __init__(self, fit: Any, given: Any, level: float, kept: Any):
         self.fit, self.level, self._bands = fit, level, dict[Any, list[Array]]()
         self.spec = spec = spec_of(fit)
         require_current(spec, "morgen.plot")
@@ -117,9 +120,11 @@ class Scene:
         return Series(x, observed, predicted, noise, weights, *traits)
 
     @property
-    def is_settled(self) -> bool:
-        """A descent of so many steps makes no claim to converge, and shows its history instead."""
-        return bool(self.fit.converged or self.fit.method == "gradient_descent")
+    def doubt(self) -> str:
+        """Why not to trust the fit. A descent of so many steps makes no claim to converge."""
+        is_settled = self.fit.converged or self.fit.method == "gradient_descent"
+        doubts = [NOT_CONVERGED] * (not is_settled) + [FLAT] * shows_no_response(self.fit)
+        return ", ".join(doubts)
 
     def group_title(self, group: int) -> str:
         codes = zip(self.spec.labels, self.groups[group], strict=True)

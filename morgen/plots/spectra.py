@@ -27,7 +27,7 @@ def spectra_panels(scene: Scene) -> list[Panel]:
     maps = [("data", scene.observed, shared), ("fit", scene.predicted, shared)]
     maps.append((marks.residual_title(is_scaled), residuals, ("RdBu_r", None, None)))
     panels = [Panel(functools.partial(_heat_map, scene, *each), "plain") for each in maps]
-    panels[1] = panels[1]._replace(converged=scene.is_settled)
+    panels[1] = panels[1]._replace(doubt=scene.doubt)
     if _is_along_input(scene):
         panels.append(traces(scene))
     if scene.estimate and 0 < len(found := _amplitudes(scene)) <= _MOST_AMPLITUDES:

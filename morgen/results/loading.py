@@ -38,6 +38,8 @@ def load(path: str | os.PathLike[str], table: Any = None, **options: Any) -> Any
         problem = Problem(**_arguments(completed(records[0])))
         fits = [_rowless(problem, completed(each)) for each in records]
         reading = _reading(fits[0].record, isinstance(table, str | os.PathLike)) | options
+        for fit in fits[1:]:  # only the first record says how the table was read
+            fit._reading = fit.record["reading"] = fits[0]._reading | fit._reading
         labels = [fit.record["reading"].get("label") for fit in fits]
     found: list[TableFit] = [*fits]
     if table is not None:

@@ -10,15 +10,21 @@ import numpy as np
 from morgen.runtime.aliases import Array, Values
 from morgen.runtime.fitting.result import Fit
 from morgen.runtime.inputs.arrays import numeric
+from morgen.runtime.likelihoods.likelihood import Normal
 from morgen.runtime.spec import Spec
 from morgen.tables.alignment import aligned
 from morgen.tables.dataset import Dataset
 from morgen.tables.frames import from_frame, named_columns
 from morgen.tables.reading import Origins, in_seconds, read_data
 from morgen.tables.selection import named
+from morgen.tables.significance import f_test
 from morgen.tables.table import Table
 from morgen.tables.times import as_date, dates_at
 from morgen.tables.values import numbers_or_dates
+
+# The p-value above which a curve is FLAT. It is strict, since a search finds shapes in noise.
+SIGNIFICANT = 0.01
+FLAT = "no better than a constant"
 
 
 class TableFit(Fit):
@@ -59,6 +65,17 @@ class TableFit(Fit):
             return value, lower, upper
         return found
 
+    def table(self, level: float = 0.95) -> dict[str, Any]:
+        """Columns for a data frame, with a row for each parameter and derived quantity."""
+        table = super().table(level)
+        if shows_no_response(self):
+            table["note"] = [", ".join(filter(None, [note, FLAT])) for note in table["note"]]
+        return table
+
+    def summary(self) -> str:
+        warning = f"This curve is {FLAT} (F test, p ≥ {SIGNIFICANT}). Do not report its values.\n\n"
+        return warning * shows_no_response(self) + super().summary()
+
     def _array(self, name: str, given: Any) -> Any:
         if name in self.spec.labels:
             return like_levels(given, self.levels[name])
@@ -80,6 +97,20 @@ class TableFit(Fit):
         return [self._array(name, given[name]) for name in names]
 
 
+def shows_no_response(fit: Any) -> bool:
+    """Of one label's fit. Noise alone can have a sharp optimum, whose errors then mean nothing."""
+    if not isinstance(fit, TableFit) or "by" not in fit._reading:
+        return False
+    estimate, spec = fit._estimate, fit.spec
+    is_curve = [*spec.outputs.values()] == [()] and spec.inputs and not spec.implicit
+    if not (is_curve and estimate.structure.search and fit.dof >= 1):
+        return False
+    if not isinstance(estimate.structure.likelihood, Normal):
+        return False
+    unexplained, extra = 1 - fit.r_squared[next(iter(spec.outputs))], (~estimate.fixed).sum() - 1
+    return not f_test(unexplained, max(extra, 1), fit.dof) < SIGNIFICANT
+
+
 def fit_dataset(dataset: Dataset, solving: Values) -> TableFit:
     solved = dataset.module.fit(*dataset.arrays.values(), **dataset.options, **solving)
     return TableFit(solved, dataset)
@@ -89,7 +120,8 @@ def columns_like(
     fit: Any, spec: Spec, frame: Any, names: Iterable[str] | None = None
 ) -> list[Array]:
     """The inputs and outputs of a fit, or these `names`, from the same columns of another frame."""
-    table, known = from_frame(frame), getattr(fit, "columns", {})
+    table = frame if isinstance(frame, Table) else from_frame(frame)
+    known = getattr(fit, "columns", {})
     names = [*(spec.inputs | spec.outputs if names is None else names)]
     binding = {x: _columns(table, x, known.get(x, [x])) for x in names if x not in spec.implicit}
     used = [at for each in binding.values() for at in each]

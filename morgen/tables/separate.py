@@ -12,21 +12,16 @@ from morgen.runtime.aliases import Array, Values
 from morgen.runtime.convergence.optimality import ILL_CONDITIONED
 from morgen.runtime.convergence.verdict import ConvergenceWarning
 from morgen.runtime.fitting.regression import Regression
-from morgen.runtime.likelihoods.likelihood import Normal
 from morgen.runtime.spec import Key
 from morgen.tables.dataset import Dataset
 from morgen.tables.display import aligned
 from morgen.tables.rebuilding import on_rows, regression_for, unchecked_data
 from morgen.tables.result import TableFit, fit_dataset
 from morgen.tables.rowless import failed_fit
-from morgen.tables.significance import f_test
 from morgen.tables.splitting import split
 from morgen.tables.table import abridged
 
 MOST_PADDED = 4_096  # rows, beyond which a fit gains nothing from a batch
-# The p-value above which a curve is FLAT. It is strict, since a search finds shapes in noise.
-SIGNIFICANT = 0.01
-FLAT = "no better than a constant"
 STOPPED = "The callback stopped the fits before this one."
 _COLUMNS = ("name", "value", "stderr", "lower", "upper", "note", "converged")
 
@@ -49,8 +44,6 @@ class SeparateFits(Mapping[Any, TableFit]):
     def table(self, level: float = 0.95) -> dict[str, Any]:
         """The table of each fit, between a column of its label and one of its verdict."""
         tables = {label: fit.table(level) for label, fit in self.items()}
-        for table in (tables[label] for label, fit in self.items() if _shows_no_response(fit)):
-            table["note"] = [", ".join(filter(None, [note, FLAT])) for note in table["note"]]
         labels = [label for label, table in tables.items() for _ in table["name"]]
         whole: Values = {f"by_{self.by}" if self.by in _COLUMNS else self.by: labels}
         for title in _COLUMNS[:-1]:
@@ -76,18 +69,6 @@ class SeparateFits(Mapping[Any, TableFit]):
 
     def __repr__(self) -> str:
         return f"<Fits by {self.by!r}: {self._count()} converged>"
-
-
-def _shows_no_response(fit: TableFit) -> bool:
-    """By the F test. Noise alone can have a sharp optimum, whose errors then mean nothing."""
-    estimate, spec = fit._estimate, fit.spec
-    is_curve = [*spec.outputs.values()] == [()] and spec.inputs and not spec.implicit
-    if not (is_curve and estimate.structure.search and fit.dof >= 1):
-        return False
-    if not isinstance(estimate.structure.likelihood, Normal):
-        return False
-    unexplained, extra = 1 - fit.r_squared[next(iter(spec.outputs))], (~estimate.fixed).sum() - 1
-    return not f_test(unexplained, max(extra, 1), fit.dof) < SIGNIFICANT
 
 
 def fit_separately(dataset: Dataset, solving: Values) -> SeparateFits:
