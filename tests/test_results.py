@@ -177,3 +177,11 @@ def test_tails(dof, extra):
         expected = stats.f.sf(f, extra, dof), stats.chi2.sf(f * extra, extra)
         found = f_test(dof / (dof + f * extra), extra, dof), chi_squared_test(f * extra, extra)
         np.testing.assert_allclose(found, expected, 1e-6, 1e-300)
+
+
+def test_a_comparison_names_what_is_fixed_and_refuses_fits_by_label():
+    fits = [morgen.fit("y ~ a + b*x", TABLE, fixed=fixed) for fixed in ({"a": 2}, {})]
+    assert morgen.compare(*fits).table()["model"] == ["1: b, a = 2", "2: a, b"]
+    separate = morgen.fit("y ~ a + b*x", TABLE, by="g")
+    with pytest.raises(TypeError, match="one label at a time"):
+        morgen.compare(separate, separate)

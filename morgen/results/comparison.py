@@ -2,6 +2,7 @@
 
 import html
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from morgen.results.checksums import agree, checksums
 from morgen.runtime.aliases import Values
 from morgen.runtime.convergence.verdict import ConvergenceWarning
+from morgen.runtime.inputs.vectors import unflatten
 from morgen.tables.display import aligned
 from morgen.tables.rowless import CRITERIA
 from morgen.tables.significance import chi_squared_test, f_test
@@ -41,6 +43,11 @@ def compare(*fits: Any, nested: bool = False) -> Comparison:
 
     nested: whether each model is a special case of the next. It is then tested against that.
     """
+    if any(isinstance(fit, Mapping) for fit in fits):
+        raise TypeError(
+            "compare takes single fits, and not a mapping such as the result of by=. "
+            "Compare one label at a time, as in compare(lines[label], parabolas[label])."
+        )
     if len(fits) < 2 or not all(hasattr(fit, "_estimate") and not fit.shape for fit in fits):
         raise TypeError("compare takes two or more single fits, as in compare(line, parabola).")
     for at, fit in enumerate(fits, 1):
@@ -59,7 +66,7 @@ def compare(*fits: Any, nested: bool = False) -> Comparison:
         aicc = criteria["aicc"]
         odds = np.where(aicc == aicc.min(), aicc.min() < np.inf, np.exp((aicc.min() - aicc) / 2))
         columns = {
-            "model": _titles(fits),
+            "model": [f"{at}: {_title(fit)}" for at, fit in enumerate(fits, 1)],
             "parameters": sizes,
             **criteria,
             "weight": odds / odds.sum(),
@@ -76,8 +83,15 @@ def compare(*fits: Any, nested: bool = False) -> Comparison:
     return Comparison(columns, remarks)
 
 
-def _titles(fits: Any) -> list[str]:
-    return [f"{at}: {abridged([*fit.params], 8)}" for at, fit in enumerate(fits, 1)]
+def _title(fit: Any) -> str:
+    """The parameters, with those that are fixed at the end, where abridging keeps one."""
+    is_fixed = unflatten(fit._estimate.fixed[0], fit._estimate.regression.shapes)
+    fixed = {
+        name: f"{name} = {value:g}" if not np.ndim(value) else f"{name} ({count} fixed)"
+        for name, value in fit.params.items()
+        if (count := np.count_nonzero(is_fixed[name]))
+    }
+    return abridged([*(name for name in fit.params if name not in fixed), *fixed.values()], 8)
 
 
 def _is_squares(fit: Any) -> bool:
