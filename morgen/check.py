@@ -1,5 +1,6 @@
 """Compare a generated module's derivatives with finite differences."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from morgen.declaration import Declaration
 from morgen.emit.full import default_sizes
 from morgen.emit.stored import Stored
 from morgen.passes.objective import Objective
-from morgen.sampling import Sample, samples, small_sizes
+from morgen.sampling import Sample, growing_sizes, samples
 
 TOLERANCE = 1e-6
 _STEP = 1e-5
@@ -71,35 +72,52 @@ def _verdict(comparison: Comparison) -> str:
 
 
 def check(declaration: Declaration, module: Any, seed: int = 0) -> Check:
-    """Check the gradient, plain and weighted, and the Jacobian of a declaration's module."""
+    """Check the gradient, plain and weighted, and the Jacobian of a declaration's module.
+
+    If the module has fixed sizes, `module` is a function that makes it for given ones.
+    """
     worst: dict[tuple[str, str], Comparison] = {}
     points = 0
     with np.errstate(all="ignore"):
-        for sample in samples(declaration, seed, _ATTEMPTS):
-            if not np.isfinite(module.cost(sample.params, *sample.data, levels=sample.levels)):
-                continue
-            points += 1
-            for new in _comparisons(module, sample):
-                old = worst.get(new[:2], new)
-                worst[new[:2]] = new._replace(
-                    error=float(np.fmax(old.error, new.error)), is_zero=old.is_zero and new.is_zero
-                )
-            is_open = any(each.is_zero or np.isnan(each.error) for each in worst.values())
-            if points >= (_MOST_POINTS if is_open else _POINTS):
+        for sizes in growing_sizes(declaration):
+            sized = module(sizes) if callable(module) else module
+            points += _try(sized, samples(declaration, seed, _ATTEMPTS, sizes), worst)
+            if not any(each.is_zero for each in worst.values()):
                 break
     return Check(tuple(worst.values()), points)
 
 
-def compiled_for_samples(objective: Objective) -> Any:
-    """The functions of a C header, for the sizes and the groups that `check` tries."""
+def _try(module: Any, drawn: Iterator[Sample], worst: dict[tuple[str, str], Comparison]) -> int:
+    """Update `worst`, and return the number of points compared."""
+    points = 0
+    for sample in drawn:
+        if not np.isfinite(module.cost(sample.params, *sample.data, levels=sample.levels)):
+            continue
+        points += 1
+        for new in _comparisons(module, sample):
+            old = worst.get(new[:2], new)
+            worst[new[:2]] = new._replace(
+                error=float(np.fmax(old.error, new.error)), is_zero=old.is_zero and new.is_zero
+            )
+        is_open = any(each.is_zero or np.isnan(each.error) for each in worst.values())
+        if points >= (_MOST_POINTS if is_open else _POINTS):
+            break
+    return points
+
+
+def compiled_for_samples(objective: Objective) -> Callable[[dict[str, int]], Any]:
+    """From sizes to the functions of a C header, for the groups that `check` tries."""
+    return functools.partial(_compiled, objective)
+
+
+def _compiled(objective: Objective, sizes: dict[str, int]) -> Any:
     from morgen.emit.c.header import Header
     from morgen.emit.c.library import compiled
 
     declaration = objective.declaration
     levels = next(samples(declaration, 0, 1)).levels
     stored = Stored({}, declaration.constant_values, levels)
-    sizes = default_sizes(objective) | small_sizes(declaration)
-    header = Header(objective, "checked", stored, sizes, "float64")
+    header = Header(objective, "checked", stored, default_sizes(objective) | sizes, "float64")
     header.add_descent()
     header.add_jacobian()
     return compiled([header])[0]

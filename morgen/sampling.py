@@ -11,6 +11,7 @@ from morgen.graph.nodes import POINT, Node, walk
 
 # Between them, these intervals reach into the domain of every function.
 _INTERVALS = ((0.1, 0.9), (-1.5, 1.5), (1.1, 2.5), (-0.9, -0.1), (0.01, 0.1), (3.0, 9.0))
+_LONGER = (8, 64)  # lengths to try after the smallest. Only a declared size goes beyond the first
 
 
 class Sample(NamedTuple):
@@ -26,10 +27,12 @@ class Sample(NamedTuple):
         return self.inputs + self.outputs
 
 
-def samples(declaration: Declaration, seed: int, count: int) -> Iterator[Sample]:
+def samples(
+    declaration: Declaration, seed: int, count: int, sizes: dict[str, int] | None = None
+) -> Iterator[Sample]:
     """Samples from ever more varied places, since the model's domain is not known."""
     rng = np.random.default_rng(seed)
-    sizes = small_sizes(declaration)
+    sizes = sizes or small_sizes(declaration)
     levels = {name: _levels(declaration, a, sizes[a]) for name, a in declaration.label_axes.items()}
     nodes = walk([*declaration.predictions.values(), declaration.cost, declaration.penalty])
     nodes += walk(declaration.lefts.values())
@@ -109,3 +112,18 @@ def small_sizes(declaration: Declaration) -> dict[str, int]:
                 unused, declaration.least_sizes.get(axis, 0), len(_quoted(declaration, axis))
             )
     return sizes | {POINT.axis: 7}
+
+
+def growing_sizes(declaration: Declaration) -> Iterator[dict[str, int]]:
+    """The small sizes, and then longer ones, since terms may vanish for the first indices."""
+    yield (sizes := small_sizes(declaration))
+    settled = {POINT.axis, *declaration.exact_sizes, *declaration.label_axes.values()}
+    settled |= {index.axis for each in declaration.constants.values() for index in each.indices}
+    for length in _LONGER:
+        longer = {
+            axis: max(size, min(length, declaration.sizes.get(axis, _LONGER[0])))
+            for axis, size in sizes.items()
+            if axis not in settled
+        }
+        if sizes | longer != sizes:
+            yield (sizes := sizes | longer)

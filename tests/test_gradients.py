@@ -82,6 +82,15 @@ def test_the_check_finds_a_narrow_domain(model):
     assert Problem(f"y ~ {model}", inputs="x").check().passed
 
 
+@pytest.mark.parametrize("sizes", [{"n": 5}, {}])
+def test_the_check_tries_longer_axes_where_terms_vanish(monkeypatch, sizes):
+    model = "y ~ b + sum(where(n >= 2, sin(a[n]*x), 0), n)"
+    result = Problem(model, inputs="x", sizes=sizes).check()
+    assert result.passed and "0 at every point" not in str(result)
+    monkeypatch.setitem(FUNCTIONS, "sin", replace(FUNCTIONS["sin"], partials=("sin(u)",)))
+    assert "by a  WRONG" in str(Problem(model, inputs="x", sizes=sizes).check())
+
+
 def test_the_gradient_matches_sympy_diff():
     n, b, c = (sp.Idx(name, size) for name, size in (("n", 3), ("b", 2), ("c", 2)))
     x, y, f, v, V, w, W = sp.symbols("x y f v V w W", cls=sp.IndexedBase)
