@@ -444,3 +444,19 @@ def test_markdown_leaves_out_the_line_breaks_that_mathjax_lacks():
     derivation = morgen.Problem(model, inputs="x").derivation()
     assert r"\allowbreak" in derivation.latex()
     assert r"\allowbreak" not in derivation.markdown() + derivation.notebook()
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "expected"),
+    [
+        ("y ~ sum(C[n]*gegenbauer(n - 1, 1, x/a), n)", {}, "gegenbauer(n − 2, 2,"),
+        (
+            "y ~ sum(A[n, m]*x[n]*x[m], n, m)",
+            {"penalty": "sum(A[n, m]*A[m, n], n, m)/100"},
+            "+ Aᵀ/50",
+        ),
+        ("y ~ a*exp(-500*E/(4157*x))", {}, "(4157 P)"),
+    ],
+)
+def test_numbers_are_collected_and_come_first(model, options, expected):
+    assert expected in morgen.Problem(model, inputs="x", **options).derivation().text()

@@ -190,3 +190,27 @@ def test_the_error_names_the_cause(model, options, message):
 def test_only_text_can_have_meant_a_product():
     with pytest.raises(DeclarationError, match=r"the function 'qq'\.$"):
         Problem(Eq(y, a * sp.Function("qq")(t)), inputs=t)
+
+
+@pytest.mark.parametrize(
+    ("slope", "expected"),
+    [
+        (Derivative(a * sp.Heaviside(t - 1) * t**2, t), [0, 15]),
+        (Derivative(a * sp.Max(0, t - 1) ** 2, t, 2), [0, 6]),
+        (Derivative(a * (sp.floor(t) * t + sp.Abs(t - 1) * sp.sign(t)), t), [-3, 9]),
+    ],
+)
+def test_a_step_has_derivative_zero(slope, expected):
+    module = Problem(Eq(y, slope), inputs=t).load(include="predict")
+    assert_allclose(module.model({"a": 3}, [0.5, 2.5]), expected)
+
+
+def test_another_polynomial_is_refused_with_those_that_there_are():
+    with pytest.raises(DeclarationError, match="'hermite'. Its polynomials are legendre"):
+        Problem(Eq(y, sp.Sum(c[n] * sp.hermite(n, t), n)), inputs=t)
+
+
+def test_a_cube_root_comes_back_real():
+    found = Problem(Eq(y, sp.real_root(t - a, 3)), inputs=t).prediction["y"]
+    assert not found.has(sp.im, sp.Piecewise)
+    assert found.subs({a: 9, sp.IndexedBase("t")[morgen.axes("p")]: 1}) == -2

@@ -161,6 +161,8 @@ class tanh(sp.tanh):  # type: ignore[misc]
 
 
 def _call(name: str, args: list[Any]) -> Any:
+    if name == "cbrt":  # `real_root` would ask whether the symbols are real
+        return sp.sign(*args, evaluate=False) * sp.cbrt(sp.Abs(*args, evaluate=False))
     function = FUNCTIONS[name].symbolic
     if not isinstance(function, sp.FunctionClass):
         return function(*args)

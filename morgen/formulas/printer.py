@@ -9,7 +9,7 @@ from morgen.formulas import notation
 from morgen.formulas.constants import exact
 from morgen.formulas.names import Array, Names
 from morgen.formulas.notation import CONDITION, SUM, Math, numeral, product, quotient, raised
-from morgen.graph.algebra import factors_of, power, split_power, unrenamed
+from morgen.graph.algebra import factors_of, number, power, split_power, unrenamed
 from morgen.graph.nodes import Node
 
 Place = TypeVar("Place")  # what a notation must know about where a value is printed
@@ -73,9 +73,13 @@ class Printer(ABC, Generic[Place]):
                 below.append(power(base, -exponent))
             else:
                 above.append(node)
+        below.sort(key=lambda node: node.op != "number")
         divisor = math.prod(node.value for node in below if node.op == "number")
         if exact(abs(value / divisor)):
             value, below = value / divisor, [node for node in below if node.op != "number"]
+        elif value % 1 == divisor % 1 == 0 and (common := math.gcd(int(value), int(divisor))) > 1:
+            others = [node for node in below if node.op != "number"]
+            value, below = value / common, [number(divisor / common)] * (divisor != common) + others
 
         def fraction(size: float, upper: list[Node], lower: list[Node]) -> Math:
             top, bottom = _coefficient(size, is_alone=not above and not below)

@@ -1,5 +1,6 @@
 """Rewrite scheduled nodes for a reader: the same values, without the guards that floats need."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import sympy as sp
@@ -81,7 +82,7 @@ class Tidy:
         if node.op == "multiply" or node.calls("chain"):
             return self._product(node.args)
         if node.op == "add":
-            return self._merged_branches(node)
+            return self._merged_branches(self._like_terms(node))
         if node.op == "rename" and len(factors := self._factors(node.args)) > 1:
             letters = dict(zip(node.args[0].axes, node.indices, strict=True))
             return multiply(*(algebra.rename(factor, letters) for factor in factors))
@@ -129,8 +130,25 @@ class Tidy:
             exponents[base] = exponents.get(base, 0) + exponent
         return [algebra.power(base, k) for base, k in exponents.items()]
 
+    def _like_terms(self, node: Node) -> Node:
+        """(n - 1) - 1 as n - 2, and A + A as 2 A."""
+
+        def is_shifted(each: Node) -> bool:
+            return any(t.op == "number" and t.value % 1 == 0 for t in algebra.terms_of(each))
+
+        terms: Counter[Node] = Counter()
+        for arg in node.args:
+            is_open = is_shifted(node) and is_shifted(arg) and arg not in self.kept
+            terms.update(algebra.terms_of(arg) if is_open else [arg])
+        return algebra.add(
+            *(
+                term if count == 1 else self._product([algebra.number(count), term])
+                for term, count in terms.items()
+            )
+        )
+
     def _merged_branches(self, node: Node) -> Node:
-        if len(node.args) == 2 and all(map(self._is_mask, node.args)):
+        if node.op == "add" and len(node.args) == 2 and all(map(self._is_mask, node.args)):
             conditions, *branches = zip(*(term.args for term in node.args), strict=True)
             if conditions[0] is conditions[1]:
                 return apply("where", conditions[0], *(algebra.add(*each) for each in branches))

@@ -14,6 +14,7 @@ from morgen.graph.nodes import Node
 _parsed = cache(parse_expression)
 _VARIADIC = ("max", "min", "and", "or")
 _POLYNOMIALS = ("legendre", "chebyshevt", "chebyshevu", "gegenbauer")
+_OTHER_POLYNOMIALS = ("hermite", "laguerre", "jacobi", "assoc_l")  # how their names begin
 
 
 def formula(source: str | Expr, values: Mapping[str, Node]) -> Node:
@@ -106,6 +107,12 @@ def call_fault(expr: Expr) -> str:
     if counts:
         return f"{name} takes {' or '.join(map(str, counts))} argument(s), but got {count}."
     names = [*ALIASES, *(other for other, _ in known), *REDUCTIONS, "hat"]
-    in_text = expr.place is not None
-    hint = suggestion(name, names) or f" To multiply, write {name}*(...)." * in_text
+    hint = ""  # the name of a SymPy function is no slip of the pen
+    if name.startswith(_OTHER_POLYNOMIALS):
+        hint = (
+            f" Its polynomials are {', '.join(_POLYNOMIALS)}. "
+            "SymPy writes out the others if the degree is a number, so list their terms."
+        )
+    elif expr.place is not None:
+        hint = suggestion(name, names) or f" To multiply, write {name}*(...)."
     return f"morgen does not know the function {name!r}.{hint}"

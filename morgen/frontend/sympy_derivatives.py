@@ -10,6 +10,7 @@ from morgen.errors import DeclarationError
 from morgen.frontend.sympy_names import array_name
 
 _ATOMS = (sp.Symbol, sp.Indexed, MatrixElement)
+_STEPS = (sp.Heaviside, sp.sign, sp.floor, sp.ceiling)
 
 
 class power(sp.Function):  # type: ignore[misc]
@@ -94,6 +95,8 @@ def differentiated(value: Any, variable: Any) -> Any:
     real = {use: sp.Dummy(real=True) for use in uses}
     by = sp.Dummy(real=True)
     real |= {use: by for use in own if str(use) == str(variable)}
+    # A step has derivative 0, so it stands as a constant.
+    real |= {step: sp.Dummy(real=True) for step in value.atoms(*_STEPS)}
     value = value.xreplace(real | {index: index for index in value.atoms(sp.Idx)})
     value = value.replace(
         lambda part: part.func in _REGULAR and not (part.is_Pow and part.exp.is_Number),
