@@ -7,10 +7,13 @@ import numpy as np
 from morgen.runtime.aliases import Array, Values
 from morgen.runtime.convergence.verdict import STOPPED
 from morgen.runtime.fitting.solve import restarted, solve_once
+from morgen.runtime.fitting.strategy import FIRST_ORDER
 from morgen.runtime.inputs.deltas import with_deltas
 from morgen.runtime.inputs.shapes import shape_of
 from morgen.runtime.linearize.rows import side_by_side
 from morgen.runtime.linearize.subproblem import subproblem
+from morgen.runtime.solvers.careful import Settings
+from morgen.runtime.solvers.irls import with_loss
 from morgen.runtime.statistics.estimate import evenly_sampled
 from morgen.runtime.statistics.uneven import QUARTILE, middle
 
@@ -30,12 +33,15 @@ class RobustScale(NamedTuple):
         sample = restarted(regression, regression.start, data=evenly_sampled(data))
         scales = spreads = channel_scales(sample, None, 0.0)
 
-        def solved_with(scales: Values, start: Array, strategy: Any) -> Any:
+        def solved_with(scales: Values, start: Array, strategy: Any, **fields: Any) -> Any:
             deltas = {y: self.tuning * (s if data.lead else s[0]) for y, s in scales.items()}
             deltas |= {y: np.ones_like(deltas[y]) for y in data.known_sigma}
             regression.data = with_deltas(data, deltas)
-            return solve_once(restarted(regression, start), strategy, monitor)
+            return solve_once(restarted(regression, start, **fields), strategy, monitor)
 
+        # The rounds between the first and the last only serve the scale, and need no verdict.
+        quick = strategy if strategy.method in FIRST_ORDER else strategy._replace(solve=roughly)
+        unreviewed = regression.structure._replace(search=None)
         first = solved = solved_with(scales, regression.start, strategy)
         for _ in range(MOST_ROUNDS):
             if (solved.solution.status >= STOPPED).all():
@@ -46,7 +52,7 @@ class RobustScale(NamedTuple):
             if not any(each.any() for each in moving.values()):
                 break
             scales = {y: np.where(moving[y], found[y], scales[y]) for y in found}
-            solved = solved_with(scales, solved.solution.x, strategy._replace(restarts=0))
+            solved = solved_with(scales, solved.solution.x, quick, structure=unreviewed)
         solved = solved_with(scales, solved.solution.x, strategy)
         return solved._replace(votes=np.where(solved.votes[:, 1:] > 0, solved.votes, first.votes))
 
@@ -59,6 +65,12 @@ class RobustScale(NamedTuple):
                 whole[fits] = each["delta"][y] if isinstance(each["delta"], dict) else each["delta"]
             deltas[y] = batch.shaped(whole)
         return with_deltas(data, deltas)
+
+
+def roughly(problem: Any, x: Array) -> Any:
+    return with_loss(problem, caution=1e-2).iterate(
+        x, Settings(damping=1e-6, iterations=30, rough=1e-8)
+    )
 
 
 def counted_entries(jacobian: Any) -> Array:
