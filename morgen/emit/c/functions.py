@@ -103,7 +103,7 @@ def features(interface: Interface) -> Iterator[Function]:
 
 def jacobian(interface: Interface) -> Function:
     objective = interface.objective
-    issue = CIdentifiers({*interface.reserved, *interface.names.values()}).issue
+    issue = interface.free_names().issue
     slopes = {y: issue(f"d_{interface.names[y]}") for y in objective.outputs}
     places = []
     for y, name in slopes.items():
@@ -119,7 +119,7 @@ def jacobian(interface: Interface) -> Function:
 def left_sides(interface: Interface) -> Function:
     """For the solver, if any is more than an output's name."""
     objective = interface.objective
-    issue = CIdentifiers({*interface.reserved, *interface.names.values()}).issue
+    issue = interface.free_names().issue
     places = [Place(issue(f"left_{y.name}"), len(y.indices)) for y in objective.outputs]
     body = _printed(interface, next(kernels.observation_kernels(objective)), places)
     arguments = ["size_t P", *interface.arguments(interface.data)]
@@ -181,7 +181,7 @@ def step(interface: Interface) -> Function:
     call = f"$cost_and_gradient(params, P{_passed(interface, interface.data)}, weights, &gradient)"
     body = ["$params gradient;", f"const double cost = {call};"]
     for each in interface.objective.parameters:
-        issue = CIdentifiers({*interface.reserved, *interface.names.values()}).issue
+        issue = interface.free_names().issue
         counters = [issue(index.name) for index in each.indices]
         member = interface.names[each] + subscripts(counters)
         lines = [f"params->{member} -= alpha * gradient.{member};"]

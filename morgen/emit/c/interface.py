@@ -14,6 +14,7 @@ from morgen.printers.c_arithmetic import MATH
 from morgen.printers.c_loops import Place, subscripts
 from morgen.printers.c_names import CIdentifiers
 from morgen.runtime.inputs.subscripts import QuotedLabels
+from morgen.runtime.inputs.vectors import unflatten
 
 # What the public functions call their own arguments and variables, and what they call.
 _OWN = {"params", "P", "p", "weights", "weight", "count", "gradient", "alpha", "cost", "result"}
@@ -78,10 +79,12 @@ class Interface:
 
     def unpack(self, vector: Any) -> dict[str, Any]:
         """The parameters by name, from a vector in the order of their struct."""
-        parameters = self.objective.parameters
-        pieces = np.split(vector, np.cumsum([*map(self.width, parameters)])[:-1])
-        pairs = zip(parameters, pieces, strict=True)
-        return {each.name: piece.reshape(self.shape(each.indices)) for each, piece in pairs}
+        shapes = {p.name: tuple(self.shape(p.indices)) for p in self.objective.parameters}
+        return unflatten(vector, shapes)
+
+    def free_names(self) -> CIdentifiers:
+        """For a function's own variables, which must hide none of the user's names."""
+        return CIdentifiers({*self.reserved, *self.names.values()})
 
     def array(self, name: str, axes: Sequence[Index]) -> str:
         """Such as x[P][3]."""

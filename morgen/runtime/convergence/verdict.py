@@ -34,6 +34,10 @@ class Solution(NamedTuple):
         return self._replace(status=np.maximum(self.status, found * status))
 
 
+def either(problem: Any, chosen: Any, new: Solution, old: Solution) -> Solution:
+    return Solution(*(problem.where(chosen, *pair) for pair in zip(new[:4], old[:4], strict=True)))
+
+
 def check_termination(optimal: Any, rested: Any, cost: Any, stopped: bool = False) -> Any:
     """The status when a method ends: its test is passed, or no step helps, or time is up."""
     unfinished = STOPPED if stopped else np.where(rested, STALLED, EXHAUSTED)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.runtime.convergence.verdict import BLOWN_UP, FLAT, RUNAWAY, STOPPED, Solution
+from morgen.runtime.convergence.verdict import BLOWN_UP, FLAT, RUNAWAY, STOPPED, Solution, either
 from morgen.runtime.fitting.solve import restarted, solve_once
 from morgen.runtime.fitting.strategy import FIRST_ORDER, read_strategy
 from morgen.runtime.linearize.rows import side_by_side
@@ -90,9 +90,7 @@ def noise_by_row(jacobian: Any) -> Any:
 
 def with_sigma(problem: Any, theta: Array) -> Any:
     """The data, with the noise at `theta` as their sigma."""
-    layout, data = problem.layout, problem.data.changed(lambda array: array)
-    if not data.weighted:
-        data.attach_weights(None, None)
+    layout, data = problem.layout, problem.data.weighted_copy()
     found = problem.reduce(noise_by_row, side_by_side, layout.gather(theta))
     for output, noise in zip(layout.outputs, found, strict=True):
         sigma = np.where(np.isfinite(noise) & (noise != 0), abs(noise), 1.0).swapaxes(1, 2)
@@ -109,8 +107,7 @@ def solve_by_scoring(problem: Any, x: Array) -> Any:
         is_idle = scales & (some.linearize(old.x).diagonal * old.x**2 < IDLE)
         zeroed = np.where(is_idle, 0.0, old.x).clip(some.lower, some.upper)
         new = converge(holding(some, is_idle, zeroed), zeroed, Settings())
-        better = new.cost <= old.cost * ROUNDED_UP
-        return Solution(*(some.where(better, *pair) for pair in zip(new[:4], old[:4], strict=True)))
+        return either(some, new.cost <= old.cost * ROUNDED_UP, new, old)
 
     if len(names) == 1:
         x = InProportion(**vars(problem)).iterate(x, Settings(iterations=100, rough=1e-10)).x

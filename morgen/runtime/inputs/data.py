@@ -121,6 +121,13 @@ class Data:
         other.arrays, other.axes = {k: change(a) for k, a in self.arrays.items()}, dict(self.axes)
         return other
 
+    def weighted_copy(self) -> "Data":
+        """A copy that has weights and sigma, which may be replaced in it."""
+        other = self.changed(lambda array: array)
+        if not other.weighted:
+            other.attach_weights(None, None)
+        return other
+
     def pick(self, rows: Array) -> "Data":
         """Some of the rows, in memory."""
         other = self.changed(lambda array: array[(slice(None),) * self.lead + (rows,)])

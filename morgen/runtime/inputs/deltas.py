@@ -28,11 +28,9 @@ class RobustConstants(Constants):
 
 def with_deltas(data: Any, deltas: Any) -> Any:
     """The cost at some delta is delta^2 times that of r / delta at 1: a weight and a sigma."""
-    outputs, data = data.spec.outputs, data.changed(lambda array: array)
+    outputs, data = data.spec.outputs, data.weighted_copy()
     deltas = deltas if isinstance(deltas, Mapping) else dict.fromkeys(outputs, deltas)
     require_known("delta", deltas, outputs)
-    if not data.weighted:
-        data.attach_weights(None, None)
     deltas = {y: finite_floats("delta", deltas.get(y, 1.0))[()] for y in outputs}
     for y, delta in deltas.items():
         require_between("delta", delta, 0, np.inf)

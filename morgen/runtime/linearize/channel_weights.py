@@ -9,9 +9,7 @@ from morgen.runtime.spec import Key
 
 def reweighted_channels(problem: Any, factors: Array) -> Any:
     """The problem with a further weight for each channel."""
-    data = problem.data.changed(lambda array: array)
-    if not data.weighted:
-        data.attach_weights(None, None)
+    data = problem.data.weighted_copy()
     for output in problem.layout.outputs:
         weights = data.arrays[key := Key("weights", output.name)]
         data.arrays[key] = weights * factors[output.channels].reshape(output.shape)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from morgen.runtime.aliases import Array
-from morgen.runtime.convergence.verdict import CONVERGED, Solution
+from morgen.runtime.convergence.verdict import CONVERGED, Solution, either
 from morgen.runtime.fitting.progress import silence
 from morgen.runtime.search.components import swaps
 
@@ -47,7 +47,7 @@ def nearest_equivalent(problem: Any, solution: Solution, start: Array, method: A
 def preferring(problem: Any, chosen: Array, new: Solution, old: Solution) -> Solution:
     if chosen.all() or not chosen.any():
         return new if chosen.all() else old
-    return Solution(*(problem.where(chosen, *pair) for pair in zip(new[:4], old[:4], strict=True)))
+    return either(problem, chosen, new, old)
 
 
 def moves_towards(problem: Any, solution: Solution, start: Array) -> Any:

@@ -14,6 +14,7 @@ from morgen.runtime.convergence.verdict import (
     STOPPED,
     Solution,
     check_termination,
+    either,
 )
 from morgen.runtime.fitting.progress import silence
 from morgen.runtime.linearize.losses import Central
@@ -56,8 +57,7 @@ def along_barrier(problem: Any, old: Solution) -> Any:
         if barrier < 5e-9:  # nearer than this, rounding can carry a rate below 0
             better = new.cost <= np.fmin(old.cost + 1e-8 * (1 + abs(old.cost)), 1e300)
             better &= (new.status <= old.status) | (new.cost < old.cost - 1e-6)
-            pairs = zip(new[:4], old[:4], strict=True)
-            old = Solution(*(problem.where(better, *pair) for pair in pairs))
+            old = either(problem, better, new, old)
     return old
 
 
@@ -90,4 +90,4 @@ def past_sharp_bend(problem: Any, solution: Solution) -> Any:
     optimal = (new.status == CONVERGED) | (abs(new.cost - least) < 1e-9 * new.cost)
     new = new._replace(status=np.minimum(new.status, check_termination(optimal, False, new.cost)))
     better = new.cost < old.cost * np.where(new.status < old.status, 1 + 1e-9, 1 - 1e-12)
-    return Solution(*(problem.where(better, *pair) for pair in zip(new[:4], old[:4], strict=True)))
+    return either(problem, better, new, old)

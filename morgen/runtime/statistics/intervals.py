@@ -103,16 +103,18 @@ def profile_limits(estimate: Estimate, level: float) -> list[Array]:
     if is_exact and not estimate.known and not estimate.structure.likelihood.is_stated:
         return wald_limits(estimate, level)  # the cost would rise by no more than its rounding
     # What rests on a bound has no error, but would have one if it could move.
-    loose = estimate.changed()
-    loose.on_bound = np.zeros(estimate.theta.shape, bool)
-    loose = loose if estimate.on_bound.any() else estimate
+    loose = estimate
+    if estimate.on_bound.any():
+        loose = estimate.changed()
+        loose.on_bound = np.zeros(estimate.theta.shape, bool)
 
     def parameter(at: int, theta: Array) -> tuple[float, Array]:
         return theta[at], 1.0 * (np.arange(len(theta)) == at)
 
     limits, derived = [], lambda *at: estimate.structure.derived.quantity(estimate, *at)
-    both = wald_widths(estimate, level), wald_widths(loose, level)
-    for kind, (widths,), (others,) in zip((parameter, derived), *both, strict=True):
+    held = wald_widths(estimate, level)
+    freed = held if loose is estimate else wald_widths(loose, level)
+    for kind, (widths,), (others,) in zip((parameter, derived), held, freed, strict=True):
         cases = [
             (loose, functools.partial(kind, at), others[at])
             if np.isnan(width)
